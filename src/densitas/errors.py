@@ -1,0 +1,39 @@
+"""The error that a user's mistake raises, and the checks of options that every layer shares."""
+
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
+from numbers import Integral
+
+_MOST_LISTED = 12
+
+
+class DensitasError(ValueError):
+    """Bad input or a bad option. The message names the cause and the fix."""
+
+
+def listing(items: Iterable[object]) -> str:
+    shown = [repr(item) for item in items]
+    more = f" and {len(shown) - _MOST_LISTED} more" if len(shown) > _MOST_LISTED else ""
+    return ", ".join(shown[:_MOST_LISTED]) + more
+
+
+def unknown(what: str, given: object, known: Collection[object]) -> DensitasError:
+    """The error for a name that is not among `known`, pointing to the nearest one."""
+    spellings = {str(name).casefold(): name for name in known}
+    nearest = get_close_matches(str(given).casefold(), spellings, n=1)
+    advice = f"Did you mean {spellings[nearest[0]]!r}?" if nearest else f"Choose from {listing(known)}."
+    return DensitasError(f"Unknown {what} {given!r}. {advice}")
+
+
+def check_choice(option: str, given: object, known: Collection[object]) -> None:
+    if not any(given == choice for choice in known):
+        raise unknown(option, given, known)
+
+
+def check_count(option: str, given: object, least: int = 1, otherwise: str | None = None) -> None:
+    """Require a whole number of at least `least`, or the word `otherwise`."""
+    if isinstance(given, str) and given == otherwise:
+        return
+    if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < least:
+        alternative = f", or {otherwise!r}" if otherwise else ""
+        raise DensitasError(f"{option} must be a whole number of at least {least}{alternative}, not {given!r}.")

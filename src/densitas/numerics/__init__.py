@@ -1,0 +1,1 @@
+"""Log-space helpers, mergeable statistics, compiled kernels and the thread pool."""

@@ -1,0 +1,49 @@
+"""Array types, and the few log-space and sampling helpers that NumPy lacks."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densitas.errors import DensitasError
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    if isinstance(seed, np.random.RandomState):
+        seed = int(seed.randint(2**31))
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError) as error:
+        raise DensitasError(f"random_state must be a whole number of at least 0, or None, not {seed!r}.") from error
+
+
+def quiet_log(x: Floats | float) -> Floats:
+    """The logarithm, where log(0) = -inf is an answer and no cause for a warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(x)
+
+
+def log_sum(logs: Floats, axis: int = 0) -> Floats:
+    """log(sum(exp(logs))), at a fraction of the fixed cost of SciPy's logsumexp."""
+    top = logs.max(axis, keepdims=True)
+    top = np.where(np.isfinite(top), top, 0.0)
+    return quiet_log(np.exp(logs - top).sum(axis)) + top.squeeze(axis)
+
+
+def pick(log_weights: Floats, rng: np.random.Generator) -> Ints:
+    """For each column of `log_weights`, a row drawn in proportion to its weight."""
+    cumulative = np.exp(log_weights - log_weights.max(0)).cumsum(0)
+    return (cumulative <= rng.random(cumulative.shape[1]) * cumulative[-1]).sum(0)
+
+
+def row_groups(flags: Bools) -> list[Ints]:
+    """The indices of the rows that share each distinct pattern of flags."""
+    if (flags == flags[:1]).all():
+        return [np.arange(len(flags))]
+    order = np.lexsort(np.packbits(flags, axis=1).T)
+    return np.split(order, 1 + np.flatnonzero((flags[order[1:]] != flags[order[:-1]]).any(1)))

@@ -1,0 +1,265 @@
+"""Kernels for correlated Gaussians of which each coordinate is known exactly, within limits, or not at all.
+
+Limits come as `lower` and `upper`, one row per coordinate: equal for an exact value, NaN for a gap.
+"""
+
+import math
+
+import numpy as np
+
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.jit import kernel
+from densitas.numerics.scalar import (
+    LOG_2PI,
+    fast_exp,
+    fast_log,
+    is_narrow,
+    narrow_interval,
+    normal_interval,
+    normal_interval_quantile,
+)
+
+_TILE = 128
+_PROPOSALS = 48
+
+
+@kernel
+def absorb(
+    lower: Floats, upper: Floats, means: Floats, covariances: Floats, log_probs: Floats, rest: Floats, spread: Floats
+) -> None:
+    """Take the leading coordinates one at a time, each given those before it, under every component.
+
+    Adds their log-probability to `log_probs` (component, row), and writes the mean and covariance of the
+    remaining coordinates to `rest` (component, row, i) and `spread` (component, row, i, j).
+
+    Values and gaps are exact. After a cell, the rest is taken as Gaussian with its exact first two moments
+    (Mendell and Elston, 1974), so the probabilities of a grid of cells sum to one by construction.
+    """
+    known, rows = lower.shape
+    size = means.shape[1]
+    mean, covariance = np.empty((size, _TILE)), np.empty((size * size, _TILE))
+    pull, shrink, gain = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
+    shared = np.empty((size, size))
+    for start in range(0, rows, _TILE):
+        stop = min(start + _TILE, rows)
+        count = stop - start
+        exact = 0  # while every row holds an exact value, all rows share one covariance
+        while exact < known and _all_equal(lower[exact, start:stop], upper[exact, start:stop]):
+            exact += 1
+        for k in range(len(means)):
+            total = log_probs[k, start:stop]
+            for a in range(size):
+                for i in range(count):
+                    mean[a, i] = means[k, a]
+                for b in range(a + 1):
+                    shared[a, b] = covariances[k, a, b]
+            for j in range(exact):
+                precision, value = 1 / shared[j, j], lower[j, start:stop]
+                constant = 0.5 * (math.log(precision) - LOG_2PI)
+                for i in range(count):
+                    pull[i] = (value[i] - mean[j, i]) * precision
+                    total[i] += constant - 0.5 * pull[i] * (value[i] - mean[j, i])
+                for a in range(j + 1, size):
+                    link = shared[a, j]
+                    for i in range(count):
+                        mean[a, i] += link * pull[i]
+                    for b in range(j + 1, a + 1):
+                        shared[a, b] -= link * precision * shared[b, j]
+            for a in range(exact, size):
+                for b in range(exact, a + 1):
+                    for i in range(count):
+                        covariance[a * size + b, i] = shared[a, b]
+            for j in range(exact, known):
+                _observe(
+                    lower[j, start:stop], upper[j, start:stop], mean[j], covariance[j * size + j], total, pull, shrink
+                )
+                for a in range(j + 1, size):
+                    for i in range(count):
+                        mean[a, i] += covariance[a * size + j, i] * pull[i]
+                        gain[i] = covariance[a * size + j, i] * shrink[i]
+                    for b in range(j + 1, a + 1):
+                        for i in range(count):
+                            covariance[a * size + b, i] -= gain[i] * covariance[b * size + j, i]
+            for a in range(size - known):
+                for i in range(count):
+                    rest[k, start + i, a] = mean[known + a, i]
+                    for b in range(a + 1):
+                        entry = covariance[(known + a) * size + known + b, i]
+                        spread[k, start + i, a, b] = spread[k, start + i, b, a] = entry
+
+
+@kernel
+def _all_equal(lower: Floats, upper: Floats) -> bool:
+    unequal = 0
+    for i in range(len(lower)):
+        unequal += lower[i] != upper[i]
+    return unequal == 0
+
+
+@kernel
+def _observe(
+    lower: Floats, upper: Floats, mean: Floats, variance: Floats, total: Floats, pull: Floats, shrink: Floats
+) -> None:
+    """Score one coordinate of each row, and say how far that moves the others' means and shrinks their covariance."""
+    for i in range(len(lower)):
+        scale = 1 / math.sqrt(variance[i])
+        middle = (0.5 * (lower[i] + upper[i]) - mean[i]) * scale
+        width = (upper[i] - lower[i]) * scale
+        mass, shift, left = narrow_interval(middle, width)
+        log_prob = fast_log(mass * (width if width > 0 else scale)) - 0.5 * (middle * middle + LOG_2PI)
+        narrow = is_narrow(middle, width)
+        total[i] += log_prob if narrow else 0.0
+        pull[i] = shift * scale if narrow else 0.0
+        shrink[i] = (1 - left) * scale * scale if narrow else -scale  # negative: still to do
+    for i in range(len(lower)):
+        if shrink[i] < 0:
+            scale, shrink[i] = -shrink[i], 0.0
+            if not math.isnan(lower[i]):
+                log_prob, shift, left = normal_interval((lower[i] - mean[i]) * scale, (upper[i] - mean[i]) * scale)
+                total[i] += log_prob
+                pull[i], shrink[i] = shift * scale, (1 - left) * scale * scale
+
+
+@kernel
+def _arrange(lower: Floats, upper: Floats, mean: Floats, covariance: Floats, order: Ints, root: Floats) -> int:
+    """Order the coordinates from the most restricted to gaps, with the Cholesky factor in that order.
+
+    Each choice is made given the expected values of those before it (Genz and Bretz, 2009).
+    Returns how many coordinates are not gaps.
+    """
+    size, known = len(mean), 0
+    centre, variance = mean.copy(), np.empty(size)
+    for j in range(size):
+        order[j], variance[j] = j, covariance[j, j]
+        known += not math.isnan(lower[j])
+    for j in range(size):
+        best, least, expected = j, math.inf, 0.0
+        for place in range(j, size):
+            a = order[place]
+            if not math.isnan(lower[a]):
+                sd = math.sqrt(variance[a])
+                log_prob, shift, _ = normal_interval((lower[a] - centre[a]) / sd, (upper[a] - centre[a]) / sd)
+                if log_prob < least:
+                    best, least, expected = place, log_prob, shift
+        order[j], order[best] = order[best], order[j]
+        chosen = order[j]
+        root[chosen, j] = math.sqrt(variance[chosen])
+        for place in range(j + 1, size):
+            a = order[place]
+            link = covariance[a, chosen]
+            for earlier in range(j):
+                link -= root[a, earlier] * root[chosen, earlier]
+            root[a, j] = link / root[chosen, j]
+            centre[a] += root[a, j] * expected
+            variance[a] = max(variance[a] - root[a, j] ** 2, 1e-16 * covariance[a, a])
+    return known
+
+
+@kernel
+def _walk(lower: Floats, upper: Floats, mean: Floats, order: Ints, root: Floats, shares: Floats, path: Floats) -> float:
+    """Place each coordinate at a given share of its interval, given those before it; return the path's log-weight."""
+    log_weight = 0.0
+    for j in range(len(path)):
+        a, centre = order[j], mean[order[j]]
+        for earlier in range(j):
+            centre += root[a, earlier] * path[earlier]
+        low, high = (lower[a] - centre) / root[a, j], (upper[a] - centre) / root[a, j]
+        path[j] = low
+        if low < high:
+            log_weight += normal_interval(low, high)[0]
+            if j < len(shares):
+                path[j] = normal_interval_quantile(low, high, shares[j])
+    return log_weight
+
+
+@kernel
+def box_log_probs(
+    lower: Floats, upper: Floats, means: Floats, covariances: Floats, nodes: Floats, weights: Floats
+) -> Floats:
+    """log P(lower < X < upper) for each row of the four arrays, by Genz's separation of variables."""
+    rows, size = means.shape
+    result, terms = np.empty(rows), np.empty(len(nodes))
+    order, root, path = np.empty(size, np.int64), np.empty((size, size)), np.empty(size)
+    for i in range(rows):
+        _arrange(lower[i], upper[i], means[i], covariances[i], order, root)
+        top, total = -1e308, 0.0
+        for node in range(len(nodes)):
+            terms[node] = _walk(lower[i], upper[i], means[i], order, root, nodes[node], path)
+            top = max(top, terms[node])
+        for node in range(len(nodes)):
+            total += weights[node] * math.exp(terms[node] - top)
+        result[i] = top + math.log(total)
+    return result
+
+
+@kernel
+def draw_within(
+    lower: Floats,
+    upper: Floats,
+    means: Floats,
+    covariances: Floats,
+    components: Ints,
+    noise: Floats,
+    rng: np.random.Generator,
+) -> None:
+    """Turn each row of standard normal `noise` into a draw from its component, within that row's limits.
+
+    One interval is drawn exactly. With more, one of several weighted paths is kept, so rare limits cost no more.
+    """
+    size = means.shape[1]
+    order, root = np.empty(size, np.int64), np.empty((size, size))
+    shares, path, kept = np.empty(size), np.empty(size), np.empty(size)
+    for i in range(len(noise)):
+        mean = means[components[i]]
+        known = _arrange(lower[i], upper[i], mean, covariances[components[i]], order, root)
+        intervals, best = 0, -math.inf
+        for j in range(size):
+            intervals += lower[i, j] < upper[i, j]
+            kept[j] = noise[i, j]
+        for _ in range(_PROPOSALS if intervals > 1 else 1):
+            for j in range(known):
+                shares[j] = max(rng.random(), 1e-16)
+            key = _walk(lower[i], upper[i], mean, order, root, shares, path[:known]) - math.log(-math.log(rng.random()))
+            if key >= best:
+                best = key
+                for j in range(known):
+                    kept[j] = path[j]
+        for j in range(size):
+            a, value = order[j], mean[order[j]]
+            for earlier in range(j + 1):
+                value += root[a, earlier] * kept[earlier]
+            noise[i, a] = min(max(value, lower[i, a]), upper[i, a]) if j < known else value
+
+
+@kernel
+def interval_moments(lower: Floats, upper: Floats) -> Floats:
+    """`normal_interval` of each pair of limits, as three rows."""
+    result = np.empty((3, len(lower)))
+    for i in range(len(lower)):
+        result[0, i], result[1, i], result[2, i] = normal_interval(lower[i], upper[i])
+    return result
+
+
+@kernel
+def mixture_log_probs(
+    log_weights: Floats, means: Floats, sds: Floats, rows: Ints, lower: Floats, upper: Floats
+) -> Floats:
+    """The log-probability of each pair of limits under the one-dimensional mixture in its row of the parameters."""
+    components = means.shape[1]
+    result, terms, scratch = np.empty(len(rows)), np.empty(components), np.empty((5, components))
+    for i, row in enumerate(rows):
+        for k in range(components):
+            terms[k], scratch[0, k], scratch[1, k], scratch[2, k] = (
+                log_weights[row, k],
+                lower[i],
+                upper[i],
+                sds[row, k] ** 2,
+            )
+        _observe(scratch[0], scratch[1], means[row], scratch[2], terms, scratch[3], scratch[4])
+        top, total = -1e308, 0.0
+        for k in range(components):
+            top = max(top, terms[k])
+        for k in range(components):
+            total += fast_exp(terms[k] - top)
+        result[i] = top + math.log(total)
+    return result

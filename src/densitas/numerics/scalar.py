@@ -1,0 +1,136 @@
+"""Scalar functions for kernels: exp and log that vectorise, and the standard normal's intervals."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from densitas.numerics.jit import inline, kernel
+
+LOG_2PI = math.log(2 * math.pi)
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
+_SQRT_HALF = math.sqrt(0.5)
+_SQRT_HALF_BITS = int(np.float64(_SQRT_HALF).view(np.int64))
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
+_GAUSS_RULE = tuple((node / 2, weight / 2) for node, weight in zip(*np.polynomial.legendre.leggauss(6), strict=True))
+
+
+def _bit_cast(source: Any, target: Any) -> Any:
+    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(target))
+
+    return intrinsic(lambda _context, _value: (target(source), build))
+
+
+_bits_of = _bit_cast(types.float64, types.int64)
+_float_of = _bit_cast(types.int64, types.float64)
+
+
+@inline
+def fast_exp(x: float) -> float:
+    """exp(x) to 1e-15 for x below 709, and 0 below -700. Numba does not vectorise the library's exp."""
+    shifted = x * (1 / math.log(2)) + _ROUNDER
+    power = shifted - _ROUNDER
+    rest = x - power * _LN2_HIGH - power * _LN2_LOW
+    total = 0.0
+    for coefficient in _EXP_SERIES:
+        total = total * rest + coefficient
+    scaled = total * _float_of((_bits_of(shifted) + 1023) << 52)
+    return 0.0 if x < -700.0 else scaled
+
+
+@inline
+def fast_log(x: float) -> float:
+    """log(x) to 1e-15 for a positive, finite, normal x."""
+    power = (_bits_of(x) - _SQRT_HALF_BITS) >> 52
+    mantissa = _float_of(_bits_of(x) - (power << 52))
+    ratio = (mantissa - 1) / (mantissa + 1)
+    total = 0.0
+    for coefficient in _ATANH_SERIES:
+        total = total * (ratio * ratio) + coefficient
+    return power * math.log(2) + total * ratio
+
+
+@inline
+def is_narrow(middle: float, width: float) -> bool:
+    """Whether `narrow_interval` is good to 1e-9 for this interval."""
+    return width * (abs(middle) + width) <= 2.5
+
+
+@inline
+def narrow_interval(middle: float, width: float) -> tuple[float, float, float]:
+    """A standard normal in a narrow interval: its mean density over that at the middle, its mean and variance.
+
+    Quadrature does not cancel as a difference of CDFs would, and takes an exact value as a width of 0.
+    """
+    mass = first = second = 0.0
+    for node, weight in _GAUSS_RULE:
+        offset = node * width
+        share = weight * fast_exp(-offset * (middle + 0.5 * offset))
+        mass += share
+        first += share * offset
+        second += share * offset * offset
+    shift = first / mass
+    return mass, middle + shift, second / mass - shift * shift
+
+
+@kernel
+def _mills_ratio(z: float) -> float:
+    """P(Z > z) over the density at z, for z >= 0."""
+    if z < 25.0:
+        return math.erfc(z * _SQRT_HALF) * math.exp(0.5 * (z * z + LOG_2PI)) / 2
+    fraction = z
+    for depth in range(7, 0, -1):
+        fraction = z + depth / fraction
+    return 1 / fraction
+
+
+@kernel
+def normal_interval(low: float, high: float) -> tuple[float, float, float]:
+    """A standard normal within [low, high]: the log-probability, the mean and the variance, far tails included."""
+    if not low < high:
+        return -math.inf, low if math.isfinite(low) else 0.0, 0.0
+    middle, width = 0.5 * (low + high), high - low
+    if is_narrow(middle, width):
+        mass, mean, variance = narrow_interval(middle, width)
+        return math.log(mass * width) - 0.5 * (middle * middle + LOG_2PI), mean, variance
+    side, near, far = (-1.0, -high, -low) if middle < 0 else (1.0, low, high)
+    near, far = max(near, -1e150), min(far, 1e150)
+    if near > 0:  # work relative to the density at the near end, which may underflow
+        log_unit, at_near, at_far = -0.5 * near * near, 1.0, math.exp(-0.5 * (far - near) * (far + near))
+        mass = _mills_ratio(near) - (at_far * _mills_ratio(far) if at_far > 1e-17 else 0.0)
+    else:
+        log_unit, at_near, at_far = 0.0, math.exp(-0.5 * near * near), math.exp(-0.5 * far * far)
+        mass = (math.erfc(near * _SQRT_HALF) - math.erfc(far * _SQRT_HALF)) * math.sqrt(math.pi / 2)
+    mean = (at_near - at_far) / mass
+    variance = 1 + (near * at_near - far * at_far) / mass - mean * mean if near < 1e3 else 1 / (near * near)
+    return log_unit + math.log(mass / math.sqrt(2 * math.pi)), side * mean, min(max(variance, 0.0), 1.0)
+
+
+@kernel
+def _log_tail(z: float) -> float:
+    """log P(Z > z)."""
+    if z < 25.0:
+        return math.log(0.5 * math.erfc(z * _SQRT_HALF))
+    return math.log(_mills_ratio(z)) - 0.5 * (z * z + LOG_2PI)
+
+
+@kernel
+def normal_interval_quantile(low: float, high: float, share: float) -> float:
+    """The point that has `share` of a standard normal's mass in [low, high] below it."""
+    side, near, far = (-1.0, -high, -low) if low + high < 0 else (1.0, low, high)
+    share = share if side > 0 else 1 - share
+    log_near = _log_tail(near)
+    target = log_near + math.log1p(share * math.expm1(_log_tail(far) - log_near))
+    if target > -math.log(2):  # solve in whichever tail is the smaller
+        side, near, far, target = -side, -far, -near, math.log(max(-math.expm1(target), 1e-300))
+    root = math.sqrt(-2 * target)
+    z = root - (2.30753 + 0.27061 * root) / (1 + root * (0.99229 + 0.04481 * root))  # Hastings: within 3e-3
+    for _ in range(2):
+        log_tail = _log_tail(z)
+        z += (log_tail - target) * (math.exp(log_tail + 0.5 * (z * z + LOG_2PI)) if z < 25.0 else 1 / z)
+    return side * min(max(z, near), far)
