@@ -1,0 +1,1 @@
+"""The sample space: columns, schema inference, frames to matrices and back, and files."""

@@ -1,0 +1,277 @@
+"""The two sorts of column, numbers and labels: how each is coded as floats, and what a surprise in it scores."""
+
+import datetime as dt
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from densitas.errors import DensitasError, listing, unknown
+from densitas.numerics.arrays import Bools, Floats
+from densitas.table import text
+
+Label: TypeAlias = str | int | float | bool
+
+PRECISION = 1e-6  # an unrounded value is taken as known to this share of its column's spread
+ON_GRID = 1e-3  # a value within this share of a cell from a grid point is that grid point
+NEW_LABEL = -1.0  # the code of a label that the schema does not know
+MICROSECONDS_A_DAY = 86_400e6
+_LARGEST = 1e150  # beyond it, squares overflow
+
+
+@dataclass(frozen=True)
+class Number:
+    """A column of numbers or dates. Dates are coded as days since 1970.
+
+    Attributes
+    ----------
+    resolution, origin
+        Values lie on the grid `origin + k * resolution`, and each stands for its cell. 0 means unrounded.
+    lower, upper, declared
+        The bounds, and whether the user declared each. A value past an inferred bound is a surprise, which
+        shares the probability `reserve`; a value past a declared one is impossible.
+    centre, spread
+        A typical value and a typical distance, which outliers do not move.
+    """
+
+    name: str
+    kind: Literal["continuous", "rounded", "count", "date"] = "continuous"
+    resolution: float = 0.0
+    origin: float = 0.0
+    lower: float = -math.inf
+    upper: float = math.inf
+    declared: tuple[bool, bool] = (False, False)
+    point_masses: tuple[float, ...] = ()
+    centre: float = 0.0
+    spread: float = 1.0
+    reserve: float = 0.0
+    storage: Literal["float", "integer", "date", "datetime"] = "float"
+    time_zone: str | None = None
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.lower, self.upper
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """The bounds, widened to the outer edges of their cells."""
+        return self.lower - self.resolution / 2, self.upper + self.resolution / 2
+
+    @property
+    def can_surprise(self) -> bool:
+        return any(math.isfinite(bound) and not hard for bound, hard in zip(self.bounds, self.declared, strict=True))
+
+    def encode(self, series: pl.Series) -> Floats:
+        if series.null_count() == len(series):
+            return np.full(len(series), np.nan)
+        if not series.dtype.is_numeric() and not series.dtype.is_temporal() and series.dtype != pl.Boolean:
+            series = (text.as_dates if self.kind == "date" else text.as_numbers)(series.cast(pl.String))
+        if (self.kind == "date") != (series.dtype in (pl.Date, pl.Datetime)):
+            wanted = "dates" if self.kind == "date" else "numbers"
+            raise DensitasError(f"Column {self.name!r} should hold {wanted}, but holds {series.dtype}. Convert it.")
+        if isinstance(series.dtype, pl.Datetime) and self.time_zone and not series.dtype.time_zone:
+            series = series.dt.replace_time_zone(self.time_zone, ambiguous="earliest")
+        return self.tidy(as_floats(series))
+
+    def tidy(self, values: Floats) -> Floats:
+        """Move values that miss the grid only by floating-point error onto it."""
+        if not self.resolution:
+            return values
+        nearest = self.nearest(values)
+        slack = np.maximum(ON_GRID * self.resolution, np.minimum(1.2e-7 * np.abs(values), 0.05 * self.resolution))
+        return np.where(np.abs(values - nearest) <= slack, nearest, values)
+
+    def nearest(self, values: Floats) -> Floats:
+        """The nearest grid points, as the floats that their decimal spellings give."""
+        if not self.resolution:
+            return values
+        points = self.origin + np.rint((values - self.origin) / self.resolution) * self.resolution
+        return (np.round(points, self._decimals) if self._decimals < 15 else points) + 0.0
+
+    @cached_property
+    def _decimals(self) -> int:
+        return max(-int(Decimal(repr(float(x))).as_tuple().exponent) for x in (self.resolution, self.origin))
+
+    def settle(self, draws: Floats) -> Floats:
+        """The valid values that a law's continuous draws stand for."""
+        return np.where(self.is_point_mass(draws), draws, np.clip(self.nearest(draws), self.lower, self.upper))
+
+    def decode(self, values: Floats) -> pl.Series:
+        series = pl.Series(self.name, values, nan_to_null=True)
+        if self.storage == "date":
+            return series.round().cast(pl.Int32).cast(pl.Date)
+        if self.storage == "datetime":
+            tick = 1000 if self.resolution * MICROSECONDS_A_DAY >= 1000 else 1  # a float day blurs microseconds
+            ticks = (series * (MICROSECONDS_A_DAY / tick)).round().cast(pl.Int64) * tick
+            return ticks.cast(pl.Datetime("us", self.time_zone))
+        whole = self.storage == "integer" and not (np.abs(values) > 2**62).any() and not (values % 1 > 0).any()
+        return series.cast(pl.Int64) if whole else series
+
+    def code_of(self, value: Any) -> float:
+        """One value, as a user writes it in an event."""
+        if isinstance(value, np.datetime64):
+            value = value.astype("datetime64[us]").item()
+        if self.kind != "date" and isinstance(value, int | float | np.number) and math.isinf(value):
+            return float(value)
+        try:
+            code = float(self.encode(pl.Series(self.name, [value]))[0])
+        except (DensitasError, TypeError):
+            code = math.nan
+        if math.isnan(code):
+            wanted = "a date such as 2024-01-31" if self.kind == "date" else "a number"
+            raise DensitasError(f"Column {self.name!r} takes {wanted}, not {value!r}.")
+        return code
+
+    def is_point_mass(self, values: Floats) -> Bools:
+        return np.isin(values, self.point_masses) if self.point_masses else np.zeros(values.shape, bool)
+
+    def is_surprise(self, values: Floats) -> Bools:
+        return (values < self.lower) | (values > self.upper)
+
+    def log_surprise(self, values: Floats) -> Floats:
+        """The log-density of values past a bound: half of the reserve on each side, with a tail like 1 / x²."""
+        below = values < self.lower
+        distance = np.where(below, self.lower - values, values - self.upper)
+        scale = max(self.spread, self.resolution)
+        density = self.reserve / 2 * scale / (scale + distance) / (scale + np.maximum(distance - self.resolution, 0))
+        with np.errstate(divide="ignore"):
+            return np.where(np.where(below, *self.declared), -np.inf, np.log(density))
+
+    def spell(self, value: float) -> str:
+        if self.kind == "date" and math.isfinite(value):
+            return str(self.decode(np.array([value]))[0])
+        return f"{value:.10g}"
+
+    def describe(self) -> str:
+        facts = []
+        if self.resolution and self.kind == "date":
+            facts.append(f"steps of {dt.timedelta(self.resolution)}".removesuffix(", 0:00:00"))
+        elif self.resolution:
+            facts.append(f"steps of {self.resolution:.10g}")
+        for word, bound, declared in zip(("at least", "at most"), self.bounds, self.declared, strict=True):
+            if math.isfinite(bound):
+                facts.append(f"{word} {self.spell(bound)}" + " (declared)" * declared)
+        if self.point_masses:
+            facts.append("point mass at " + ", ".join(map(self.spell, self.point_masses)))
+        return "; ".join(facts)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of labels, coded by their position in `labels`.
+
+    Attributes
+    ----------
+    declared
+        Whether the user listed the labels, so that each is possible even if no row holds it.
+    reserve, new_label
+        The probability of all labels never seen, and of any one of them.
+    """
+
+    name: str
+    kind: Literal["categorical", "ordinal"]
+    labels: tuple[Label, ...]
+    declared: bool = False
+    reserve: float = 0.0
+    new_label: float = 0.0
+
+    @property
+    def can_surprise(self) -> bool:
+        return True
+
+    @property
+    def is_numeric(self) -> bool:
+        return not isinstance(self.labels[0], str)
+
+    def encode(self, series: pl.Series) -> Floats:
+        """Labels match by value, so 1, 1.0 and "1" are one label in a column that was fitted on numbers."""
+        if series.dtype.is_float():
+            series = series.fill_nan(None)
+            as_floats(series)
+        elif not series.dtype.is_integer():
+            series = series.cast(pl.String)
+        if series.dtype == pl.Float32:
+            series = series.cast(pl.String)  # its shortest spelling is the number that was meant
+        distinct = series.drop_nulls().unique()
+        if not len(distinct):
+            return np.full(len(series), np.nan)
+        codes = [self._find(value) for value in distinct]
+        return series.replace_strict(distinct, codes, default=math.nan, return_dtype=pl.Float64).to_numpy()
+
+    @cached_property
+    def _codes(self) -> dict[Label, float]:
+        codes: dict[Label, float] = {label: float(code) for code, label in enumerate(self.labels)}
+        return {_meaning(label): code for label, code in codes.items() if isinstance(label, str)} | codes
+
+    def _find(self, value: Label) -> float:
+        if value in self._codes or not isinstance(value, str):
+            return self._codes.get(value, NEW_LABEL)
+        if value.strip() in self._codes:
+            return self._codes[value.strip()]
+        if value.strip() in text.GAP_WORDS:
+            return math.nan
+        return self._codes.get(_meaning(value), NEW_LABEL) if self.is_numeric else NEW_LABEL
+
+    def settle(self, draws: Floats) -> Floats:
+        return draws
+
+    def decode(self, codes: Floats) -> pl.Series:
+        return pl.Series(self.name, self.labels).gather(pl.Series(codes, nan_to_null=True).cast(pl.UInt32))
+
+    def code_of(self, value: Any) -> float:
+        """One label, as a user writes it in an event."""
+        value = value.item() if isinstance(value, np.generic) else value
+        code = self._find(value if isinstance(value, Label) else str(value))
+        if not code >= 0:
+            raise unknown(f"label in column {self.name!r}:", value, self.labels)
+        return code
+
+    def is_surprise(self, codes: Floats) -> Bools:
+        return codes == NEW_LABEL
+
+    def log_surprise(self, codes: Floats) -> Floats:
+        return np.full(len(codes), math.log(self.new_label) if self.new_label else -np.inf)
+
+    def spell(self, code: float) -> str:
+        return str(self.labels[int(code)])
+
+    def describe(self) -> str:
+        if self.kind == "ordinal" and len(self.labels) <= 12:
+            return " < ".join(map(str, self.labels))
+        return listing(self.labels) if len(self.labels) <= 6 else f"{len(self.labels):,} labels"
+
+
+Column: TypeAlias = Number | Labels
+
+
+def _meaning(label: str) -> Label:
+    """The number or truth value that a text spells, or else the text."""
+    try:
+        return float(label)
+    except ValueError:
+        return text.TRUTH.get(label.strip().lower(), label)
+
+
+def as_floats(series: pl.Series) -> Floats:
+    """Numbers as they are, dates as days since 1970, durations as seconds; NaN for gaps."""
+    if series.dtype in (pl.Date, pl.Datetime):
+        return series.dt.epoch("us").cast(pl.Float64).to_numpy() / MICROSECONDS_A_DAY
+    if series.dtype in (pl.Duration, pl.Time):
+        return series.cast(pl.Duration("us")).dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6
+    values = series.cast(pl.Float64).to_numpy()
+    check_finite(values, series.name)
+    return values
+
+
+def check_finite(values: Floats, name: str) -> None:
+    huge = np.abs(values) > _LARGEST
+    if huge.any():
+        row = int(huge.argmax())
+        raise DensitasError(
+            f"Column {name!r}, row {row + 1} holds {values[row]}, which no model can take. "
+            "Correct the cell, or leave it empty."
+        )

@@ -1,0 +1,158 @@
+"""Any table in (a path, an array, a frame of any library) as Polars columns, and results back out."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from itertools import chain, count
+from pathlib import Path
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from densitas.errors import DensitasError
+from densitas.numerics.arrays import Bools
+from densitas.table.files import check_distinct, is_parquet, read_table
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A user's table.
+
+    Attributes
+    ----------
+    library
+        Where it came from: "polars", "pandas", "pyarrow", or "numpy" for anything without column names.
+    untyped
+        Whether it came from a text file, so that its types are still to be worked out.
+    native
+        The user's own frame, if there was one.
+    """
+
+    frame: pl.DataFrame
+    library: str = "polars"
+    untyped: bool = False
+    native: Any = None
+
+    @classmethod
+    def of(cls, data: Any) -> "Table":
+        if isinstance(data, Table):
+            return data
+        if isinstance(data, str | os.PathLike):
+            return cls(read_table(Path(data)), untyped=not is_parquet(Path(data)))
+        if isinstance(data, pl.LazyFrame):
+            data = data.collect()
+        if isinstance(data, pl.DataFrame | pl.Series):
+            return cls(pl.DataFrame(data))
+        if isinstance(data, Mapping):
+            return cls(_frame([_series(str(name), np.atleast_1d(_array(cells))) for name, cells in data.items()]))
+        if isinstance(data, list) and data and isinstance(data[0], Mapping):
+            return cls(pl.DataFrame(data, infer_schema_length=None, strict=False))
+        if nw.dependencies.is_pandas_series(data):
+            data = data.to_frame("x0" if data.name is None else data.name)
+        if nw.dependencies.is_pandas_dataframe(data):
+            return cls(
+                _frame([_pandas_series(str(name), cells) for name, cells in data.items()]), "pandas", native=data
+            )
+        if hasattr(data, "__arrow_c_stream__") or nw.dependencies.is_into_dataframe(data):
+            frame = nw.from_native(data, allow_series=True)
+            frame = frame.to_frame() if isinstance(frame, nw.Series) else frame.lazy().collect()
+            return cls(frame.to_polars(), "pyarrow" if frame.implementation.is_pyarrow() else "polars")
+        return cls(_frame([_series(f"x{j}", cells) for j, cells in enumerate(as_matrix(data).T)]), "numpy")
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def blanked(self, rows: Bools) -> "Table":
+        """The table with some rows emptied. They keep their places, so that messages still name the right row."""
+        return replace(self, frame=self.frame.select(pl.when(pl.Series(~rows)).then(pl.all()).name.keep()))
+
+    def with_results(self, results: Mapping[str, Any]) -> pl.DataFrame:
+        """The frame with more columns. A name that is taken gets a number, so that nothing is overwritten."""
+        frame = self.frame
+        for name, values in results.items():
+            free = next(x for x in chain([name], (f"{name}_{i}" for i in count(2))) if x not in frame.columns)
+            frame = frame.with_columns(pl.Series(free, values))
+        return frame
+
+    def like(self, frame: pl.DataFrame) -> Any:
+        """A result with one row for each of this table's, in its library and with its index."""
+        result = to_library(frame, self.library)
+        return result.set_axis(self.native.index) if self.library == "pandas" else result
+
+
+def to_library(frame: pl.DataFrame, library: str) -> Any:
+    if library == "pandas" and find_spec("pandas"):
+        import pandas as pd
+
+        # Polars' own conversion would need PyArrow.
+        return pd.DataFrame({series.name: _to_pandas(series) for series in frame})
+    return frame.to_arrow() if library == "pyarrow" and find_spec("pyarrow") else frame
+
+
+def _to_pandas(series: pl.Series) -> Any:
+    import pandas as pd
+
+    cells = pd.Series(series.to_numpy(writable=True))
+    zone = series.dtype.time_zone if isinstance(series.dtype, pl.Datetime) else None
+    return cells.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else cells
+
+
+def as_matrix(data: Any) -> np.ndarray[Any, Any]:
+    """Rows without column names as a 2-D array. A 1-D input is one column."""
+    if hasattr(data, "toarray"):
+        raise DensitasError("Sparse input is not supported. Convert it with .toarray().")
+    array = _array(data)
+    if array.ndim > 2 or data is None or (array.ndim == 0 and array.dtype == object and not np.isscalar(data)):
+        what = f"an array of shape {array.shape}" if array.ndim else type(data).__name__
+        raise DensitasError(f"Expected a table (a path, a data frame, or an array of 1 or 2 dimensions), not {what}.")
+    return array if array.ndim == 2 else array.reshape(-1, 1)
+
+
+def _array(data: Any) -> np.ndarray[Any, Any]:
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.array(None), data.data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise DensitasError("The rows differ in length. Give every row a cell for each column.") from error
+    # NumPy turns numbers into text when a list mixes the two.
+    return np.asarray(data, dtype=object) if array.dtype.kind == "U" else array
+
+
+def _frame(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    check_distinct([series.name for series in columns])
+    if len({len(series) for series in columns}) > 1:
+        raise DensitasError("The columns differ in length. Give every column a cell for each row.")
+    return pl.DataFrame(columns)
+
+
+def _series(name: str, cells: np.ndarray[Any, Any]) -> pl.Series:
+    if cells.dtype.kind == "c":
+        raise DensitasError(f"Complex data not supported: split column {name!r} into real and imaginary parts.")
+    if cells.dtype.kind in "mM" and np.datetime_data(cells.dtype)[0] != "D":
+        cells = cells.astype(f"{cells.dtype.kind}8[us]")
+    if cells.dtype.kind != "O":
+        return pl.Series(name, cells.astype(str) if cells.dtype.kind == "S" else cells)
+    plain = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    return pl.Series(name, [None if isinstance(cell, float) and cell != cell else cell for cell in plain], strict=False)
+
+
+def _pandas_series(name: str, cells: Any) -> pl.Series:
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
+        return _series(name, cells.to_numpy())
+    if zone := getattr(cells.dtype, "tz", None):
+        instants = _series(name, cells.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+        return instants.dt.convert_time_zone(getattr(zone, "key", None) or getattr(zone, "zone", "UTC"))
+    codes, distinct = cells.factorize()
+    values = _series(name, np.append(np.asarray(distinct, dtype=object), np.array([None]))).gather(codes)
+    if getattr(cells.dtype, "ordered", False) and not values.dtype.is_numeric():
+        levels = [str(level) for level in cells.dtype.categories]
+        return pl.Series(name, levels, pl.Enum(levels)).extend_constant(None, 1).gather(cells.cat.codes.to_numpy())
+    return (
+        values.cast(pl.String).cast(pl.Categorical)
+        if cells.dtype == "category" and values.dtype == pl.String
+        else values
+    )

@@ -1,0 +1,67 @@
+"""Finding constant, duplicated and derived columns. They are reported, and stay in the model."""
+
+import numpy as np
+
+from densitas.numerics.arrays import Floats
+from densitas.table.columns import PRECISION
+from densitas.table.schema import Schema
+
+_SAMPLE = 2000
+_MOST_COLUMNS = 200
+
+
+def redundancy_notes(schema: Schema, matrix: Floats) -> tuple[str, ...]:
+    constant = np.fmin.reduce(matrix) == np.fmax.reduce(matrix)
+    notes = [
+        f"{column.name!r} is constant: always {column.spell(np.nanmin(matrix[:, j]))}."
+        for j, column in enumerate(schema)
+        if constant[j]
+    ]
+    varying = np.flatnonzero(~constant).tolist()
+    twins = _twins(matrix, varying)
+    notes += [
+        f"{schema.names[j]!r} duplicates {schema.names[first]!r}: each gives the other." for j, first in twins.items()
+    ]
+    numbers = [j for j in varying if j in schema.numbers and j not in twins][:_MOST_COLUMNS]
+    return (*notes, *_linear_relations([schema.names[j] for j in numbers], matrix, numbers))
+
+
+def _twins(matrix: Floats, columns: list[int]) -> dict[int, int]:
+    """The columns that repeat an earlier one, if only under other labels."""
+    firsts: dict[bytes, int] = {}
+    twins = {}
+    for j in columns:
+        first = firsts.setdefault(_signature(matrix[:_SAMPLE, j]), j)
+        if first != j and _signature(matrix[:, first]) == _signature(matrix[:, j]):
+            twins[j] = first
+    return twins
+
+
+def _signature(values: Floats) -> bytes:
+    _, first_rows, codes = np.unique(values, return_index=True, return_inverse=True)
+    # Values that seldom recur would match any others one to one.
+    return (first_rows[codes] if 10 * len(first_rows) <= len(values) else values).tobytes()
+
+
+def _linear_relations(names: list[str], matrix: Floats, columns: list[int]) -> list[str]:
+    some = matrix[:: 1 + len(matrix) // _SAMPLE, columns]
+    sample: Floats = some[~np.isnan(some).any(1)]
+    if len(sample) < len(columns) + 5:
+        return []
+    centred = sample - sample.mean(0)
+    scale = np.linalg.norm(centred, axis=0)
+    reduced = np.linalg.qr(centred / np.where(scale > 0, scale, 1), mode="r")
+    notes, free = [], list[int]()
+    for j in np.flatnonzero(scale).tolist():
+        loadings = np.linalg.lstsq(reduced[:, free], reduced[:, j])[0]
+        if np.linalg.norm(reduced[:, free] @ loadings - reduced[:, j]) > PRECISION:
+            free.append(j)
+            continue
+        terms = {
+            i: loading * scale[j] / scale[i] for i, loading in zip(free, loadings, strict=True) if abs(loading) > 1e-5
+        }
+        offset = sample[:, j].mean() - sum(slope * sample[:, i].mean() for i, slope in terms.items())
+        parts = [f"{slope:.6g} * {names[i]}".removeprefix("1 * ").replace("-1 * ", "-") for i, slope in terms.items()]
+        parts += [f"{offset:.6g}"] * bool(abs(offset) > PRECISION * np.abs(sample[:, j]).max())
+        notes.append(f"{names[j]!r} is derived from others: {names[j]} = {' + '.join(parts).replace('+ -', '- ')}.")
+    return notes

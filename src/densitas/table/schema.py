@@ -1,0 +1,208 @@
+"""The sample space of a table, which fixes the measure that every model of it is scored under."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from densitas.errors import DensitasError, listing, unknown
+from densitas.numerics.arrays import Floats
+from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_finite
+from densitas.table.evidence import Evidence
+from densitas.table.frames import Table
+
+TOTAL_RESERVE = 1e-3
+_COMMON_NEW_LABELS = 3  # labels seen just once, from which their share is taken as the rate of new ones
+
+
+@dataclass(frozen=True, repr=False)
+class Schema:
+    """The modelled columns, in order. It codes any table as one float matrix with NaN for gaps.
+
+    Attributes
+    ----------
+    set_aside
+        The columns that are not modelled, each with the reason.
+    notes
+        What else inference found: constant, duplicated and derived columns.
+    library
+        The frame library that the data came in, and that samples go back to.
+    """
+
+    columns: tuple[Column, ...]
+    set_aside: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    library: str = "polars"
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def numbers(self) -> dict[int, Number]:
+        return {j: column for j, column in enumerate(self.columns) if isinstance(column, Number)}
+
+    @cached_property
+    def labels(self) -> dict[int, Labels]:
+        return {j: column for j, column in enumerate(self.columns) if isinstance(column, Labels)}
+
+    def __len__(self) -> int:
+        return len(self.columns)
+
+    def __iter__(self) -> Iterator[Column]:
+        return iter(self.columns)
+
+    def __getitem__(self, name: str | int) -> Column:
+        return self.columns[self.index(name)]
+
+    def index(self, name: str | int) -> int:
+        """The position of a column, given its name or its position."""
+        if str(name) in self.names:
+            return self.names.index(str(name))
+        if isinstance(name, int | np.integer) and 0 <= name < len(self):
+            return int(name)
+        if name in self.set_aside:
+            raise DensitasError(
+                f"Column {name!r} is not in the model ({self.set_aside[str(name)]}). To model it, declare its kind."
+            )
+        raise unknown("column", name, self.names)
+
+    def select(self, columns: Sequence[int]) -> "Schema":
+        return Schema(tuple(self.columns[j] for j in columns), library=self.library)
+
+    def with_column(self, index: int, column: Column) -> "Schema":
+        return replace(self, columns=(*self.columns[:index], column, *self.columns[index + 1 :]))
+
+    def encode(self, data: Any, optional: Collection[str] = ()) -> Floats:
+        """The rows as a matrix. Columns named in `optional` count as gaps, and need not be there."""
+        if self._is_plain(data) and not optional:
+            return self._encode_plain(data.reshape(len(data), len(self)))
+        frame = self.align(Table.of(data), optional)
+        matrix = np.full((frame.height, len(self)), np.nan, order="F")
+        for j, column in enumerate(self.columns):
+            if column.name not in optional:
+                matrix[:, j] = column.encode(frame[column.name])
+        return matrix
+
+    def _is_plain(self, data: Any) -> bool:
+        """Whether an array can skip the trip through a frame, which would dominate the time of a small query."""
+        return (
+            type(data) is np.ndarray
+            and data.dtype == np.float64
+            and data.shape[1:] in ((len(self),), () if len(self) == 1 else None)
+            and data.ndim > 0
+            and all(isinstance(column, Number) and column.kind != "date" for column in self.columns)
+        )
+
+    def _encode_plain(self, data: Floats) -> Floats:
+        matrix = np.array(data, order="F")
+        for j, column in self.numbers.items():
+            check_finite(matrix[:, j], column.name)
+            matrix[:, j] = column.tidy(matrix[:, j])
+        return matrix
+
+    def align(self, table: Table, optional: Collection[str] = ()) -> pl.DataFrame:
+        """The table's frame with this schema's names. Only a table without names is matched by position."""
+        frame, needed = table.frame, [name for name in self.names if name not in optional]
+        if table.library == "numpy" and self.set_aside and {*frame.columns} == {*self.names, *self.set_aside}:
+            return frame
+        if table.library == "numpy" or (frame.columns == ["x0"] and len(self) == 1):
+            for names in (self.names, needed):
+                if frame.width == len(names):
+                    return frame.rename(dict(zip(frame.columns, names, strict=True)))
+            raise DensitasError(
+                f"X has {frame.width} features, but the model is expecting {len(self)} features as input: "
+                f"{listing(self.names)}. A 1-D input is one column, so pass a single row as [row]."
+            )
+        if absent := [name for name in needed if name not in frame.columns]:
+            raise DensitasError(
+                f"The data lack the column {listing(absent)}; they have {listing(frame.columns)}. "
+                "Add it, empty if its values are unknown."
+            )
+        return frame
+
+    def decode(self, matrix: Floats) -> pl.DataFrame:
+        return pl.DataFrame([column.decode(matrix[:, j]) for j, column in enumerate(self.columns)])
+
+    def evidence(self, matrix: Floats) -> Evidence:
+        """What coded rows say: a rounded value stands for its cell, and a surprise says nothing to the model."""
+        known = self.unsurprising(matrix)
+        half = np.array([column.resolution / 2 if isinstance(column, Number) else 0.0 for column in self.columns])
+        return Evidence(known - half, known + half) if half.any() else Evidence.exact(known)
+
+    def unsurprising(self, matrix: Floats) -> Floats:
+        """The matrix with gaps in place of new labels and of values past a bound."""
+        known = matrix
+        for j, column in enumerate(self.columns):
+            if (surprising := column.is_surprise(matrix[:, j])).any():
+                known = known.copy(order="F") if known is matrix else known
+                known[surprising, j] = np.nan
+        return known
+
+    def log_measure(self, matrix: Floats) -> Floats:
+        """What turns the log-probability of `evidence(matrix)` into a score: cell widths and the reserved share."""
+        total = np.zeros(len(matrix))
+        for j, column in enumerate(self.columns):
+            width = column.resolution if isinstance(column, Number) else 0.0
+            if not (width or column.reserve or isinstance(column, Labels) or np.isfinite(column.bounds).any()):
+                continue
+            values = matrix[:, j]
+            terms = np.where(np.isnan(values), 0.0, np.log1p(-column.reserve))
+            if width and isinstance(column, Number):
+                terms -= np.log(width) * ~(np.isnan(values) | column.is_point_mass(values))
+            if (surprising := column.is_surprise(values)).any():
+                terms[surprising] = column.log_surprise(values[surprising])
+            total += terms
+        return total
+
+    def narrowed(self, matrix: Floats, weights: Floats) -> "Schema":
+        """The schema as these training rows alone know it: their labels, and the share to reserve for others."""
+        share = TOTAL_RESERVE / max(1, sum(column.can_surprise for column in self.columns))
+        columns: list[Column] = []
+        for j, column in enumerate(self.columns):
+            if isinstance(column, Labels):
+                columns.append(_narrowed_labels(column, matrix[:, j], weights, share))
+            else:
+                columns.append(replace(column, reserve=share * column.can_surprise))
+        return replace(self, columns=tuple(columns))
+
+    def recode(self, matrix: Floats, source: "Schema") -> Floats:
+        """A matrix coded under `source`, which differs from this schema only in its labels."""
+        recoded = matrix
+        for j, column in self.labels.items():
+            if column.labels != source.labels[j].labels:
+                codes = {label: code for code, label in enumerate(column.labels)}
+                table = np.array(
+                    [*(codes.get(label, NEW_LABEL) for label in source.labels[j].labels), np.nan, NEW_LABEL]
+                )
+                recoded = recoded.copy(order="F") if recoded is matrix else recoded
+                recoded[:, j] = table[np.nan_to_num(matrix[:, j], nan=-2).astype(int)]
+        return recoded
+
+    def summary(self) -> list[dict[str, str]]:
+        """One record for each column: its name, its kind and what else is known of it."""
+        modelled = [{"column": c.name, "kind": c.kind, "details": c.describe()} for c in self.columns]
+        return modelled + [{"column": n, "kind": "set aside", "details": why} for n, why in self.set_aside.items()]
+
+    def __repr__(self) -> str:
+        width = max(map(len, [*self.names, *self.set_aside]))
+        lines = [f"{r['column']:<{width}}  {r['kind']:<11}  {r['details']}".rstrip() for r in self.summary()]
+        return "\n".join([*lines, *self.notes])
+
+
+def _narrowed_labels(column: Labels, codes: Floats, weights: Floats, share: float) -> Labels:
+    known = codes >= 0
+    counts = np.bincount(codes[known].astype(int), weights[known], len(column.labels))
+    if not counts.any():
+        return replace(column, reserve=share, new_label=share)
+    kept = (counts > 0) | column.declared
+    labels = tuple(label for label, keep in zip(column.labels, kept, strict=True) if keep)
+    total, singles = counts.sum(), counts[counts <= 1]
+    common = not column.declared and np.count_nonzero(singles) >= _COMMON_NEW_LABELS
+    reserve = max(share, singles.sum() / (total + 1)) if common else share  # Good and Turing's estimate
+    # Any one new label stays well below the rarest label that was seen.
+    new_label = min(reserve, 0.2 * (1 - reserve) * min(1.0, counts[counts > 0].min()) / (total + len(labels)))
+    return replace(column, labels=labels, reserve=float(reserve), new_label=float(new_label))

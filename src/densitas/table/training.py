@@ -1,0 +1,63 @@
+"""Training rows: a coded matrix with its schema and weights, checked once."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from densitas.errors import DensitasError
+from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.table.frames import Table
+from densitas.table.inference import SchemaLike, schema_and_matrix
+from densitas.table.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Coded rows with positive weights. A weight of 2 is a repeated row."""
+
+    schema: Schema
+    matrix: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, data: Any, schema: SchemaLike = None, sample_weight: Any = None) -> "Sample":
+        """Rows of weight 0 are dropped before the schema is inferred, so that they leave no trace."""
+        table = Table.of(data)
+        weights = checked_weights(sample_weight, len(table))
+        kept = weights > 0
+        found, matrix = schema_and_matrix(table if kept.all() else table.blanked(~kept), schema, int(kept.sum()))
+        # Weights that are shares, not counts, must not make the data look like less than its rows.
+        weights = weights[kept] / min(1.0, weights[kept].mean())
+        return cls(found, matrix if kept.all() else matrix[kept], weights)
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def take(self, rows: Ints | Bools) -> "Sample":
+        return Sample(self.schema, np.asfortranarray(self.matrix[rows]), self.weights[rows])
+
+    def narrowed(self) -> "Sample":
+        """These rows as a model learns from them: labels that they lack are unknown, and surprises are gaps."""
+        schema = self.schema.narrowed(self.matrix, self.weights)
+        return Sample(schema, schema.unsurprising(schema.recode(self.matrix, self.schema)), self.weights)
+
+
+def checked_weights(sample_weight: Any, rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(rows)
+    try:
+        weights = np.asarray(sample_weight, float)
+    except (TypeError, ValueError) as error:
+        raise DensitasError("sample_weight must hold numbers, one for each row.") from error
+    if weights.shape != (rows,):
+        raise DensitasError(
+            f"sample_weight has shape {weights.shape}, but there are {rows} rows. Give one weight a row."
+        )
+    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+        raise DensitasError(
+            f"sample_weight is {weights[bad][0]} in row {bad.argmax() + 1}. Weights must be finite and 0 or more."
+        )
+    if rows and not weights.any():
+        raise DensitasError("Every sample_weight is zero. Give some rows a positive weight.")
+    return weights
