@@ -1,0 +1,173 @@
+"""A mixture whose components are a Gaussian over the numbers times a categorical law for each label column."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from densitas.distributions.law import Law, Profile
+from densitas.numerics import gaussian
+from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log, row_groups
+from densitas.numerics.threads import chunks, parallel_map
+from densitas.table.evidence import Evidence
+
+_CHUNK = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianMixture(Law):
+    """Parameters are stacked along a leading axis of components.
+
+    Attributes
+    ----------
+    numbers, labels
+        The positions of the two sorts of column. Cells are taken in the order of `numbers`, so fine ones go first.
+    means, covariances
+        Shapes (components, blocks, size) and (components, blocks, size, size). Blocks are independent runs of
+        `numbers`: one block for a full covariance, and one for each number for a diagonal one.
+    tables
+        For each label column, its (components, labels) probabilities.
+    """
+
+    weights: Floats
+    numbers: tuple[int, ...]
+    means: Floats
+    covariances: Floats
+    labels: tuple[int, ...]
+    tables: tuple[Floats, ...]
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        parts = parallel_map(lambda rows: log_sum(self._joint(evidence.take(rows))), chunks(len(evidence), _CHUNK))
+        return np.concatenate(parts)
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        components = self._draw_components(evidence, rng)
+        draws = np.empty(evidence.lower.shape, order="F")
+        for block, columns in enumerate(self._blocks):
+            draws[:, columns] = self._draw_block(block, evidence.select(columns), components, rng)
+        for j, table in zip(self.labels, self.tables, strict=True):
+            draws[:, j] = _draw_labels(table, evidence.select([j]), components, rng)
+        return draws
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        rest = evidence.with_column(column, np.nan, np.nan)
+        if column in self.labels:
+            joint, table = self._joint(rest), self._log_tables[self.labels.index(column)]
+            return lambda rows, codes, _: log_sum(joint[:, rows] + table[:, codes.astype(int)])
+        home, place = divmod(self.numbers.index(column), self.means.shape[2])
+        if rest.select(self._blocks[home]).span_flags.any():
+            return super().profile(evidence, column)
+        joint = self._joint(rest, skip=home)
+        means, variances = self._absorb(home, rest.select(self._blocks[home]), [place], joint)
+        joint, means, sds = [x.reshape(joint.shape).T.copy() for x in (joint, means, np.sqrt(variances))]
+
+        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
+            def of(part: slice) -> Floats:
+                limits = np.array(lower[part]), np.array(upper[part])
+                return gaussian.mixture_log_probs(joint, means, sds, np.array(rows[part]), *limits)
+
+            return np.concatenate([np.empty(0), *parallel_map(of, chunks(len(rows), 4 * _CHUNK))])
+
+        return log_prob
+
+    def dense_moments(self) -> tuple[Floats, Floats]:
+        """The means and whole covariance matrices, with the numbers in the table's order."""
+        count, order = len(self.weights), np.argsort(self.numbers)
+        dense = np.einsum("kbij,bc->kbicj", self.covariances, np.eye(self.means.shape[1]))
+        dense = dense.reshape(count, len(order), len(order))
+        return self.means.reshape(count, -1)[:, order], dense[:, order[:, None], order]
+
+    @cached_property
+    def _blocks(self) -> list[list[int]]:
+        return np.reshape(np.array(self.numbers, int), self.means.shape[1:]).tolist()
+
+    @cached_property
+    def _log_tables(self) -> list[Floats]:
+        """With a last column of zeros, for gaps."""
+        return [np.pad(quiet_log(table), ((0, 0), (0, 1))) for table in self.tables]
+
+    def _joint(self, evidence: Evidence, skip: int | None = None) -> Floats:
+        """The log-probability of each (component, row), leaving out the block `skip`."""
+        joint = np.repeat(quiet_log(self.weights)[:, None], len(evidence), axis=1)
+        for j, table, log_table in zip(self.labels, self.tables, self._log_tables, strict=True):
+            if j in evidence.masks:
+                joint += quiet_log(table @ evidence.masks[j].T)
+            else:
+                joint += log_table.take(np.fmin(evidence.lower[:, j], table.shape[1]).astype(int), axis=1)
+        for block, columns in enumerate(self._blocks):
+            if block != skip:
+                self._add_block(block, evidence.select(columns), joint)
+        return joint
+
+    def _add_block(self, block: int, evidence: Evidence, joint: Floats) -> None:
+        if evidence.spans is None or evidence.spans.shape[1] == 1 or not evidence.spans.any():
+            self._absorb(block, evidence, [], joint)
+            return
+        for rows in row_groups(evidence.spans):
+            part, total = evidence.take(rows), np.zeros((len(joint), len(rows)))
+            spans = np.flatnonzero(part.span_flags[0]).tolist()
+            means, covariances = self._absorb(block, part, spans, total)
+            if spans:
+                lower, upper = (np.tile(x[:, spans], (len(joint), 1)) for x in (part.lower, part.upper))
+                flat = means.reshape(lower.shape), covariances.reshape(*lower.shape, -1)
+                boxes = gaussian.box_log_probs(
+                    np.ascontiguousarray(lower), np.ascontiguousarray(upper), *flat, *_rule(len(spans) - 1)
+                )
+                total += boxes.reshape(total.shape)
+            joint[:, rows] += total
+
+    def _absorb(self, block: int, evidence: Evidence, kept: list[int], joint: Floats) -> tuple[Floats, Floats]:
+        """Add the log-probability of a block's columns but `kept` to `joint`; return the moments of those kept."""
+        known = [j for j in np.flatnonzero(~np.isnan(evidence.lower).all(0)).tolist() if j not in kept]
+        order = np.array(known + kept, int)
+        lower = np.ascontiguousarray(evidence.lower.T[known])
+        upper = lower if evidence.is_exact else np.ascontiguousarray(evidence.upper.T[known])
+        means = np.ascontiguousarray(self.means[:, block, order])
+        covariances = np.ascontiguousarray(self.covariances[:, block, order[:, None], order])
+        rest, spread = np.empty((*joint.shape, len(kept))), np.empty((*joint.shape, len(kept), len(kept)))
+        gaussian.absorb(lower, upper, means, covariances, joint, rest, spread)
+        return rest, spread
+
+    def _draw_components(self, evidence: Evidence, rng: np.random.Generator) -> Ints:
+        if evidence.is_blank or evidence.is_repeated:
+            joint = self._joint(evidence.take(slice(1)))[:, 0]
+            return rng.choice(len(joint), len(evidence), p=np.exp(joint - log_sum(joint)))
+        return np.concatenate([pick(self._joint(evidence.take(rows)), rng) for rows in chunks(len(evidence), _CHUNK)])
+
+    def _draw_block(self, block: int, evidence: Evidence, components: Ints, rng: np.random.Generator) -> Floats:
+        means, covariances = self.means[:, block].copy(), self.covariances[:, block].copy()
+        noise = rng.standard_normal(evidence.lower.shape)
+        if evidence.is_blank:
+            for k, root in enumerate(np.linalg.cholesky(covariances)):
+                noise[components == k] = means[k] + noise[components == k] @ root.T
+        else:
+            limits = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
+            gaussian.draw_within(*limits, means, covariances, components, noise, rng)
+        return noise
+
+
+def _draw_labels(table: Floats, evidence: Evidence, components: Ints, rng: np.random.Generator) -> Floats:
+    if evidence.masks:
+        return pick(quiet_log(table[components] * evidence.masks[0]).T, rng).astype(float)
+    # Each component's cumulative shares run from k to k + 1, so one search serves them all.
+    steps = (table.cumsum(1) + np.arange(len(table))[:, None])[:, :-1].ravel()
+    found = np.searchsorted(steps, components + rng.random(len(components))) - components * (table.shape[1] - 1)
+    return np.where(np.isnan(evidence.lower[:, 0]), np.clip(found, 0, table.shape[1] - 1), evidence.lower[:, 0])
+
+
+@cache
+def _rule(dimensions: int) -> tuple[Floats, Floats]:
+    """Fixed nodes and weights on the unit cube, so that a box's probability is the same at every call."""
+    if dimensions == 0:
+        return np.empty((1, 0)), np.ones(1)
+    if dimensions <= 2:
+        points, weights = np.polynomial.legendre.leggauss(96 if dimensions == 1 else 48)
+        points = (points + 1) / 2
+        # A smooth step flattens the integrand's singularities at both ends.
+        points, weights = points**2 * (3 - 2 * points), 3 * weights * points * (1 - points)
+        index = np.indices([len(points)] * dimensions).reshape(dimensions, -1).T
+        return np.ascontiguousarray(points[index]), weights[index].prod(1)
+    from scipy.stats import qmc
+
+    nodes = qmc.Sobol(dimensions, seed=0).random_base2(13)
+    return nodes, np.full(len(nodes), 1 / len(nodes))

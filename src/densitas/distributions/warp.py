@@ -1,0 +1,109 @@
+"""Monotone maps of single numbers, under which a law on the whole real line respects bounds and follows skew."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from densitas.distributions.law import Law, Profile
+from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.table.evidence import Evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """A piecewise linear map from `knots` to `heights`, continued smoothly past its ends.
+
+    Past an end, a distance t becomes `reach * log(1 + t / reach)` times the end's slope. So an infinite reach
+    is a straight line, a positive one gives a heavy tail, and a negative one is a bound at that distance.
+    """
+
+    knots: Floats
+    heights: Floats
+    reaches: tuple[float, float]
+
+    def forward(self, x: Floats) -> Floats:
+        y = np.interp(x, self.knots, self.heights)
+        for end, side, slope, reach in self._ends:
+            past = side * (x - self.knots[end])
+            outside = past > 0
+            t = past[outside]
+            if np.isfinite(reach):
+                with np.errstate(divide="ignore"):
+                    t = reach * np.log1p(np.maximum(t / reach, -1))
+            y[outside] += side * slope * t
+        return y
+
+    def inverse(self, y: Floats) -> Floats:
+        x = np.interp(y, self.heights, self.knots)
+        for end, side, slope, reach in self._ends:
+            past = side * (y - self.heights[end]) / slope
+            outside = past > 0
+            t = past[outside]
+            # The floor keeps a draw off the bound itself, where a continuous column has no mass.
+            x[outside] += side * (reach * np.expm1(np.clip(t / reach, -30, 300)) if np.isfinite(reach) else t)
+        return x
+
+    def limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
+        """The warped limits, and the log-Jacobian of those that are exact values."""
+        exact = lower == upper
+        x, log_jacobian = lower[exact], np.zeros(len(lower))
+        log_slopes = np.log(self._slopes)[np.searchsorted(self.knots[1:-1], x)]
+        for end, side, _, reach in self._ends:
+            stretch = 1 + np.maximum(side * (x - self.knots[end]), 0) / reach
+            # The bound itself has no image, so a value on it scores as the nearest knot does.
+            x = np.where(stretch > 0, x, self.knots[end])
+            log_slopes -= quiet_log(np.where(stretch > 0, stretch, 1))
+        low, high = self.forward(lower), self.forward(upper)
+        impossible = ~exact & (low >= high)
+        low[exact] = high[exact] = self.forward(x)
+        low[impossible] = high[impossible] = np.nan
+        log_jacobian[exact], log_jacobian[impossible] = log_slopes, -np.inf
+        return low, high, log_jacobian
+
+    @property
+    def _slopes(self) -> Floats:
+        return np.diff(self.heights) / np.diff(self.knots)
+
+    @property
+    def _ends(self) -> list[tuple[int, int, float, float]]:
+        slopes = self._slopes
+        return [(0, -1, slopes[0], self.reaches[0]), (-1, 1, slopes[-1], self.reaches[1])]
+
+
+@dataclass(frozen=True, eq=False)
+class Warped(Law):
+    """`inner` models the table with each of the columns at `places` passed through its warp."""
+
+    inner: Law
+    places: tuple[int, ...]
+    warps: tuple[Warp, ...]
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        warped, log_jacobian = self._warped(evidence)
+        return self.inner.log_prob(warped) + log_jacobian
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        draws = self.inner.draw(evidence if evidence.is_blank else self._warped(evidence)[0], rng)
+        for j, warp in zip(self.places, self.warps, strict=True):
+            draws[:, j] = np.fmin(np.fmax(warp.inverse(draws[:, j]), evidence.lower[:, j]), evidence.upper[:, j])
+        return draws
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        warped, of_others = self._warped(evidence.with_column(column, np.nan, np.nan))
+        inner = self.inner.profile(warped, column)
+
+        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
+            if column not in self.places:
+                return inner(rows, lower, upper) + of_others[rows]
+            low, high, log_jacobian = self.warps[self.places.index(column)].limits(lower, upper)
+            return inner(rows, low, high) + log_jacobian + of_others[rows]
+
+        return log_prob
+
+    def _warped(self, evidence: Evidence) -> tuple[Evidence, Floats]:
+        lower, upper, total = evidence.lower.copy("F"), evidence.upper.copy("F"), np.zeros(len(evidence))
+        for j, warp in zip(self.places, self.warps, strict=True):
+            lower[:, j], upper[:, j], log_jacobian = warp.limits(lower[:, j], upper[:, j])
+            total += log_jacobian
+        spans = None if evidence.spans is None else evidence.spans & (lower < upper)
+        return Evidence(lower, lower if evidence.is_exact else upper, spans, evidence.masks), total
