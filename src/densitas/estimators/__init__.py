@@ -1,0 +1,1 @@
+"""Thin scikit-learn shells: configuration in, Distribution out."""

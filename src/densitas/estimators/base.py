@@ -1,0 +1,88 @@
+"""What every density estimator shares: scikit-learn's conventions around one method that learns a law."""
+
+from abc import ABCMeta, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.utils.validation import check_is_fitted
+
+from densitas.distributions.base import Bound, Distribution
+from densitas.distributions.law import Law
+from densitas.distributions.point_masses import with_point_masses
+from densitas.numerics.arrays import Floats, Seed, generator
+from densitas.numerics.threads import serial_blas, thread_limit
+from densitas.table.frames import Table
+from densitas.table.inference import SchemaLike
+from densitas.table.schema import Schema
+from densitas.table.training import Sample, checked_weights
+
+
+class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+    """Subclasses implement `fit_sample`, which is also how cross-validation fits them under one shared schema."""
+
+    schema: SchemaLike = None
+    random_state: Seed = None
+    n_jobs: int | None = None
+    distribution_: Distribution
+
+    @abstractmethod
+    def fit_sample(self, sample: Sample) -> Self:
+        """Set `distribution_`, and the other fitted attributes, from rows that are already coded."""
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit to `X`: a path, an array or a data frame. A 1-D input is one column, and `y` is ignored."""
+        table = Table.of(X)
+        self.fit_sample(Sample.of(table, self.schema, sample_weight))
+        self._remember_input(table)
+        return self
+
+    def describe(self) -> str:
+        """What the fit came to, in a few words."""
+        return type(self).__name__
+
+    def _remember_input(self, table: Table) -> None:
+        self.n_features_in_ = table.frame.width
+        if table.library != "numpy":
+            self.feature_names_in_ = np.array(table.frame.columns, object)
+
+    def score_samples(self, X: Any) -> Floats:
+        """The log-density of each row."""
+        check_is_fitted(self, "distribution_")
+        with thread_limit(self.n_jobs):
+            return self.distribution_.logpdf(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-density per row."""
+        scores = self.score_samples(X)
+        weights = checked_weights(sample_weight, len(scores))
+        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+
+    def sample(self, n: int = 1, random_state: Seed = None) -> Any:
+        """`n` random rows, as an array if the estimator was fitted to one, and otherwise as a frame."""
+        check_is_fitted(self, "distribution_")
+        rows = self.distribution_.sample(n, random_state)
+        return rows.to_numpy() if self.distribution_.schema.library == "numpy" else rows
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+class LawEstimator(DensityEstimator):
+    """An estimator whose law handles numbers, labels and gaps. Point masses and surprises are handled for it."""
+
+    @abstractmethod
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Law:
+        """A law of rows whose schema has no point masses, with all of its mass within the columns' supports."""
+
+    def fit_sample(self, sample: Sample) -> Self:
+        sample, rng = sample.narrowed(), generator(self.random_state)
+
+        def learn(schema: Schema, matrix: Floats) -> Law:
+            return self._learn(Sample(schema, matrix, sample.weights), rng)
+
+        with thread_limit(self.n_jobs), serial_blas:
+            self.distribution_ = Bound(sample.schema, with_point_masses(learn, sample.schema, sample.matrix))
+        return self

@@ -1,0 +1,31 @@
+"""The baseline that every other model must beat."""
+
+import numpy as np
+
+from densitas.distributions.law import Law
+from densitas.estimators.base import LawEstimator
+from densitas.learning.mixture import Settings, fit_mixture
+from densitas.learning.mixture_data import MixtureData
+from densitas.table.inference import SchemaLike
+from densitas.table.training import Sample
+
+
+class Independent(LawEstimator):
+    """Each column on its own: label frequencies, and for a number one Gaussian under a learned warp.
+
+    Parameters
+    ----------
+    schema
+        A `Schema`, a dict of overrides, or "continuous" to take every number as exact and unbounded.
+    """
+
+    def __init__(self, *, schema: SchemaLike = None) -> None:
+        self.schema = schema
+
+    def describe(self) -> str:
+        return "each column on its own"
+
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Law:
+        data = MixtureData(sample, "diagonal", has_prior=True, warp=True)
+        fit = fit_mixture(data, Settings(1, "bic", 1, 200, 1e-6), np.random.default_rng(0))
+        return data.law(data.mixture(fit.parameters))

@@ -1,0 +1,1 @@
+"""Learning algorithms, as plain functions on arrays."""

@@ -1,0 +1,300 @@
+"""The E step of a Gaussian mixture with labels and gaps, and the statistics that it gathers.
+
+A Gaussian's log-density is linear in the features (1, x, x xᵀ), and so are its statistics. Each tile therefore
+costs two matrix products with a softmax between them. A gap enters the features as 0, and its exact effect
+is added for the rows that have one.
+"""
+
+import math
+
+import numpy as np
+
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.jit import kernel, summing_kernel
+from densitas.numerics.scalar import LOG_2PI, fast_exp, fast_log
+
+# The features cancel to about 1e-16 of (distance from the origin / sd)², so past this a component gets its own origin.
+_TIGHT = 1e5
+_ROUNDING = 2e-15
+
+
+@kernel
+def invert(matrices: Floats, start: int, stop: int, log_dets: Floats) -> None:
+    """Invert positive definite matrices in place, and add their log-determinants (NaN if not) to `log_dets`.
+
+    Matrix k is `matrices[start:stop, : stop - start, k]`: components come last, so that the loops vectorise.
+    """
+    size, count = stop - start, matrices.shape[2]
+    for p in range(size):
+        for k in range(count):
+            pivot = matrices[start + p, p, k]
+            log_dets[k] += fast_log(pivot) if 1e-300 < pivot < 1e300 else math.nan
+            matrices[start + p, p, k] = 1 / pivot
+        for b in range(size):
+            if b != p:
+                for k in range(count):
+                    matrices[start + p, b, k] *= matrices[start + p, p, k]
+        for a in range(start, stop):
+            if a != start + p:
+                for b in range(size):
+                    if b != p:
+                        for k in range(count):
+                            matrices[a, b, k] -= matrices[a, p, k] * matrices[start + p, b, k]
+                for k in range(count):
+                    matrices[a, p, k] *= -matrices[start + p, p, k]
+
+
+@kernel
+def inverses(covariances: Floats, ridge: Floats) -> tuple[Floats, Floats]:
+    """The inverses of `covariances` plus a diagonal, as (column, place in block, component), and the log-dets."""
+    count, blocks, size, _ = covariances.shape
+    result, log_dets = np.empty((blocks * size, size, count)), np.zeros(count)
+    for block in range(blocks):
+        for a in range(size):
+            for b in range(size):
+                for k in range(count):
+                    result[block * size + a, b, k] = covariances[k, block, a, b] + (a == b) * ridge[block * size + a]
+        invert(result, block * size, (block + 1) * size, log_dets)
+    return result, log_dets
+
+
+@kernel
+def _linear_form(log_weights: Floats, means: Floats, covariances: Floats) -> tuple[Floats, Floats, Floats, Ints]:
+    """Each component's coefficients of the features, its precision and its origin; and which have their own."""
+    count, blocks, size = means.shape
+    precisions, log_dets = inverses(covariances, np.zeros(blocks * size))
+    coefficients = np.zeros((count, 1 + blocks * size * (size + 3) // 2))
+    origins, tight, found = np.zeros((blocks * size, count)), np.empty(count, np.int64), 0
+    for k in range(count):
+        distance = 0.0
+        for j in range(blocks * size):
+            distance += means[k, j // size, j % size] ** 2 * precisions[j, j % size, k]
+        if distance > _TIGHT:
+            tight[found], found = k, found + 1
+            for j in range(blocks * size):
+                origins[j, k] = means[k, j // size, j % size]
+        coefficients[k, 0] = log_weights[k] - 0.5 * (blocks * size * LOG_2PI + log_dets[k])
+        feature = 1 + blocks * size
+        for block in range(blocks):
+            for a in range(size):
+                j = block * size + a
+                for b in range(size):
+                    coefficients[k, 1 + j] += precisions[j, b, k] * (means[k, block, b] - origins[block * size + b, k])
+                coefficients[k, 0] -= 0.5 * coefficients[k, 1 + j] * (means[k, block, a] - origins[j, k])
+                for b in range(a + 1):
+                    coefficients[k, feature] = -precisions[j, b, k] * (0.5 if a == b else 1.0)
+                    feature += 1
+    return coefficients, precisions, origins, tight[:found]
+
+
+@kernel
+def _features(values: Floats, blur: Floats, origin: Floats, size: int, features: Floats) -> int:
+    """Fill in a tile's features about `origin`, and count its gaps."""
+    columns, length = values.shape
+    feature, gaps = 1 + columns, 0
+    for j in range(columns):
+        shift, x = origin[j], features[1 + j]
+        for i in range(length):
+            gaps += math.isnan(values[j, i])
+            x[i] = 0.0 if math.isnan(values[j, i]) else values[j, i] - shift
+        for other in range(j - j % size, j):
+            y, product = features[1 + other], features[feature]
+            for i in range(length):
+                product[i] = x[i] * y[i]
+            feature += 1
+        product = features[feature]
+        for i in range(length):
+            product[i] = x[i] * x[i] + blur[j, i]
+        feature += 1
+    return gaps
+
+
+@summing_kernel
+def _softmax(logits: Floats, weights: Floats, top: Floats, total: Floats) -> float:
+    """Turn (component, row) logits into weighted responsibilities, and return the weighted log-likelihood."""
+    count, length = logits.shape
+    for i in range(length):
+        top[i] = logits[0, i]
+    for k in range(1, count):
+        for i in range(length):
+            top[i] = logits[k, i] if logits[k, i] > top[i] else top[i]
+    _exponentiate(logits, top, total)
+    log_likelihood = 0.0
+    for i in range(length):
+        log_likelihood += weights[i] * (top[i] + fast_log(total[i]) + 0.0 * total[i])  # the 0 lets NaN through
+        total[i] = weights[i] / total[i]
+    for k in range(count):
+        for i in range(length):
+            logits[k, i] *= total[i]
+    return log_likelihood
+
+
+@kernel
+def _exponentiate(logits: Floats, top: Floats, total: Floats) -> None:
+    for i in range(len(total)):
+        total[i] = 0.0
+    for k in range(len(logits)):
+        for i in range(len(total)):
+            logit = logits[k, i] - top[i]
+            # Tiny shares would make the next product crawl through subnormal numbers.
+            logits[k, i] = 0.0 if logit < -200.0 else fast_exp(logit)
+            total[i] += logits[k, i]
+
+
+@kernel
+def _integrate_gaps(
+    values: Floats,
+    weights: Floats,
+    linear: Floats,
+    precisions: Floats,
+    origins: Floats,
+    logits: Floats,
+    first: Floats,
+    second: Floats,
+) -> None:
+    """Correct the logits of the rows with gaps, and gather what their gaps add to the moments.
+
+    Given the rest of a row, its gaps m have covariance C = (P_mm)⁻¹ and mean C g, where P is the precision and
+    g the log-density's slope at 0. `second` gathers half of the second moments: its transpose is the other half.
+    """
+    columns, size, count = precisions.shape
+    gaps, block_start = np.empty(columns, np.int64), np.empty(columns + 1, np.int64)
+    x, slope, fill = np.empty((columns, count)), np.empty((columns, count)), np.empty((columns, count))
+    spread, log_dets, share = np.empty((columns, size, count)), np.empty(count), np.empty(count)
+    for i in range(len(weights)):
+        found = blocks = 0
+        for j in range(columns):
+            if math.isnan(values[j, i]):
+                if found == 0 or gaps[found - 1] // size != j // size:
+                    block_start[blocks], blocks = found, blocks + 1
+                gaps[found], found = j, found + 1
+        if found == 0:
+            continue
+        block_start[blocks] = found
+        for k in range(count):
+            share[k], log_dets[k] = logits[k, i] + 0.5 * found * LOG_2PI, 0.0
+        for block in range(blocks):
+            start, stop = block_start[block], block_start[block + 1]
+            base = gaps[start] - gaps[start] % size
+            for j in range(base, base + size):
+                value = values[j, i]
+                for k in range(count):
+                    x[j, k] = 0.0 if math.isnan(value) else value - origins[j, k]
+            for a in range(start, stop):
+                j = gaps[a]
+                for k in range(count):
+                    slope[a, k], fill[a, k] = linear[j, k], 0.0
+                for b in range(size):
+                    for k in range(count):
+                        slope[a, k] -= precisions[j, b, k] * x[base + b, k]
+                for b in range(stop - start):
+                    place = gaps[start + b] - base
+                    for k in range(count):
+                        spread[a, b, k] = precisions[j, place, k]
+            invert(spread, start, stop, log_dets)
+            for a in range(start, stop):
+                for b in range(stop - start):
+                    for k in range(count):
+                        fill[a, k] += spread[a, b, k] * slope[start + b, k]
+                for k in range(count):
+                    share[k] += 0.5 * slope[a, k] * fill[a, k]
+        top, total = -math.inf, 0.0
+        for k in range(count):
+            logits[k, i] = share[k] - 0.5 * log_dets[k]
+            top = max(top, logits[k, i])
+        for k in range(count):
+            share[k] = fast_exp(max(logits[k, i] - top, -200.0))
+        for k in range(count):
+            total += share[k]
+        for k in range(count):
+            share[k] *= weights[i] / total
+        for block in range(blocks):
+            start, stop = block_start[block], block_start[block + 1]
+            base = gaps[start] - gaps[start] % size
+            for a in range(start, stop):
+                j = gaps[a]
+                for k in range(count):
+                    slope[a, k] = share[k] * fill[a, k]
+                    first[j, k] += slope[a, k]
+                for b in range(size):
+                    for k in range(count):
+                        second[j, b, k] += slope[a, k] * x[base + b, k]
+                for b in range(stop - start):
+                    place = gaps[start + b] - base
+                    for k in range(count):
+                        second[j, place, k] += 0.5 * (slope[a, k] * fill[start + b, k] + share[k] * spread[a, b, k])
+
+
+@kernel
+def _add_labels(codes: Ints, log_labels: Floats, logits: Floats) -> None:
+    for k in range(len(logits)):
+        for column in range(len(codes)):
+            for i in range(codes.shape[1]):
+                logits[k, i] += log_labels[k, np.uint32(codes[column, i])]
+
+
+@kernel
+def _count_labels(codes: Ints, responsibilities: Floats, counts: Floats) -> None:
+    for i in range(codes.shape[1]):
+        for column in range(len(codes)):
+            code = np.uint32(codes[column, i])
+            for k in range(len(responsibilities)):
+                counts[k, code] += responsibilities[k, i]
+
+
+@kernel
+def expect(
+    values: Floats,
+    blur: Floats,
+    codes: Ints,
+    weights: Floats,
+    log_weights: Floats,
+    means: Floats,
+    covariances: Floats,
+    log_labels: Floats,
+) -> tuple[float, Floats, Floats, Floats, Floats]:
+    """The tiles' log-likelihood, and each component's weight, mean, scatter and label counts."""
+    count, _, size = means.shape
+    columns, length = values.shape[1:]
+    coefficients, precisions, origins, tight = _linear_form(log_weights, means, covariances)
+    linear, own_origins = coefficients[:, 1 : 1 + columns].T.copy(), origins.T.copy()
+    features, logits = np.ones((coefficients.shape[1], length)), np.empty((count, length))
+    sums, tile_sums, counts = np.zeros(coefficients.shape), np.empty(coefficients.shape), np.zeros(log_labels.shape)
+    first, second = np.zeros((columns, count)), np.zeros((columns, size, count))
+    top, total, zero = np.empty(length), np.empty(length), np.zeros(columns)
+    log_likelihood = 0.0
+    for tile in range(len(values)):
+        gaps = _features(values[tile], blur[tile], zero, size, features)
+        np.dot(coefficients, features, logits)
+        own = np.ones((len(features) if len(tight) else 0, length))
+        for k in tight:
+            _features(values[tile], blur[tile], own_origins[k], size, own)
+            np.dot(coefficients[k : k + 1], own, logits[k : k + 1])
+        _add_labels(codes[tile], log_labels, logits)
+        if gaps:
+            _integrate_gaps(values[tile], weights[tile], linear, precisions, origins, logits, first, second)
+        log_likelihood += _softmax(logits, weights[tile], top, total)
+        np.dot(logits, features.T, tile_sums)
+        for k in tight:
+            _features(values[tile], blur[tile], own_origins[k], size, own)
+            np.dot(logits[k : k + 1], own.T, tile_sums[k : k + 1])
+        for k in range(count):
+            for feature in range(len(features)):
+                sums[k, feature] += tile_sums[k, feature]
+        _count_labels(codes[tile], logits, counts)
+    weight, mean, scatter = np.empty(count), np.empty(means.shape), np.empty(covariances.shape)
+    for k in range(count):
+        weight[k], feature = sums[k, 0], 1 + columns
+        inverse = 1 / weight[k] if weight[k] > 0 else 0.0
+        for j in range(columns):
+            block, a = j // size, j % size
+            first[j, k] += sums[k, 1 + j]
+            mean[k, block, a] = origins[j, k] + first[j, k] * inverse
+            for b in range(a + 1):
+                other = block * size + b
+                raw = sums[k, feature] + second[j, b, k] + second[other, a, k]
+                # The allowance for rounding keeps the scatter positive definite.
+                centred = raw * (1 + _ROUNDING * (a == b)) - first[j, k] * first[other, k] * inverse
+                scatter[k, block, a, b] = scatter[k, block, b, a] = centred
+                feature += 1
+    return log_likelihood, weight, mean, scatter, counts
