@@ -1,0 +1,3 @@
+from densitas.cli import main
+
+main()

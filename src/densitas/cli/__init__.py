@@ -1,0 +1,35 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from densitas import __version__
+from densitas.cli import fit, use
+from densitas.errors import DensitasError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (fit.fit, use.show, use.score, use.sample):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _overview(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """Fit a probability model to a table, learn how good it is, and ask it anything."""
+    if version:
+        print(f"densitas {__version__}")
+
+
+def main() -> None:
+    try:
+        try:
+            app(prog_name="densitas")
+        finally:
+            sys.stdout.flush()
+    except DensitasError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        sys.exit(1)

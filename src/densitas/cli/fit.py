@@ -1,0 +1,103 @@
+"""`densitas fit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from densitas.cli.common import Data, Json, Seed, announce_compiling, check_output, note, print_json
+from densitas.errors import DensitasError
+
+Types = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--type",
+        metavar="COL=KIND",
+        help="continuous, rounded[:STEP], count, date, categorical, ordinal[:LOW,...,HIGH] or ignore.",
+    ),
+]
+Bounds = Annotated[list[str] | None, typer.Option(metavar="COL=LOW,HIGH", help="Hard bounds. Leave an open end empty.")]
+PointMasses = Annotated[
+    list[str] | None, typer.Option(metavar="COL=VALUES", help="Values with a probability of their own; empty for none.")
+]
+
+
+def fit(
+    data: Data,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="The model file. By default, DATA's name with .densitas, here."),
+    ] = None,
+    target: Annotated[str | None, typer.Option(metavar="COL", help="Rank models by how well they predict it.")] = None,
+    types: Types = None,
+    bounds: Bounds = None,
+    point_masses: PointMasses = None,
+    groups: Annotated[
+        str | None, typer.Option(metavar="COL", help="Keep rows that share its value in one fold.")
+    ] = None,
+    weights: Annotated[str | None, typer.Option(metavar="COL", help="How many rows each row stands for.")] = None,
+    candidates: Annotated[str | None, typer.Option(metavar="NAMES", help="The models to compare, with commas.")] = None,
+    effort: Annotated[str, typer.Option(metavar="LEVEL", help="quick, standard or thorough.")] = "standard",
+    jobs: Annotated[int | None, typer.Option(help="The number of threads. By default, every core.")] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Compare models of a table, and save the best."""
+    output = output or Path(data.stem + ".densitas")
+    check_output(output, data)
+    from densitas.search import cycle
+
+    announce_compiling()
+    level: Any = effort
+    model = cycle.fit(
+        data,
+        schema=overrides(types, bounds, point_masses),
+        target=target,
+        groups=groups,
+        sample_weight=weights,
+        candidates=candidates,
+        effort=level,
+        n_jobs=jobs,
+        random_state=seed,
+        progress=True,
+    )
+    model.save(output)
+    if as_json:
+        print_json(model.summary())
+    else:
+        print(model)
+    note(f"Saved {output}")
+
+
+def overrides(
+    types: list[str] | None, bounds: list[str] | None = None, masses: list[str] | None = None
+) -> dict[str, Any]:
+    """The schema's overrides, from the options that declare columns."""
+    declared: dict[str, dict[str, Any]] = {}
+    for name, value in _pairs("--type", types, "zip=categorical"):
+        kind, _, detail = value.partition(":")
+        entry = declared.setdefault(name, {})
+        entry["kind"] = kind.strip()
+        if detail and kind in ("ordinal", "categorical"):
+            entry["labels"] = _items(detail)
+        elif detail:
+            try:
+                entry["resolution"] = float(detail)
+            except ValueError:
+                raise DensitasError(f"--type {name}={value}: the step must be a number, as in rounded:0.5.") from None
+    for name, value in _pairs("--bounds", bounds, "age=0,120"):
+        declared.setdefault(name, {})["bounds"] = tuple(end or None for end in _items(value))
+    for name, value in _pairs("--point-masses", masses, "claims=0"):
+        declared.setdefault(name, {})["point_masses"] = [item for item in _items(value) if item]
+    return declared
+
+
+def _pairs(option: str, given: list[str] | None, example: str) -> list[tuple[str, str]]:
+    for item in given or []:
+        if "=" not in item:
+            raise DensitasError(f"{option} {item!r} has no '='. Write it as {option} {example}.")
+    return [(name.strip(), value.strip()) for name, _, value in (item.rpartition("=") for item in given or [])]
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",")]

@@ -1,0 +1,1 @@
+"""What `fit` returns, and its file format."""

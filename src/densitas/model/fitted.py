@@ -1,0 +1,80 @@
+"""The model that `fit` returns."""
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from densitas.distributions.base import Bound
+from densitas.errors import DensitasError
+from densitas.evaluation.results import Evaluation
+from densitas.model import storage
+from densitas.model.leaderboard import Leaderboard
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Bound):
+    """The winning distribution, refitted on all rows, with the record of how it was chosen.
+
+    Attributes
+    ----------
+    winner, description
+        The chosen candidate's name, and what it came to on all rows.
+    leaderboard
+        Every candidate's score on the folds that made the choice. The best of those is flattered by being best.
+    evaluation
+        The score of the whole procedure, on rows that took no part in choosing the winner.
+    target, features
+        The column whose prediction was scored, if any, and the columns used to predict it.
+    rows, seed
+        The number of training rows, and the `random_state` that reproduces the fit.
+    """
+
+    winner: str
+    description: str
+    leaderboard: Leaderboard
+    evaluation: Evaluation
+    target: str | None
+    features: list[str] | None
+    rows: int
+    seed: int
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as data only. The file appears whole or not at all."""
+        storage.write(self, Path(path))
+
+    def summary(self) -> dict[str, Any]:
+        """Everything but the parameters, as plain values."""
+        return {
+            "winner": self.winner,
+            "description": self.description,
+            "rows": self.rows,
+            "seed": self.seed,
+            "target": self.target,
+            "features": self.features,
+            "evaluation": asdict(self.evaluation) | {"scores": self.evaluation.scores.tolist()},
+            "leaderboard": self.leaderboard.records(),
+            "schema": self.schema.summary(),
+            "notes": list(self.schema.notes),
+        }
+
+    def __repr__(self) -> str:
+        scored = (
+            f"Log-density of {self.target!r} given the rest of an unseen row"
+            if self.target
+            else "Log-density per unseen row"
+        )
+        tie = ", the simplest of those tied for best" if self.winner != self.leaderboard[0].name else ""
+        features = [f"Features: {', '.join(self.features) or 'none'}"] if self.features is not None else []
+        verdict = [f"Winner: {self.winner}{tie}", f"Fitted to {self.rows:,} rows: {self.description}", *features]
+        return "\n".join(
+            [repr(self.schema), "", repr(self.leaderboard), "", *verdict, f"{scored}: {self.evaluation!r}"]
+        )
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a file written by `Model.save`. Loading runs no code from the file."""
+    model = storage.read(Path(path))
+    if not isinstance(model, Model):
+        raise DensitasError(f"{path} is not a densitas model file. Make one with `densitas fit`.")
+    return model

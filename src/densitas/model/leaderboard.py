@@ -1,0 +1,69 @@
+"""How each candidate did."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import polars as pl
+
+from densitas.errors import unknown
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One candidate on the folds that chose the winner.
+
+    Attributes
+    ----------
+    score, se
+        The mean held-out log-density per row and its standard error; None if it failed.
+    tied
+        Whether it is within one standard error of the best, comparing row by row.
+    seconds
+        The time that all of its fits took.
+    error
+        Why it failed, or None.
+    """
+
+    name: str
+    score: float | None
+    se: float | None
+    tied: bool
+    seconds: float
+    error: str | None = None
+
+
+@dataclass(frozen=True, repr=False)
+class Leaderboard:
+    """The entries, best first. Index it by rank or by name."""
+
+    entries: tuple[Entry, ...]
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self.entries)
+
+    def __getitem__(self, key: int | str) -> Entry:
+        if not isinstance(key, str):
+            return self.entries[key]
+        by_name = {entry.name: entry for entry in self}
+        if key not in by_name:
+            raise unknown("candidate", key, by_name)
+        return by_name[key]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [asdict(entry) for entry in self]
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame(self.records())
+
+    def __repr__(self) -> str:
+        width = max(len("candidate"), *(len(entry.name) for entry in self))
+        lines = [f"{'candidate':<{width}}  {'score':>10}  {'se':>7}  seconds"]
+        for entry in self:
+            figures = f"{entry.score:10.3f}  {entry.se:7.3f}" if entry.error is None else f"{'':19}"
+            remark = f"failed: {entry.error}" if entry.error else "best" if entry is self[0] else "tied" * entry.tied
+            lines.append(f"{entry.name:<{width}}  {figures}  {entry.seconds:7.2f}  {remark}".rstrip())
+        return "\n".join(lines)

@@ -1,0 +1,21 @@
+"""The only classes that a model file can name. A tag and its class's field names are part of the file format."""
+
+from densitas import families
+
+CLASSES = {
+    "bound": "distributions.base:Bound",
+    "entry": "model.leaderboard:Entry",
+    "evaluation": "evaluation.results:Evaluation",
+    "gaussian_mixture": "distributions.mixture:GaussianMixture",
+    "labels": "table.columns:Labels",
+    "leaderboard": "model.leaderboard:Leaderboard",
+    "model": "model.fitted:Model",
+    "number": "table.columns:Number",
+    "point_masses": "distributions.point_masses:PointMasses",
+    "product": "distributions.product:Product",
+    "schema": "table.schema:Schema",
+    "warp": "distributions.warp:Warp",
+    "warped": "distributions.warp:Warped",
+    "histogram": "distributions.histogram:Bins",
+    "kernel_mixture": "distributions.kernel:KernelMixture",
+} | {name: f"families.{module}:{name}" for name, module in families.HOMES.items()}
