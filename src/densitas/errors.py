@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 
 _MOST_LISTED = 12
 
@@ -37,3 +37,8 @@ def check_count(option: str, given: object, least: int = 1, otherwise: str | Non
     if isinstance(given, bool) or not isinstance(given, Integral) or int(given) < least:
         alternative = f", or {otherwise!r}" if otherwise else ""
         raise DensitasError(f"{option} must be a whole number of at least {least}{alternative}, not {given!r}.")
+
+
+def check_level(level: object) -> None:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise DensitasError(f"An interval's level must be between 0 and 1, not {level!r}. For 90%, write 0.9.")

@@ -5,27 +5,31 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
+from densitas.distributions.conditionals import Question, ask, central_interval, check_possible, given_rest
 from densitas.distributions.law import Law, Profile
+from densitas.distributions.one_number import OneNumberQueries
+from densitas.distributions.rarity import SIMULATED_ROWS, tail_shares
+from densitas.distributions.surprise import surprise
 from densitas.distributions.views import Conditioned, Marginal, fix_columns
-from densitas.errors import DensitasError, check_count
+from densitas.errors import DensitasError, check_count, check_level
 from densitas.numerics.arrays import Floats, Seed, generator
+from densitas.table.columns import Labels, Number
 from densitas.table.events import Event, boxes_of, fixed_values
 from densitas.table.evidence import Evidence
-from densitas.table.frames import to_library
+from densitas.table.frames import Table, to_library
 from densitas.table.schema import Schema
 
+_MOST_VALUES = 2000
 
-class Distribution(Law):
+
+class Distribution(OneNumberQueries):
     """A probability model of a table. Subclasses give `schema`, `log_prob` and `draw`.
 
     In an event, a scalar is a value, a tuple is a closed interval (None leaves an end open), and a list is a set.
     Rows are a path, an array or a data frame. Columns are matched by name, and extra ones are ignored.
     """
-
-    @property
-    def schema(self) -> Schema:
-        raise NotImplementedError
 
     @property
     def columns(self) -> list[str]:
@@ -49,7 +53,10 @@ class Distribution(Law):
         check_count("The number of rows to sample", n, least=0)
         if not n:
             return np.empty((0, len(self.schema)))
-        draws = self.draw(Evidence.nothing(n, len(self.schema)), generator(random_state))
+        return self._completed(Evidence.nothing(n, len(self.schema)), generator(random_state))
+
+    def _completed(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        draws = self.draw(evidence, rng)
         return np.column_stack([column.settle(draws[:, j]) for j, column in enumerate(self.schema)])
 
     def marginal(self, columns: str | int | Sequence[str | int]) -> "Distribution":
@@ -71,6 +78,108 @@ class Distribution(Law):
         """The probability that all of the event's conditions hold."""
         boxes = boxes_of(self.schema, event)
         return min(1.0, float(np.exp(self.log_prob(boxes)).sum())) if len(boxes) else 0.0
+
+    def impute(self, rows: Any) -> Any:
+        """The table with each gap filled from the rest of its row: the median, or the mode of unordered labels."""
+        table = Table.of(rows)
+        matrix = self.schema.encode(table)
+        return self._filled(table, matrix, self._in_gaps(matrix, lambda given, _: given.typical()[:, None])[..., 0])
+
+    def impute_interval(self, rows: Any, level: float = 0.9) -> tuple[Any, Any]:
+        """Two copies of the table, with the ends of a central interval in each gap. Unordered labels stay gaps."""
+        check_level(level)
+        table = Table.of(rows)
+        matrix = self.schema.encode(table)
+        ends = self._in_gaps(matrix, lambda given, _: central_interval(given, level), answers=2, ordered_only=True)
+        return self._filled(table, matrix, ends[..., 0]), self._filled(table, matrix, ends[..., 1])
+
+    def impute_draws(self, rows: Any, n: int = 5, random_state: Seed = None) -> list[Any]:
+        """`n` copies of the table, with each row's gaps drawn together at random, for multiple imputation."""
+        check_count("The number of completions", n)
+        table, rng = Table.of(rows), generator(random_state)
+        matrix = self.schema.encode(table)
+        incomplete = np.flatnonzero(np.isnan(matrix).any(1))
+        evidence, draws = self.schema.evidence(matrix[incomplete]), np.repeat(matrix[None], n, axis=0)
+        if len(incomplete):
+            check_possible(self.log_prob(evidence), incomplete)
+            draws[:, incomplete] = [self._completed(evidence, rng) for _ in range(n)]
+        return [self._filled(table, matrix, completed) for completed in draws]
+
+    def _in_gaps(self, matrix: Floats, question: Question, answers: int = 1, ordered_only: bool = False) -> Floats:
+        found = np.full((*matrix.shape, answers), np.nan)
+        for j, column in enumerate(self.schema):
+            gaps = np.flatnonzero(np.isnan(matrix[:, j]))
+            if len(gaps) and not (ordered_only and column.kind == "categorical"):
+                found[gaps, j] = ask(self, self.schema, matrix, gaps, j, question)
+        return found
+
+    def _filled(self, table: Table, matrix: Floats, values: Floats) -> Any:
+        places, fills = self.schema.align(table).columns, {}
+        for j, column in enumerate(self.schema):
+            gaps = np.flatnonzero(np.isnan(matrix[:, j]) & ~np.isnan(values[:, j]))
+            if len(gaps):
+                fills[places.index(column.name)] = gaps, column.decode(values[gaps, j])
+        return table.filled(fills)
+
+    def predict(self, rows: Any, column: str | int) -> np.ndarray:
+        """One column's median, or mode of unordered labels, given each row's other cells. It need not be in `rows`."""
+        return self.schema[column].decode(self.predict_coded(rows, column, lambda given, _: given.typical())).to_numpy()
+
+    def predict_interval(self, rows: Any, column: str | int, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
+        """The lower and upper ends of each row's central predictive interval."""
+        check_level(level)
+        ends = self.predict_coded(rows, column, lambda given, _: central_interval(given, level)).reshape(-1, 2)
+        return self.schema[column].decode(ends[:, 0]).to_numpy(), self.schema[column].decode(ends[:, 1]).to_numpy()
+
+    def predict_proba(self, rows: Any, column: str | int) -> Any:
+        """A frame with each row's probability of each label, or of each value of a coarsely rounded number."""
+        table, wanted = Table.of(rows), self.schema[column]
+        codes = np.arange(len(wanted.labels), dtype=float) if isinstance(wanted, Labels) else self._grid(wanted)
+        shares = self.predict_coded(table, column, lambda given, _: given.probabilities(codes)).reshape(-1, len(codes))
+        values = wanted.decode(codes).to_list()
+        frame = table.like(pl.DataFrame(shares, schema=list(map(str, values)), orient="row"))
+        return frame.set_axis(values, axis=1) if table.library == "pandas" else frame
+
+    def _grid(self, column: Number) -> Floats:
+        alone = given_rest(self, self.schema, self.schema.index(column.name), Evidence.nothing(1, len(self.schema)))
+        low, high = alone.quantile(np.zeros(2, int), np.array([1e-6, 1 - 1e-6]))
+        if not high - low < _MOST_VALUES * column.resolution:
+            raise DensitasError(f"Column {column.name!r} has too many values to list. Use predict_interval instead.")
+        return column.nearest(np.arange(low, high + column.resolution / 2, column.resolution))
+
+    def predict_coded(self, rows: Any, column: str | int, question: Question) -> Floats:
+        j = self.schema.index(column)
+        matrix = self.schema.encode(rows, optional=[self.schema.names[j]])
+        return ask(self, self.schema, matrix, np.arange(len(matrix)), j, question)
+
+    def explain(self, rows: Any) -> Any:
+        """A frame of the input's shape that says how surprising each cell is, given the rest of its row.
+
+        Each entry is minus the log of the probability of a value at least as unlikely: 3 is one in 20, and 7 one
+        in 1,000. Gaps, and columns that the model lacks, are left empty.
+        """
+        table = Table.of(rows)
+        found = dict(zip(self.schema.names, self.explain_coded(self.schema.encode(table)).T, strict=True))
+        names = zip(table.frame.columns, self.schema.align(table).columns, strict=True)
+        empty = np.full(len(table), np.nan)
+        frame = table.like(
+            pl.DataFrame([pl.Series(own, found.get(name, empty), nan_to_null=True) for own, name in names])
+        )
+        return frame.set_axis(table.native.columns, axis=1) if table.library == "pandas" else frame
+
+    def explain_coded(self, matrix: Floats) -> Floats:
+        found = np.full(matrix.shape, np.nan)
+        for j in range(len(self.schema)):
+            present = np.flatnonzero(~np.isnan(matrix[:, j]))
+            found[present, j] = ask(self, self.schema, matrix, present, j, surprise)
+        return found
+
+    def tail_share(self, rows: Any) -> Floats:
+        """The share of the model's rows that are at most as likely as each row: 0.003 is rarer than 99.7% of rows.
+
+        A row is compared with rows that have the same gaps. Shares are simulated, and no smaller than 0.0001.
+        """
+        return tail_shares(self.score_coded, self.schema.encode(rows), self.sample_coded(SIMULATED_ROWS, 0))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

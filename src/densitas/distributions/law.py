@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Floats, Ints, quiet_log
 from densitas.table.evidence import Evidence
 
 Profile: TypeAlias = Callable[[Ints, Floats, Floats], Floats]
@@ -34,6 +34,16 @@ class Law(ABC):
         """
 
         def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
+            if not len(rows):
+                return np.empty(0)
             return self.log_prob(evidence.take(rows).with_column(column, lower, upper, span=True))
 
         return log_prob
+
+
+def label_profile(log_weights: Floats, table: Floats) -> Profile:
+    """The profile of a label whose (state, label) `table` is mixed by each row's (state, row) `log_weights`."""
+    top = log_weights.max(0)
+    top = np.where(np.isfinite(top), top, 0.0)
+    log_probs = quiet_log(np.exp(log_weights - top).T @ table) + top[:, None]
+    return lambda rows, codes, _: log_probs[rows, codes.astype(int)]

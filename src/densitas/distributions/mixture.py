@@ -5,7 +5,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from densitas.distributions.law import Law, Profile
+from densitas.distributions.law import Law, Profile, label_profile
 from densitas.numerics import gaussian
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log, row_groups
 from densitas.numerics.threads import chunks, parallel_map
@@ -52,23 +52,17 @@ class GaussianMixture(Law):
     def profile(self, evidence: Evidence, column: int) -> Profile:
         rest = evidence.with_column(column, np.nan, np.nan)
         if column in self.labels:
-            joint, table = self._joint(rest), self._log_tables[self.labels.index(column)]
-            return lambda rows, codes, _: log_sum(joint[:, rows] + table[:, codes.astype(int)])
+            joint = self._joint(rest)
+            return label_profile(joint, self.tables[self.labels.index(column)])
         home, place = divmod(self.numbers.index(column), self.means.shape[2])
         if rest.select(self._blocks[home]).span_flags.any():
             return super().profile(evidence, column)
         joint = self._joint(rest, skip=home)
         means, variances = self._absorb(home, rest.select(self._blocks[home]), [place], joint)
-        joint, means, sds = [x.reshape(joint.shape).T.copy() for x in (joint, means, np.sqrt(variances))]
-
-        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
-            def of(part: slice) -> Floats:
-                limits = np.array(lower[part]), np.array(upper[part])
-                return gaussian.mixture_log_probs(joint, means, sds, np.array(rows[part]), *limits)
-
-            return np.concatenate([np.empty(0), *parallel_map(of, chunks(len(rows), 4 * _CHUNK))])
-
-        return log_prob
+        parameters = joint, means.reshape(joint.shape), variances.reshape(joint.shape)
+        return lambda rows, lower, upper: gaussian.mixture_log_probs(
+            *parameters, np.array(rows), np.array(lower), np.array(upper)
+        )
 
     def dense_moments(self) -> tuple[Floats, Floats]:
         """The means and whole covariance matrices, with the numbers in the table's order."""
@@ -161,7 +155,7 @@ def _rule(dimensions: int) -> tuple[Floats, Floats]:
     if dimensions == 0:
         return np.empty((1, 0)), np.ones(1)
     if dimensions <= 2:
-        points, weights = np.polynomial.legendre.leggauss(96 if dimensions == 1 else 48)
+        points, weights = np.polynomial.legendre.leggauss(48 if dimensions == 1 else 32)
         points = (points + 1) / 2
         # A smooth step flattens the integrand's singularities at both ends.
         points, weights = points**2 * (3 - 2 * points), 3 * weights * points * (1 - points)

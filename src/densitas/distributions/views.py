@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from densitas.distributions.law import Law, Profile
-from densitas.numerics.arrays import Floats, log_sum, pick
+from densitas.numerics.arrays import Floats, Ints, log_sum, pick
 from densitas.table.columns import Labels
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
@@ -55,6 +55,28 @@ class Conditioned(Law):
         draws = self.joint.draw(evidence.intersect(self.boxes.take(chosen))[0], rng)
         draws[:, list(self.fixed)] = list(self.fixed.values())
         return draws
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        if column in self.boxes.masks:
+            return super().profile(evidence, column)
+        rest, parts = evidence.with_column(column, np.nan, np.nan), []
+        for index in range(len(self.boxes)):
+            box = self.boxes.take(slice(index, index + 1))
+            both, possible = rest.intersect(box)
+            if possible.any():
+                places = np.where(possible, possible.cumsum() - 1, -1)
+                parts.append((self.joint.profile(both.take(possible), column), places, box.select([column])))
+
+        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
+            total = np.full(len(rows), -np.inf)
+            for profile, places, own in parts:
+                met, possible = Evidence.between(lower[:, None], upper[:, None]).intersect(own)
+                possible &= places[rows] >= 0
+                found = profile(places[rows][possible], met.lower[possible, 0], met.upper[possible, 0])
+                total[possible] = np.logaddexp(total[possible], found)
+            return total - self.log_total
+
+        return log_prob
 
     def _by_box(self, evidence: Evidence) -> Floats:
         log_probs = np.full((len(self.boxes), len(evidence)), -np.inf)

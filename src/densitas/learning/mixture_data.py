@@ -38,7 +38,7 @@ class MixtureData:
         levels = np.array([len(column.labels) for column in schema.labels.values()], int)
         ends = levels.cumsum()
         codes = np.nan_to_num(matrix[:, self.labels] + (ends - levels), nan=levels.sum()).astype(np.int32)
-        counts = 0.5 + np.bincount(codes.ravel(), np.repeat(weights, len(levels)), levels.sum() + 1)[:-1]
+        counts: Floats = 0.5 + np.bincount(codes.ravel(), np.repeat(weights, len(levels)), levels.sum() + 1)[:-1]
         shares: Floats = counts / np.repeat(np.add.reduceat(counts, ends - levels), levels) if len(levels) else counts
         self.rows = Rows(values.T, blur.T, codes, weights)
         variances = np.array([_predictive_variance(x, b, weights) for x, b in zip(values, blur, strict=True)])

@@ -17,6 +17,7 @@ from densitas.numerics.scalar import (
     narrow_interval,
     normal_interval,
     normal_interval_quantile,
+    wide_interval,
 )
 
 _TILE = 128
@@ -101,6 +102,7 @@ def _observe(
     lower: Floats, upper: Floats, mean: Floats, variance: Floats, total: Floats, pull: Floats, shrink: Floats
 ) -> None:
     """Score one coordinate of each row, and say how far that moves the others' means and shrinks their covariance."""
+    wide = 0
     for i in range(len(lower)):
         scale = 1 / math.sqrt(variance[i])
         middle = (0.5 * (lower[i] + upper[i]) - mean[i]) * scale
@@ -108,16 +110,17 @@ def _observe(
         mass, shift, left = narrow_interval(middle, width)
         log_prob = fast_log(mass * (width if width > 0 else scale)) - 0.5 * (middle * middle + LOG_2PI)
         narrow = is_narrow(middle, width)
+        to_do = (lower[i] < upper[i]) & (not narrow)
         total[i] += log_prob if narrow else 0.0
         pull[i] = shift * scale if narrow else 0.0
-        shrink[i] = (1 - left) * scale * scale if narrow else -scale  # negative: still to do
-    for i in range(len(lower)):
-        if shrink[i] < 0:
-            scale, shrink[i] = -shrink[i], 0.0
-            if not math.isnan(lower[i]):
-                log_prob, shift, left = normal_interval((lower[i] - mean[i]) * scale, (upper[i] - mean[i]) * scale)
-                total[i] += log_prob
-                pull[i], shrink[i] = shift * scale, (1 - left) * scale * scale
+        shrink[i] = (1 - left) * scale * scale if narrow else -scale if to_do else 0.0
+        wide += to_do
+    for i in range(len(lower) if wide else 0):
+        scale = -shrink[i]
+        log_prob, shift, left = wide_interval((lower[i] - mean[i]) * scale, (upper[i] - mean[i]) * scale)
+        total[i] += log_prob if scale > 0 else 0.0
+        pull[i] = shift * scale if scale > 0 else pull[i]
+        shrink[i] = (1 - left) * scale * scale if scale > 0 else -scale
 
 
 @kernel
@@ -242,24 +245,26 @@ def interval_moments(lower: Floats, upper: Floats) -> Floats:
 
 @kernel
 def mixture_log_probs(
-    log_weights: Floats, means: Floats, sds: Floats, rows: Ints, lower: Floats, upper: Floats
+    log_weights: Floats, means: Floats, variances: Floats, rows: Ints, lower: Floats, upper: Floats
 ) -> Floats:
-    """The log-probability of each pair of limits under the one-dimensional mixture in its row of the parameters."""
-    components = means.shape[1]
-    result, terms, scratch = np.empty(len(rows)), np.empty(components), np.empty((5, components))
-    for i, row in enumerate(rows):
-        for k in range(components):
-            terms[k], scratch[0, k], scratch[1, k], scratch[2, k] = (
-                log_weights[row, k],
-                lower[i],
-                upper[i],
-                sds[row, k] ** 2,
-            )
-        _observe(scratch[0], scratch[1], means[row], scratch[2], terms, scratch[3], scratch[4])
-        top, total = -1e308, 0.0
-        for k in range(components):
-            top = max(top, terms[k])
-        for k in range(components):
-            total += fast_exp(terms[k] - top)
-        result[i] = top + math.log(total)
+    """The log-probability of each pair of limits under a one-dimensional mixture: the parameters' column `rows`."""
+    result = np.empty(len(rows))
+    terms, work = np.empty((len(means), _TILE)), np.empty((4, _TILE))
+    mean, variance, top, total = work[0], work[1], work[2], work[3]
+    for start in range(0, len(rows), _TILE):
+        stop = min(start + _TILE, len(rows))
+        for k in range(len(means)):
+            for i, row in enumerate(rows[start:stop]):
+                terms[k, i], mean[i], variance[i] = log_weights[k, row], means[k, row], variances[k, row]
+            _observe(lower[start:stop], upper[start:stop], mean, variance, terms[k], top, total)
+        for i in range(_TILE):
+            top[i], total[i] = -1e308, 0.0
+        for k in range(len(means)):
+            for i in range(stop - start):
+                top[i] = terms[k, i] if terms[k, i] > top[i] else top[i]
+        for k in range(len(means)):
+            for i in range(stop - start):
+                total[i] += fast_exp(terms[k, i] - top[i])
+        for i in range(stop - start):
+            result[start + i] = top[i] + math.log(total[i])
     return result

@@ -16,7 +16,25 @@ _SQRT_HALF = math.sqrt(0.5)
 _SQRT_HALF_BITS = int(np.float64(_SQRT_HALF).view(np.int64))
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
-_GAUSS_RULE = tuple((node / 2, weight / 2) for node, weight in zip(*np.polynomial.legendre.leggauss(6), strict=True))
+_SQRT_2PI = math.sqrt(2 * math.pi)
+_MILLS_SCALE = 5.0
+
+
+def _mills_series() -> tuple[float, ...]:
+    """(z + c) times Mills' ratio is smooth in t = (z - c) / (z + c), so one polynomial covers every z >= 0."""
+
+    def exact(t: float) -> float:
+        z = fraction = _MILLS_SCALE * (1 + t) / (1 - t)
+        for depth in range(200, 0, -1):
+            fraction = z + depth / fraction
+        ratio = 1 / fraction if z > 2 else math.erfc(z * _SQRT_HALF) * math.exp(z * z / 2) * _SQRT_2PI / 2
+        return (z + _MILLS_SCALE) * ratio
+
+    chebyshev = np.polynomial.chebyshev
+    return tuple(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(exact), 21))[::-1].tolist())
+
+
+_MILLS_SERIES = _mills_series()
 
 
 def _bit_cast(source: Any, target: Any) -> Any:
@@ -57,36 +75,48 @@ def fast_log(x: float) -> float:
 
 @inline
 def is_narrow(middle: float, width: float) -> bool:
-    """Whether `narrow_interval` is good to 1e-9 for this interval."""
-    return width * (abs(middle) + width) <= 2.5
+    """Whether `narrow_interval` is good to 1e-10 for this interval."""
+    return width * (abs(middle) + 2) <= 0.1
 
 
 @inline
 def narrow_interval(middle: float, width: float) -> tuple[float, float, float]:
     """A standard normal in a narrow interval: its mean density over that at the middle, its mean and variance.
 
-    Quadrature does not cancel as a difference of CDFs would, and takes an exact value as a width of 0.
+    The series does not cancel as a difference of CDFs would, and takes an exact value as a width of 0.
     """
-    mass = first = second = 0.0
-    for node, weight in _GAUSS_RULE:
-        offset = node * width
-        share = weight * fast_exp(-offset * (middle + 0.5 * offset))
-        mass += share
-        first += share * offset
-        second += share * offset * offset
-    shift = first / mass
-    return mass, middle + shift, second / mass - shift * shift
+    square, tilt = width * width, (middle * width) ** 2
+    mass = 1 + (tilt - square) * (1 / 24) + (tilt * tilt - 6 * tilt * square + 3 * square * square) * (1 / 1920)
+    mean = middle * (1 - square * (1 / 12) * (1 - (tilt + 2 * square) * (1 / 60)))
+    return mass, mean, square * (1 / 12) * (1 - (3 * tilt + 2 * square) * (1 / 60))
 
 
-@kernel
-def _mills_ratio(z: float) -> float:
-    """P(Z > z) over the density at z, for z >= 0."""
-    if z < 25.0:
-        return math.erfc(z * _SQRT_HALF) * math.exp(0.5 * (z * z + LOG_2PI)) / 2
-    fraction = z
-    for depth in range(7, 0, -1):
-        fraction = z + depth / fraction
-    return 1 / fraction
+@inline
+def mills_ratio(z: float) -> float:
+    """P(Z > z) over the density at z, to 1e-14 for finite z >= 0."""
+    inverse = 1 / (z + _MILLS_SCALE)
+    total, t = 0.0, (z - _MILLS_SCALE) * inverse
+    for coefficient in _MILLS_SERIES:
+        total = total * t + coefficient
+    return total * inverse
+
+
+@inline
+def wide_interval(low: float, high: float) -> tuple[float, float, float]:
+    """`normal_interval` of an interval that is not narrow. It has no branch, so that loops over it vectorise."""
+    flip = low + high < 0
+    near, far = (-high if flip else low), (-low if flip else high)
+    near, far = (near if near > -1e150 else -1e150), (far if far < 1e150 else 1e150)
+    # In a tail, work relative to the density at the near end, which may underflow.
+    unit = near if near > 0 else 0.0
+    at_near, at_far = fast_exp(-0.5 * (near - unit) * (near + unit)), fast_exp(-0.5 * (far - unit) * (far + unit))
+    beyond_near = at_near * mills_ratio(abs(near))
+    mass = (beyond_near if near > 0 else _SQRT_2PI - beyond_near) - at_far * mills_ratio(far)
+    inverse = 1 / mass
+    mean = (at_near - at_far) * inverse
+    variance = 1 + (near * at_near - far * at_far) * inverse - mean * mean
+    variance = variance if variance > 0 and near < 1e3 else 0.0
+    return fast_log(mass) - 0.5 * (unit * unit + LOG_2PI), -mean if flip else mean, variance
 
 
 @kernel
@@ -95,20 +125,10 @@ def normal_interval(low: float, high: float) -> tuple[float, float, float]:
     if not low < high:
         return -math.inf, low if math.isfinite(low) else 0.0, 0.0
     middle, width = 0.5 * (low + high), high - low
-    if is_narrow(middle, width):
-        mass, mean, variance = narrow_interval(middle, width)
-        return math.log(mass * width) - 0.5 * (middle * middle + LOG_2PI), mean, variance
-    side, near, far = (-1.0, -high, -low) if middle < 0 else (1.0, low, high)
-    near, far = max(near, -1e150), min(far, 1e150)
-    if near > 0:  # work relative to the density at the near end, which may underflow
-        log_unit, at_near, at_far = -0.5 * near * near, 1.0, math.exp(-0.5 * (far - near) * (far + near))
-        mass = _mills_ratio(near) - (at_far * _mills_ratio(far) if at_far > 1e-17 else 0.0)
-    else:
-        log_unit, at_near, at_far = 0.0, math.exp(-0.5 * near * near), math.exp(-0.5 * far * far)
-        mass = (math.erfc(near * _SQRT_HALF) - math.erfc(far * _SQRT_HALF)) * math.sqrt(math.pi / 2)
-    mean = (at_near - at_far) / mass
-    variance = 1 + (near * at_near - far * at_far) / mass - mean * mean if near < 1e3 else 1 / (near * near)
-    return log_unit + math.log(mass / math.sqrt(2 * math.pi)), side * mean, min(max(variance, 0.0), 1.0)
+    if not is_narrow(middle, width):
+        return wide_interval(low, high)
+    mass, mean, variance = narrow_interval(middle, width)
+    return math.log(mass * width) - 0.5 * (middle * middle + LOG_2PI), mean, variance
 
 
 @kernel
@@ -116,7 +136,7 @@ def _log_tail(z: float) -> float:
     """log P(Z > z)."""
     if z < 25.0:
         return math.log(0.5 * math.erfc(z * _SQRT_HALF))
-    return math.log(_mills_ratio(z)) - 0.5 * (z * z + LOG_2PI)
+    return math.log(mills_ratio(min(z, 1e150))) - 0.5 * (z * z + LOG_2PI)
 
 
 @kernel

@@ -96,6 +96,10 @@ class Number:
     def _decimals(self) -> int:
         return max(-int(Decimal(repr(float(x))).as_tuple().exponent) for x in (self.resolution, self.origin))
 
+    def floor(self, values: Floats) -> Floats:
+        """The greatest grid points that are no greater."""
+        return self.nearest(values - (0.5 - ON_GRID) * self.resolution)
+
     def settle(self, draws: Floats) -> Floats:
         """The valid values that a law's continuous draws stand for."""
         return np.where(self.is_point_mass(draws), draws, np.clip(self.nearest(draws), self.lower, self.upper))

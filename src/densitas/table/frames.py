@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError
-from densitas.numerics.arrays import Bools
+from densitas.numerics.arrays import Bools, Ints
 from densitas.table.files import check_distinct, is_parquet, read_table
 
 
@@ -60,7 +60,7 @@ class Table:
             frame = nw.from_native(data, allow_series=True)
             frame = frame.to_frame() if isinstance(frame, nw.Series) else frame.lazy().collect()
             return cls(frame.to_polars(), "pyarrow" if frame.implementation.is_pyarrow() else "polars")
-        return cls(_frame([_series(f"x{j}", cells) for j, cells in enumerate(as_matrix(data).T)]), "numpy")
+        return cls(_frame([_series(f"x{j}", cells) for j, cells in enumerate(as_matrix(data).T)]), "numpy", native=data)
 
     def __len__(self) -> int:
         return self.frame.height
@@ -77,10 +77,58 @@ class Table:
             frame = frame.with_columns(pl.Series(free, values))
         return frame
 
+    def filled(self, fills: Mapping[int, tuple[Ints, pl.Series]]) -> Any:
+        """A copy of the user's table in which, for each column's position, the given rows hold the given values."""
+        if self.library == "pandas":
+            result = self.native.copy()
+            for place, (rows, values) in fills.items():
+                result.isetitem(
+                    place, _filled_pandas(result.iloc[:, place], rows, _as_type_of(self.frame[:, place], values))
+                )
+            return result
+        frame = self.frame.with_columns(_filled(self.frame[:, place], *fill) for place, fill in fills.items())
+        return (
+            frame.to_numpy().reshape(np.shape(self.native))
+            if self.library == "numpy"
+            else to_library(frame, self.library)
+        )
+
     def like(self, frame: pl.DataFrame) -> Any:
         """A result with one row for each of this table's, in its library and with its index."""
         result = to_library(frame, self.library)
         return result.set_axis(self.native.index) if self.library == "pandas" else result
+
+
+def _as_type_of(series: pl.Series, values: pl.Series) -> pl.Series:
+    """`values` in the column's own type, unless that would lose something."""
+    if series.dtype in (pl.String, pl.Categorical):
+        return values.cast(pl.String).cast(series.dtype)
+    if series.dtype == pl.Null or (values.dtype == pl.String and series.dtype.is_numeric()):
+        return values
+    cast = values.cast(series.dtype, strict=False)
+    is_exact = not series.dtype.is_integer() or (cast.cast(values.dtype) == values).all()
+    return cast if is_exact and not cast.has_nulls() else values
+
+
+def _filled(series: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
+    values = _as_type_of(series, values)
+    source = np.arange(len(series))
+    source[rows] = len(series) + np.arange(len(rows))
+    if values.dtype != series.dtype:
+        return pl.concat([series.to_frame(), values.to_frame(series.name)], how="vertical_relaxed")[:, 0].gather(source)
+    return pl.concat([series, values]).gather(source)
+
+
+def _filled_pandas(cells: Any, rows: Ints, values: pl.Series) -> Any:
+    new, cells = _to_pandas(values), cells.copy()
+    if cells.dtype == "category":
+        cells = cells.cat.add_categories(new[~new.isin(cells.cat.categories)].unique())
+    elif cells.dtype.kind in "fiu" and not (
+        values.dtype.is_integer() or (values.dtype.is_float() and cells.dtype.kind == "f")
+    ):
+        cells = cells.astype("Float64" if values.dtype.is_float() else object)
+    cells.iloc[rows] = values.to_list() if cells.dtype == object else new.astype(cells.dtype).array
+    return cells
 
 
 def to_library(frame: pl.DataFrame, library: str) -> Any:
