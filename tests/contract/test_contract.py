@@ -31,7 +31,7 @@ def quadrature(column):
     if column.resolution:
         values = np.arange(max(column.lower, -60), 60, column.resolution)
         return values, np.where(column.is_point_mass(values), 1, column.resolution)
-    edges = np.linspace(-40, 40, 4001) if column.lower < 0 else np.geomspace(1e-100, 1e4, 12_001)
+    edges = np.linspace(-40, 40, 16_001) if column.lower < 0 else np.geomspace(1e-100, 1e4, 12_001)
     if column.lower == 0:
         edges = np.union1d(edges, np.linspace(0.001, 40, 4000))
     values = np.r_[column.point_masses, (edges[1:] + edges[:-1]) / 2]
@@ -140,6 +140,8 @@ def test_a_weight_of_zero_drops_a_row(name):
 
 def test_a_weight_of_two_repeats_a_row(name):
     subject = SUBJECTS[name]
+    if "cv" in subject.estimator.get_params():
+        pytest.skip("copies of a row can fall in different folds, and a weighted row cannot")
     data, rows = subject.data(), subject.data(50, seed=1)
     counts = np.random.default_rng(0).integers(1, 3, data.height)
     weighted, repeated = (

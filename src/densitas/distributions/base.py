@@ -35,6 +35,11 @@ class Distribution(OneNumberQueries):
     def columns(self) -> list[str]:
         return list(self.schema.names)
 
+    @property
+    def unbound(self) -> Law:
+        """The law alone, for building into another."""
+        return self
+
     def logpdf(self, rows: Any) -> Floats:
         """The log-density of each row, in the data's own units. Missing cells are integrated out."""
         return self.score_coded(self.schema.encode(rows))
@@ -192,6 +197,10 @@ class Bound(Distribution):
     @property
     def schema(self) -> Schema:
         return self.space
+
+    @property
+    def unbound(self) -> Law:
+        return self.law
 
     def log_prob(self, evidence: Evidence) -> Floats:
         return self.law.log_prob(evidence)

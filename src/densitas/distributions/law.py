@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.numerics.arrays import Floats, Ints, pick, quiet_log
 from densitas.table.evidence import Evidence
 
 Profile: TypeAlias = Callable[[Ints, Floats, Floats], Floats]
@@ -47,3 +47,14 @@ def label_profile(log_weights: Floats, table: Floats) -> Profile:
     top = np.where(np.isfinite(top), top, 0.0)
     log_probs = quiet_log(np.exp(log_weights - top).T @ table) + top[:, None]
     return lambda rows, codes, _: log_probs[rows, codes.astype(int)]
+
+
+def draw_labels(table: Floats, states: Ints, rng: np.random.Generator, known: Evidence | None = None) -> Floats:
+    """A label for each row, from its state's row of `table`, given what is `known` of it."""
+    if known is not None and known.masks:
+        return pick(quiet_log(table[states] * known.masks[0]).T, rng).astype(float)
+    # Each state's cumulative shares run from s to s + 1, so one search serves them all.
+    steps = (table.cumsum(1) + np.arange(len(table))[:, None])[:, :-1].ravel()
+    found = np.searchsorted(steps, states + rng.random(len(states))) - states * (table.shape[1] - 1)
+    drawn = np.clip(found, 0, table.shape[1] - 1).astype(float)
+    return drawn if known is None else np.where(np.isnan(known.lower[:, 0]), drawn, known.lower[:, 0])

@@ -1,11 +1,12 @@
 """A mixture whose components are a Gaussian over the numbers times a categorical law for each label column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
-from densitas.distributions.law import Law, Profile, label_profile
+from densitas.distributions.law import Law, Profile, draw_labels, label_profile
 from densitas.numerics import gaussian
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log, row_groups
 from densitas.numerics.threads import chunks, parallel_map
@@ -36,6 +37,14 @@ class GaussianMixture(Law):
     labels: tuple[int, ...]
     tables: tuple[Floats, ...]
 
+    @classmethod
+    def average(cls, members: Sequence["GaussianMixture"]) -> "GaussianMixture":
+        """One mixture of all the components of several over the same columns."""
+        weights, means, covariances, *tables = map(
+            np.concatenate, zip(*((m.weights, m.means, m.covariances, *m.tables) for m in members), strict=True)
+        )
+        return cls(weights / len(members), members[0].numbers, means, covariances, members[0].labels, tuple(tables))
+
     def log_prob(self, evidence: Evidence) -> Floats:
         parts = parallel_map(lambda rows: log_sum(self._joint(evidence.take(rows))), chunks(len(evidence), _CHUNK))
         return np.concatenate(parts)
@@ -46,7 +55,7 @@ class GaussianMixture(Law):
         for block, columns in enumerate(self._blocks):
             draws[:, columns] = self._draw_block(block, evidence.select(columns), components, rng)
         for j, table in zip(self.labels, self.tables, strict=True):
-            draws[:, j] = _draw_labels(table, evidence.select([j]), components, rng)
+            draws[:, j] = draw_labels(table, components, rng, evidence.select([j]))
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
@@ -123,7 +132,7 @@ class GaussianMixture(Law):
         return rest, spread
 
     def _draw_components(self, evidence: Evidence, rng: np.random.Generator) -> Ints:
-        if evidence.is_blank or evidence.is_repeated:
+        if evidence.is_repeated:
             joint = self._joint(evidence.take(slice(1)))[:, 0]
             return rng.choice(len(joint), len(evidence), p=np.exp(joint - log_sum(joint)))
         return np.concatenate([pick(self._joint(evidence.take(rows)), rng) for rows in chunks(len(evidence), _CHUNK)])
@@ -138,15 +147,6 @@ class GaussianMixture(Law):
             limits = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
             gaussian.draw_within(*limits, means, covariances, components, noise, rng)
         return noise
-
-
-def _draw_labels(table: Floats, evidence: Evidence, components: Ints, rng: np.random.Generator) -> Floats:
-    if evidence.masks:
-        return pick(quiet_log(table[components] * evidence.masks[0]).T, rng).astype(float)
-    # Each component's cumulative shares run from k to k + 1, so one search serves them all.
-    steps = (table.cumsum(1) + np.arange(len(table))[:, None])[:, :-1].ravel()
-    found = np.searchsorted(steps, components + rng.random(len(components))) - components * (table.shape[1] - 1)
-    return np.where(np.isnan(evidence.lower[:, 0]), np.clip(found, 0, table.shape[1] - 1), evidence.lower[:, 0])
 
 
 @cache

@@ -37,6 +37,11 @@ class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type:
         self._remember_input(table)
         return self
 
+    def seeded(self, seed: Seed) -> Self:
+        """Take `seed`, unless the estimator has one of its own."""
+        self.random_state = seed if self.random_state is None else self.random_state
+        return self
+
     def describe(self) -> str:
         """What the fit came to, in a few words."""
         return type(self).__name__
@@ -81,7 +86,7 @@ class LawEstimator(DensityEstimator):
         sample, rng = sample.narrowed(), generator(self.random_state)
 
         def learn(schema: Schema, matrix: Floats) -> Law:
-            return self._learn(Sample(schema, matrix, sample.weights), rng)
+            return self._learn(sample.recoded(schema, matrix), rng)
 
         with thread_limit(self.n_jobs), serial_blas:
             self.distribution_ = Bound(sample.schema, with_point_masses(learn, sample.schema, sample.matrix))

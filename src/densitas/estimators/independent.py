@@ -26,6 +26,6 @@ class Independent(LawEstimator):
         return "each column on its own"
 
     def _learn(self, sample: Sample, rng: np.random.Generator) -> Law:
-        data = MixtureData(sample, "diagonal", has_prior=True, warp=True)
+        data = MixtureData(sample, "diagonal", warp=True, shrinkage=1)
         fit = fit_mixture(data, Settings(1, "bic", 1, 200, 1e-6), np.random.default_rng(0))
         return data.law(data.mixture(fit.parameters))

@@ -13,6 +13,7 @@ from densitas.errors import DensitasError, check_choice, check_count
 from densitas.estimators.base import LawEstimator
 from densitas.learning.mixture import Settings, fit_mixture
 from densitas.learning.mixture_data import MixtureData
+from densitas.learning.mixture_problem import Covariance
 from densitas.numerics.arrays import Seed
 from densitas.table.inference import SchemaLike
 from densitas.table.training import Sample
@@ -26,11 +27,14 @@ class Mixture(LawEstimator):
     n_components
         A number, or "auto" to choose it by `criterion`.
     covariance
-        "full", "tied" (one full matrix for all), "diagonal", or "spherical" (one variance, in the data's units).
+        "full", "tied" (one full matrix for all), "factor" (a few factors plus noise), "diagonal", or
+        "spherical" (one variance, in the data's units).
     method
         "map" for weak priors that follow the data's scale, or "ml" for maximum likelihood.
     warp
         Whether to map each number to normal scores first, which suits skewed columns.
+    shrinkage
+        How many times stronger than the default the prior pulls covariances towards a diagonal.
     n_init
         The number of starts. "auto" takes more on small tables, where they are cheap.
     max_iter, tol
@@ -56,9 +60,10 @@ class Mixture(LawEstimator):
         self,
         n_components: int | Literal["auto"] = "auto",
         *,
-        covariance: Literal["full", "tied", "diagonal", "spherical"] = "full",
+        covariance: Covariance | Literal["diag"] = "full",
         method: Literal["map", "ml"] = "map",
         warp: bool = False,
+        shrinkage: float = 1.0,
         n_init: int | Literal["auto"] = "auto",
         max_iter: int = 2000,
         tol: float = 1e-6,
@@ -71,6 +76,7 @@ class Mixture(LawEstimator):
         self.covariance = covariance
         self.method = method
         self.warp = warp
+        self.shrinkage = shrinkage
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
@@ -81,9 +87,7 @@ class Mixture(LawEstimator):
 
     def _learn(self, sample: Sample, rng: np.random.Generator) -> Law:
         settings = self._settings()
-        covariance = "diagonal" if str(self.covariance) == "diag" else self.covariance  # scikit-learn's spelling
-        check_choice("covariance", covariance, ("full", "tied", "diagonal", "spherical"))
-        data = MixtureData(sample, covariance, self.method == "map", self.warp)
+        data = MixtureData(sample, self.covariance, self.warp, self.shrinkage, has_prior=self.method == "map")
         fit = fit_mixture(data, settings, rng)
         if not math.isfinite(fit.run.objective):
             raise DensitasError("EM broke down: a component's covariance became singular. Use method='map'.")
@@ -108,7 +112,6 @@ class Mixture(LawEstimator):
         check_count("max_iter", self.max_iter)
         check_choice("method", self.method, ("map", "ml"))
         check_choice("criterion", self.criterion, ("bic", "aic"))
-        check_choice("warp", self.warp, (False, True))
         if not isinstance(self.tol, Real) or not 0 <= self.tol < math.inf:
             raise DensitasError(f"tol must be a number of at least 0, not {self.tol!r}.")
         components, restarts = (None if given == "auto" else int(given) for given in (self.n_components, self.n_init))

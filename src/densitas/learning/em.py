@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from densitas.numerics.arrays import Floats
+from densitas.numerics.clock import out_of_time
 
 _CALM_CYCLES = 2
 
@@ -48,6 +49,7 @@ def climb(problem: Problem, start: Run, max_steps: int, tolerance: float) -> Run
         steps += 1
         if not math.isfinite(objective):
             break
+        max_steps = steps if out_of_time() else max_steps
         if not tolerance or steps + 2 > max_steps:
             point = once
             continue

@@ -9,13 +9,11 @@ from densitas.errors import DensitasError
 from densitas.learning.em import Run, climb
 from densitas.learning.mixture_data import MixtureData
 from densitas.learning.mixture_problem import MixtureProblem, Parameters
-from densitas.learning.seeding import Seeder, resample
-from densitas.learning.tiles import Tiles
+from densitas.learning.workbench import Workbench
+from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map
 
 _LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
-_SEEDING_ROWS = 3000
-_CHOOSING_ROWS = 20_000
 _RESTART_WORK = 6e6  # what one step of all restarts together may cost
 _MOST_RESTARTS = 24
 _TRIAL_STEPS = 12
@@ -66,16 +64,7 @@ def _check_enough_rows(data: MixtureData, components: int) -> None:
 class _Search:
     def __init__(self, data: MixtureData, settings: Settings, rng: np.random.Generator) -> None:
         self._data, self._settings = data, settings
-        self._seed = int(rng.integers(2**63))
-        self._total = float(data.rows.weights.sum())
-        self._all_tiles = self._tiles = Tiles.of(data.rows)
-        self._weight = self._total
-        seeds = resample(data.rows, _SEEDING_ROWS)
-        self._seeder = Seeder(seeds, data.form.variances, data.form.label_shares, rng)
-        if settings.tolerance and len(data.rows.weights) > 1.5 * _CHOOSING_ROWS:
-            sample = resample(data.rows, _CHOOSING_ROWS)
-            self._weight = _CHOOSING_ROWS
-            self._tiles = Tiles.of(sample._replace(weights=sample.weights * (self._weight / self._total)))
+        self._bench = Workbench(data, rng, may_sample=settings.tolerance > 0)
         self._singular = 0
         if not data.form.has_prior and settings.components != 1:
             self._singular = data.collapsed_directions(self.best_of_restarts(1).parameters)
@@ -90,10 +79,10 @@ class _Search:
                 fits[components] = self._merit(fit), fit
             return max(fits, key=lambda size: fits[size][0])
 
-        most = max(1, len(self._data.rows.weights) // 4)
+        most = max(1, min(int(self._bench.total) // 4, len(self._data.rows.weights)))
         for rung, components in enumerate(size for size in _LADDER if size <= most):
             best = best_with(components)
-            if rung - _LADDER.index(best) >= _PATIENCE:
+            if rung - _LADDER.index(best) >= _PATIENCE or out_of_time():
                 break
         while self._settings.criterion == "bic" and (
             untried := [
@@ -104,25 +93,19 @@ class _Search:
         return fits[best][1]
 
     def _merit(self, fit: Fit) -> float:
-        if not fit.is_sound:
-            return -math.inf
-        free = self._data.form.free_parameters(fit.problem.components)
-        # On a sample, part of the gain is overfitting that the whole data would not repeat.
-        expected = (
-            fit.problem.statistics(fit.parameters).log_likelihood - free / 2
-        ) * self._total / self._weight + free / 2
-        return expected - free * (math.log(self._total) / 2 if self._settings.criterion == "bic" else 1.0)
+        cost = math.log(self._bench.total) / 2 if self._settings.criterion == "bic" else 1.0
+        return self._bench.merit(fit.problem, fit.run.parameters, cost) if fit.is_sound else -math.inf
 
     def best_of_restarts(self, components: int) -> Fit:
         """A few steps from every start, then the most promising ones to rough convergence."""
-        problem, settings = MixtureProblem(self._tiles, self._data.form, components), self._settings
-        affordable = int(_RESTART_WORK / (self._weight * self._data.form.work(components)))
+        problem, settings = self._bench.problem(components), self._settings
+        affordable = int(_RESTART_WORK / (self._bench.weight * self._data.form.work(components)))
         restarts = settings.restarts or (min(max(affordable, 2), _MOST_RESTARTS) if settings.tolerance else 1)
         restarts = 1 if components == 1 else restarts
-        rough = 30 * settings.tolerance * self._weight
+        rough = 30 * settings.tolerance * self._bench.weight
 
         def trial(index: int) -> Fit:
-            start = self._seeder.start(problem, np.random.default_rng([self._seed, components, index]), index % 2 == 0)
+            start = self._bench.seeder.start(problem, self._bench.rng(components, index), index % 2 == 0)
             steps = min(_TRIAL_STEPS, settings.max_steps) if restarts > 1 and settings.tolerance else settings.max_steps
             return self._continued(problem, Run(start), steps, rough)
 
@@ -139,17 +122,19 @@ class _Search:
         """The fit converged in full, on all rows."""
         if not self._settings.tolerance:
             return fit
-        problem = MixtureProblem(self._all_tiles, self._data.form, fit.problem.components)
-        on_all = self._tiles is self._all_tiles
-        start = Run(fit.run.parameters, fit.run.steps, False, fit.run.objectives) if on_all else Run(fit.run.parameters)
-        return self._continued(problem, start, self._settings.max_steps, self._settings.tolerance * self._total)
+        settings = self._settings
+        return self._judged(
+            *self._bench.on_all_rows(fit.problem.components, fit.run, settings.max_steps, settings.tolerance)
+        )
 
     def _continued(self, problem: MixtureProblem, run: Run, max_steps: int, tolerance: float) -> Fit:
-        run = run if run.converged else climb(problem, run, max_steps, tolerance)
+        return self._judged(problem, run if run.converged else climb(problem, run, max_steps, tolerance))
+
+    def _judged(self, problem: MixtureProblem, run: Run) -> Fit:
         is_sound = math.isfinite(run.objective)
         if is_sound and problem.components > 1 and self._data.numbers and not self._data.form.has_prior:
             parameters, form = problem.unpack(run.parameters), self._data.form
             needed = 0 if form.covariance == "tied" else form.blocks[1] + 1
             is_sound = self._data.collapsed_directions(parameters) <= self._singular
-            is_sound &= bool(np.exp(parameters.log_weights.min()) * self._weight >= needed)
+            is_sound &= bool(np.exp(parameters.log_weights.min()) * self._bench.weight >= needed)
         return Fit(problem, run, is_sound)

@@ -1,12 +1,17 @@
 """Between a schema's matrix and the standardised rows that EM works on: there with the data, back with the law."""
 
+from numbers import Real
+from typing import Any, get_args
+
 import numpy as np
 
 from densitas.distributions.law import Law
 from densitas.distributions.mixture import GaussianMixture
 from densitas.distributions.warp import Warp, Warped
+from densitas.errors import DensitasError, check_choice
 from densitas.learning import warps
-from densitas.learning.mixture_problem import Form, Parameters
+from densitas.learning.factors import factor_count
+from densitas.learning.mixture_problem import Covariance, Form, Parameters
 from densitas.learning.tiles import Rows
 from densitas.numerics.arrays import Floats
 from densitas.numerics.gaussian import interval_moments
@@ -17,7 +22,12 @@ from densitas.table.training import Sample
 class MixtureData:
     """Training rows, and the form of mixture to fit to them. The schema must have no point masses."""
 
-    def __init__(self, sample: Sample, covariance: str, has_prior: bool, warp: bool) -> None:
+    def __init__(self, sample: Sample, covariance: str, warp: bool, shrinkage: float, has_prior: bool = True) -> None:
+        covariance = "diagonal" if covariance == "diag" else covariance  # scikit-learn's spelling
+        check_choice("covariance", covariance, get_args(Covariance))
+        check_choice("warp", warp, (False, True))
+        if not isinstance(shrinkage, Real) or not 1 <= shrinkage < np.inf:
+            raise DensitasError(f"shrinkage must be a number of at least 1, not {shrinkage!r}.")
         schema, matrix, weights = sample.schema, sample.matrix, sample.weights
         # Coarse cells go last, where taking them one at a time is closest to exact.
         self.numbers = sorted(
@@ -27,8 +37,11 @@ class MixtureData:
         self._warps: dict[int, Warp] = {}
         values, blur = np.empty((2, len(self.numbers), len(matrix)))
         self._centres, self._scales, self._floors, self._cells = np.empty((4, len(self.numbers)))
+        shapes = warps.shapes_of(sample) if warp else {}
         for place, j in enumerate(self.numbers):
-            values[place], blur[place] = self._add_number(place, j, schema.numbers[j], matrix[:, j], weights, warp)
+            # Bending a column that is a sum of others would break the sum.
+            learned = shapes[j].warp if warp and not schema.numbers[j].in_sum else None
+            values[place], blur[place] = self._add_number(place, j, schema.numbers[j], matrix[:, j], learned)
         if covariance == "spherical" and self.numbers:
             self._scales[:] = self._scales.mean()  # a sphere in the data's own units
         values -= self._centres[:, None]
@@ -38,17 +51,17 @@ class MixtureData:
         levels = np.array([len(column.labels) for column in schema.labels.values()], int)
         ends = levels.cumsum()
         codes = np.nan_to_num(matrix[:, self.labels] + (ends - levels), nan=levels.sum()).astype(np.int32)
-        counts: Floats = 0.5 + np.bincount(codes.ravel(), np.repeat(weights, len(levels)), levels.sum() + 1)[:-1]
-        shares: Floats = counts / np.repeat(np.add.reduceat(counts, ends - levels), levels) if len(levels) else counts
+        counts = 0.5 + np.bincount(codes.ravel(), np.repeat(weights, len(levels)), levels.sum() + 1)[:-1]
+        shares: Any = counts / np.repeat(np.add.reduceat(counts, ends - levels), levels) if len(levels) else counts
         self.rows = Rows(values.T, blur.T, codes, weights)
         variances = np.array([_predictive_variance(x, b, weights) for x, b in zip(values, blur, strict=True)])
-        self.form = Form(covariance, has_prior, variances, shares, ends)
+        factors = factor_count(self.rows) if covariance == "factor" and len(self.numbers) > 1 else 0
+        self.form = Form(covariance, factors, float(shrinkage) * has_prior, variances, shares, ends)
 
     def _add_number(
-        self, place: int, j: int, column: Number, values: Floats, weights: Floats, warp: bool
+        self, place: int, j: int, column: Number, values: Floats, learned: Warp | None
     ) -> tuple[Floats, Floats | float]:
         """Choose a column's warp and scale. Returns where each value lies, and the variance of that."""
-        learned = warps.normal_scores(column, values, weights) if warp else None
         if chosen := learned or warps.fence(column, values):
             self._warps[j] = chosen
         self._centres[place], self._scales[place] = (0.0, 1.0) if learned else (column.centre, column.spread)

@@ -1,8 +1,9 @@
 """A Gaussian mixture with labels as a problem for the EM driver."""
 
+import math
 from dataclasses import dataclass
 from functools import reduce
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from densitas.learning.tiles import Tiles
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.moments import Moments
 from densitas.numerics.threads import chunks, parallel_map
+
+Covariance: TypeAlias = Literal["full", "tied", "factor", "diagonal", "spherical"]
 
 _CHUNK_WORK = 8e6  # multiplications in a chunk: enough to dwarf the cost of handing it to a thread
 _MOST_CHUNKS = 8
@@ -24,6 +27,10 @@ class Form:
 
     Attributes
     ----------
+    factors
+        The rank of a factor covariance, and otherwise 0.
+    shrinkage
+        The strength of the covariances' prior, relative to the weak default; 0 for maximum likelihood.
     variances, label_shares
         Each number's variance and each label's share over all rows. They set the priors' scales.
     label_ends
@@ -31,20 +38,26 @@ class Form:
     """
 
     covariance: str
-    has_prior: bool
+    factors: int
+    shrinkage: float
     variances: Floats
     label_shares: Floats
     label_ends: Ints
 
     @property
+    def has_prior(self) -> bool:
+        return self.shrinkage > 0
+
+    @property
     def blocks(self) -> tuple[int, int]:
         """The number and the size of a covariance's independent blocks."""
         numbers = len(self.variances)
-        return (1, numbers) if self.covariance in ("full", "tied") and numbers else (numbers, 1)
+        return (1, numbers) if self.covariance in ("full", "tied", "factor") and numbers else (numbers, 1)
 
     def free_parameters(self, components: int) -> int:
         blocks, size = self.blocks
         spread = min(blocks, 1) if self.covariance == "spherical" else blocks * size * (size + 1) // 2
+        spread = size * (self.factors + 1) if self.factors else spread
         own = 1 + blocks * size + len(self.label_shares) - len(self.label_ends)
         return components * own + spread * (1 if self.covariance == "tied" else components) - 1
 
@@ -61,6 +74,7 @@ class Parameters(NamedTuple):
     means: Floats
     covariances: Floats
     log_labels: Floats
+    log_noise: Floats  # of a factor covariance, and otherwise empty
 
 
 class Statistics(NamedTuple):
@@ -87,8 +101,9 @@ class MixtureProblem:
             (components, blocks, size),
             (components, blocks, size, size),
             (components, len(form.label_shares) + 1),
+            (components, size if form.factors else 0),
         ]
-        ends = np.cumsum([np.prod(shape) for shape in self._shapes]).tolist()
+        ends = np.cumsum([math.prod(shape) for shape in self._shapes]).tolist()
         self._parts = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         self.size = ends[-1]
 
@@ -99,7 +114,7 @@ class MixtureProblem:
         self._sharing = {"tied": maximisation.TIED, "spherical": maximisation.SPHERICAL}.get(
             form.covariance, maximisation.FULL
         )
-        self._strength = float(size + 2) * form.has_prior
+        self._strength = ((form.factors + 1 if form.factors else size) + 2.0) * form.shrinkage
         # Components that tile the data's volume are this much narrower than the whole.
         self._mode = form.variances / components ** (2 / max(len(form.variances), 1))
         self._weight_counts = np.full(components, 0.5 if form.has_prior else _NO_PRIOR)
@@ -113,7 +128,7 @@ class MixtureProblem:
 
     def statistics(self, parameters: Parameters) -> Statistics:
         def gather(tiles: Tiles) -> Statistics:
-            log_likelihood, weight, mean, scatter, counts = expect(*tiles, *parameters)
+            log_likelihood, weight, mean, scatter, counts = expect(*tiles, *parameters[:4])
             return Statistics(log_likelihood, Moments(weight[:, None], mean, scatter), counts)
 
         return reduce(Statistics.merge, parallel_map(gather, self._chunks))

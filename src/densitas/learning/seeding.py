@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densitas.learning.mixture_problem import MixtureProblem
+from densitas.learning.mixture_problem import MixtureProblem, Parameters
 from densitas.learning.tiles import Rows
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import kernel, summing_kernel
@@ -57,6 +57,7 @@ class Seeder:
         start.log_weights[:] = np.log(sizes)
         start.means[:] = means.reshape(count, blocks, size)
         start.covariances[:] = pooled.reshape(blocks, size, 1) * np.eye(size)
+        start.log_noise[:] = np.log(pooled[: start.log_noise.shape[1]])
         start.log_labels[:, :-1] = np.log(counts[:, :-1] / sizes[:, None] + 0.3 * self._label_shares)
         return problem.normalised(vector)
 
@@ -134,3 +135,26 @@ def _cluster(points: Floats, weights: Floats, draws: Floats, steps: int) -> Ints
             for j in range(dimensions):
                 centres[k, j] /= sizes[k]
     return clusters
+
+
+def split_start(smaller: Parameters, problem: MixtureProblem, rng: np.random.Generator) -> Floats:
+    """Parameters for `problem` from a fit with fewer components, by halving the heaviest along random directions."""
+    count = len(smaller.log_weights)
+    halved = np.argsort(-smaller.log_weights.round(6), kind="stable")[: problem.components - count]
+    vector = np.zeros(problem.size)
+    start = problem.unpack(vector)
+    for new, old in zip(start, smaller, strict=True):
+        new[:] = np.concatenate([old, old[halved]])
+    covariances = smaller.covariances[halved]
+    # Multiplying by the covariance leans each direction towards its component's longest axis.
+    direction = rng.standard_normal((*covariances.shape[:-1], 1))
+    shift = covariances @ direction
+    shift *= 0.7 / np.sqrt((direction * shift).sum((1, 2, 3), keepdims=True) + 1e-300)
+    # Labels lean by an amount that hangs on their shares, which their spelling cannot change.
+    tilt = 0.5 * np.cos(rng.uniform(0, 1e6, (len(halved), 1)) * problem.form.label_shares.round(9))
+    for rows, side in ((halved, 1), (slice(count, None), -1)):
+        start.log_weights[rows] -= np.log(2)
+        start.means[rows] += side * shift[..., 0]
+        start.covariances[rows] -= shift * shift.swapaxes(-1, -2)
+        start.log_labels[rows, :-1] += side * tilt
+    return problem.normalised(vector)

@@ -1,15 +1,25 @@
 """Choosing a column's warp from its training values."""
 
 import math
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from densitas.distributions.warp import Warp
+from densitas.learning.heaps import Values, corrections
 from densitas.numerics.arrays import Floats
 from densitas.table.columns import ON_GRID, Number
+from densitas.table.training import Sample
 
 _HAIR = 1e-9  # the reach, in spreads, of a bound that the data touch
+_POINTS = 256
+_KNOTS = 12
+_REACHES = np.array([0.02, 0.06, 0.15, 0.35, 0.8, 2.0, 5.0])
+_WIDTHS = np.array([0.1, 0.3, 0.7, 1.5])
+_LEVELS = np.linspace(-4, 4, 65)
+_BULK = 4.0  # sds
 
 
 def fence(column: Number, values: Floats) -> Warp | None:
@@ -19,39 +29,103 @@ def fence(column: Number, values: Floats) -> Warp | None:
         return None
     inside = values[(values > low) & (values < high)]
     if not len(inside):
-        inside = np.array(
-            [(low + high) / 2 if math.isfinite(low + high) else np.clip(0, low + column.spread, high - column.spread)]
-        )
+        inside = np.array([_inner_point(column)])
     pad = column.resolution / 2 if column.resolution or np.ptp(inside) else min(inside[0] - low, high - inside[0]) / 2
     knots = np.clip([inside.min() - pad, inside.max() + pad], low, high)
     return Warp(knots, knots, _reaches(column, knots, (math.inf, math.inf)))
 
 
-def normal_scores(column: Number, values: Floats, weights: Floats) -> Warp | None:
-    """A map that makes the column about standard normal, through a few of its quantiles. None if it barely varies."""
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """The warp that takes a column to a standard normal, and the values at which its density clearly jumps."""
+
+    warp: Warp
+    breaks: Floats
+
+
+def shapes_of(sample: Sample) -> dict[int, Shape]:
+    """The shape of each number column, worked out once for all the models of a sample."""
+    columns = {j: sample.select((j,)) for j in sample.schema.numbers}
+    return {j: alone.once("shape", partial(_shape, alone)) for j, alone in columns.items()}
+
+
+def _shape(alone: Sample) -> Shape:
+    column, values, weights = alone.schema.numbers[0], alone.schema.numbers[0].nearest(alone.matrix[:, 0]), alone.weights
     low, high = _support(column)
     inside = (values > low) & (values < high)
     distinct, codes = np.unique(values[inside], return_inverse=True)
-    if len(distinct) < 3:
-        return None
-    counts = np.bincount(codes, weights[inside])
-    total = counts.sum()
-    # Knots lie between values, so that ties fall wholly on one side.
-    edges = (distinct[:-1] + distinct[1:]) / 2
-    if column.resolution:
-        edges = column.nearest(edges - column.resolution / 4) + column.resolution / 2
-    heights = ndtri(counts.cumsum()[:-1] / total)
-    end = -float(ndtri(0.5 * min(1.0, counts[0], counts[-1]) / total))
-    # Levels lie closer together in the middle, where there are rows enough to place them.
-    pieces = max(2, round(1.2 * total ** (1 / 3)))
-    levels = 1.3 * ndtri(np.arange(1, pieces) / pieces)
-    nearest = np.searchsorted((heights[:-1] + heights[1:]) / 2, levels)
-    chosen = np.unique(nearest)
-    half = column.resolution / 2
-    knots = np.clip(np.r_[distinct[0] - half, edges[chosen], distinct[-1] + half], low, high)
-    heights = np.r_[-end, heights[chosen], end]
-    # Tails are heavy: each stretches as far again as its last piece before it flattens.
-    return Warp(knots, heights, _reaches(column, knots, (2 * (knots[1] - knots[0]), 2 * (knots[-1] - knots[-2]))))
+    if len(distinct) < 2:  # too little to learn from, so the schema's scale must do
+        knots = np.clip(
+            (distinct[0] if len(distinct) else _inner_point(column)) + column.spread * np.array([-1, 1]), low, high
+        )
+        return Shape(_with_tails(column, knots, np.array([-1.0, 1.0])), np.empty(0))
+    counts, half = np.bincount(codes, weights[inside]), column.resolution / 2
+    smooth = _power_warp(column, distinct, counts)
+    found = corrections(Values(ndtr(smooth.forward(distinct - half)), ndtr(smooth.forward(distinct + half)), counts))
+    if found is None:
+        return Shape(smooth, np.empty(0))
+    bars, breaks = found
+    # The warp is linear between its knots, so it needs some inside wide bars too.
+    positions = np.concatenate(
+        [bars.edges[1:-1], ndtr(smooth.heights), np.interp(ndtr(_LEVELS), bars.below, bars.edges)]
+    )
+    positions = np.unique(np.clip(positions, *ndtr(smooth.heights[[0, -1]])))
+    knots, scores = smooth.inverse(ndtri(positions)), ndtri(np.interp(positions, *bars))
+    apart = (np.diff(knots, prepend=-np.inf) > _HAIR * column.spread) & (np.diff(scores, prepend=-np.inf) > 1e-12)
+    return Shape(_with_tails(column, knots[apart], scores[apart]), smooth.inverse(ndtri(breaks[1:-1])))
+
+
+def _power_warp(column: Number, distinct: Floats, counts: Floats) -> Warp:
+    """The likeliest of a straight line, logarithms from either side and inverse sinhs, standardised."""
+    total, half = counts.sum(), column.resolution / 2
+    shares = (counts.cumsum() - counts / 2) / total
+    least, most = distinct[0] - half, distinct[-1] + half
+    points, weights = distinct, counts / total
+    if len(distinct) > _POINTS:
+        points, weights = (
+            np.interp((np.arange(_POINTS) + 0.5) / _POINTS, shares, distinct),
+            np.full(_POINTS, 1 / _POINTS),
+        )
+    first, middle, third = np.interp([0.25, 0.5, 0.75], shares, distinct)
+    # Each bend is an inverse sinh about a pivot, which far from the pivot is a logarithm.
+    below, above = (middle - least) * _REACHES, (most - middle) * _REACHES
+    pivots = np.concatenate([[middle], least - below, most + above, np.full(len(_WIDTHS), middle)])
+    widths = np.concatenate([[1e4 * (most - least)], below / 10, above / 10, (third - first) * _WIDTHS])
+    scaled = (points - pivots[:, None]) / widths[:, None]
+    bent = np.arcsinh(scaled)
+    means = bent @ weights
+    log_slopes = -0.5 * np.log1p(scaled**2) - np.log(widths)[:, None]
+    variances = ((bent - means[:, None]) ** 2 + (half * np.exp(log_slopes)) ** 2 / 3) @ weights
+    merits = total * (log_slopes @ weights - 0.5 * np.log(variances))
+    best = int((merits.round(6) - 1.5 * (np.arange(len(merits)) > 0)).argmax())  # a bend must earn its parameter
+
+    ends = np.arcsinh((np.array([least, most]) - pivots[best]) / widths[best])
+    levels = np.linspace(*ends, _KNOTS)
+    sd = math.sqrt(variances[best] * (total + 1) / max(total - 3, 1))
+    levels = np.unique(np.concatenate([ends, levels, np.clip(means[best] + sd * _LEVELS[::2], *ends)]).round(14))
+    knots = np.clip(pivots[best] + widths[best] * np.sinh(levels), *_support(column))
+    knots[[0, -1]] = np.clip([least, most], *_support(column))
+    heights = (levels - means[best]) / sd
+    # Outliers are drawn in, so that they keep a place on the probability scale.
+    excess = np.maximum(np.abs(heights) - _BULK, 0)
+    heights -= np.sign(heights) * (excess - np.log1p(np.log1p(excess)))
+    kept = np.diff(knots, prepend=-np.inf) > _HAIR * (most - least)
+    return _with_tails(column, knots[kept], heights[kept])
+
+
+def _with_tails(column: Number, knots: Floats, heights: Floats) -> Warp:
+    """Unbounded tails are heavy: they start to flatten a few sds past the last knot."""
+    per_sd = np.diff(knots)[[0, -1]] / np.diff(heights)[[0, -1]]
+    return Warp(knots, heights, _reaches(column, knots, (3 * per_sd[0], 3 * per_sd[1])))
+
+
+def _inner_point(column: Number) -> float:
+    low, high = _support(column)
+    return (
+        (low + high) / 2
+        if math.isfinite(low + high)
+        else min(max(column.centre, low + column.spread), high - column.spread)
+    )
 
 
 def _support(column: Number) -> tuple[float, float]:

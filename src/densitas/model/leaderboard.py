@@ -22,7 +22,7 @@ class Entry:
     seconds
         The time that all of its fits took.
     error
-        Why it failed, or None.
+        Why it failed or was dropped, or None.
     """
 
     name: str
@@ -64,6 +64,6 @@ class Leaderboard:
         lines = [f"{'candidate':<{width}}  {'score':>10}  {'se':>7}  seconds"]
         for entry in self:
             figures = f"{entry.score:10.3f}  {entry.se:7.3f}" if entry.error is None else f"{'':19}"
-            remark = f"failed: {entry.error}" if entry.error else "best" if entry is self[0] else "tied" * entry.tied
+            remark = entry.error or ("best" if entry is self[0] else "tied" * entry.tied)
             lines.append(f"{entry.name:<{width}}  {figures}  {entry.seconds:7.2f}  {remark}".rstrip())
         return "\n".join(lines)

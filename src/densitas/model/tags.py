@@ -16,6 +16,9 @@ CLASSES = {
     "schema": "table.schema:Schema",
     "warp": "distributions.warp:Warp",
     "warped": "distributions.warp:Warped",
+    "binned": "distributions.binned:Binned",
+    "hidden_tree": "distributions.latent_tree:HiddenTree",
+    "stack": "distributions.stack:Stack",
     "histogram": "distributions.histogram:Bins",
     "kernel_mixture": "distributions.kernel:KernelMixture",
 } | {name: f"families.{module}:{name}" for name, module in families.HOMES.items()}

@@ -268,3 +268,13 @@ def mixture_log_probs(
         for i in range(stop - start):
             result[start + i] = top[i] + math.log(total[i])
     return result
+
+
+@kernel
+def interval_quantiles(lower: Floats, upper: Floats, shares: Floats) -> Floats:
+    """`normal_interval_quantile` of each pair of limits."""
+    result = lower.copy()
+    for i in range(len(lower)):
+        if lower[i] < upper[i]:
+            result[i] = normal_interval_quantile(lower[i], upper[i], max(shares[i], 1e-16))
+    return result

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -60,7 +60,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         finally:
             waiting.clear()  # an error or an interrupt stops the other threads too
 
-    helpers = [_pool().submit(work) for _ in range(threads - 1)]
+    helpers = [_pool().submit(copy_context().run, work) for _ in range(threads - 1)]
     work()
     for helper in helpers:
         if not helper.cancel():

@@ -1,54 +1,108 @@
 """The candidates that `fit` compares, listed from the simplest."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from densitas.errors import DensitasError, check_choice
 from densitas.estimators.base import DensityEstimator
 from densitas.estimators.independent import Independent
-from densitas.estimators.mixture import Mixture
+from densitas.estimators.latent_tree import LatentTree
+from densitas.estimators.mixture_average import MixtureAverage
+from densitas.estimators.screened import Screened
+from densitas.table.training import Sample
 
 Candidates: TypeAlias = str | Sequence[str | DensityEstimator] | Mapping[str, str | DensityEstimator] | None
 
-_RESTARTS = {"quick": 1, "standard": 2, "thorough": "auto"}
+STACK = "stack"
+_MEMBERS = {"quick": 1, "standard": 2, "thorough": 4}
 
 
-def _mixture(effort: str, **options: Any) -> Mixture:
-    restarts: Any = _RESTARTS[effort]
-    return Mixture(criterion="aic", tol=1e-4, n_init=restarts, **options)
+@dataclass(frozen=True)
+class _Size:
+    rows: int
+    numbers: int
+    labels: int
+
+    @property
+    def has_few_rows(self) -> bool:
+        return self.numbers >= 6 and self.rows < 20 * self.numbers
 
 
-NAMED: dict[str, Callable[[str], DensityEstimator]] = {
-    "independent": lambda effort: Independent(),
-    "diagonal-mixture": partial(_mixture, covariance="diagonal"),
-    "tied-mixture": partial(_mixture, covariance="tied"),
-    "mixture": _mixture,
-    "warped-mixture": partial(_mixture, warp=True),
+@dataclass(frozen=True)
+class _Recipe:
+    """`build` takes how many members to average. `suits` says whether it is worth its time by default."""
+
+    build: Callable[[int], DensityEstimator]
+    suits: Callable[[_Size], bool]
+    is_screened: bool = True
+
+
+def _mixtures(**options: Any) -> Callable[[int], DensityEstimator]:
+    return lambda members: MixtureAverage(n_chains=members, **options)
+
+
+_RECIPES = {
+    "independent": _Recipe(lambda _: Independent(), lambda size: True, is_screened=False),
+    "factor-mixture": _Recipe(_mixtures(covariance="factor", warp=True), lambda size: size.has_few_rows, False),
+    "diagonal-mixture": _Recipe(_mixtures(covariance="diagonal", warp=True), lambda size: size.numbers > 100),
+    "tied-mixture": _Recipe(
+        _mixtures(covariance="tied", warp=True), lambda size: 0 < size.numbers <= 100 and size.rows <= 2000
+    ),
+    "shrunken-mixture": _Recipe(
+        _mixtures(warp=True, shrinkage=4), lambda size: size.has_few_rows and size.numbers <= 100
+    ),
+    "mixture": _Recipe(_mixtures(), lambda size: size.numbers <= 100 and size.labels <= 100, is_screened=False),
+    "warped-mixture": _Recipe(_mixtures(warp=True), lambda size: 0 < size.numbers <= 100 and not size.has_few_rows),
+    "latent-tree": _Recipe(lambda members: LatentTree(n_trees=members), lambda size: size.numbers + size.labels > 1),
 }
 
 
-def resolve(candidates: Candidates, effort: str) -> dict[str, DensityEstimator]:
-    """Estimators by name, in order of preference on a tie."""
+@dataclass(frozen=True)
+class Field:
+    """The estimators by name, in order of preference on a tie, and the names of those that may be stacked."""
+
+    estimators: dict[str, DensityEstimator]
+    stackable: tuple[str, ...]
+
+
+def resolve(candidates: Candidates, sample: Sample, effort: str, target: str | None) -> Field:
     if candidates is None:
-        candidates = list(NAMED)
-    elif isinstance(candidates, str):
+        return _default_field(sample, effort, target)
+    if isinstance(candidates, str):
         candidates = [name.strip() for name in candidates.split(",")]
     elif not isinstance(candidates, Sequence | Mapping):
         candidates = [candidates]
     if not isinstance(candidates, Mapping):
-        if all(isinstance(given, str) and given in NAMED for given in candidates):
-            candidates = [name for name in NAMED if name in candidates]
+        order = [*_RECIPES, STACK]
+        if all(isinstance(given, str) and given in order for given in candidates):
+            candidates = sorted(candidates, key=order.index)
         candidates = {given if isinstance(given, str) else " ".join(repr(given).split()): given for given in candidates}
-    if not candidates:
-        raise DensitasError("candidates is empty. Name at least one, or leave it out.")
-    return {name: _estimator(given, effort) for name, given in candidates.items()}
+    members = {name: _estimator(given, effort, target) for name, given in candidates.items() if given != STACK}
+    if not members:
+        raise DensitasError("candidates names no model. Name at least one, or leave it out.")
+    return Field(members, tuple(members) if len(members) < len(candidates) else ())
 
 
-def _estimator(given: Any, effort: str) -> DensityEstimator:
+def _default_field(sample: Sample, effort: str, target: str | None) -> Field:
+    size = _Size(len(sample), len(sample.schema.numbers), len(sample.schema.labels))
+    if target is not None:  # what counts is the few columns that selection will leave
+        size = _Size(size.rows, min(size.numbers, max(5, size.rows // 20)), min(size.labels, 100))
+    members = {name: _estimator(name, effort, target) for name, recipe in _RECIPES.items() if recipe.suits(size)}
+    stackable = tuple(members)
+    if target is not None and 2 < len(sample.schema) <= len(sample) / 20:
+        # Selection tests columns one at a time, so it misses those that inform the target only together.
+        name = "warped-mixture" if size.numbers else "latent-tree"
+        members[f"{name} (all columns)"] = _RECIPES[name].build(_MEMBERS[effort])
+    return Field(members, stackable)
+
+
+def _estimator(given: Any, effort: str, target: str | None) -> DensityEstimator:
     if isinstance(given, str):
-        check_choice("candidate", given, NAMED)
-        return NAMED[given](effort)
+        check_choice("candidate", given, [*_RECIPES, STACK])
+        estimator = _RECIPES[given].build(_MEMBERS[effort])
+        screened = _RECIPES[given].is_screened or (target is not None and given != "independent")
+        return Screened(estimator, target) if screened else estimator
     if not isinstance(given, DensityEstimator):
         raise DensitasError(
             f"The candidate {given!r} cannot be scored under the table's schema. Pass a densitas estimator or a name."

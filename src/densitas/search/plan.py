@@ -7,13 +7,13 @@ import numpy as np
 
 from densitas.errors import DensitasError, check_count
 from densitas.evaluation.folds import Split
-from densitas.numerics.arrays import Ints
+from densitas.numerics.arrays import Bools, Ints
 
-_SMALL = 2500  # up to this many rows, a holdout would be too noisy
-_HOLDOUT_SHARE = 0.2
-_MOST_HELD_OUT = 20_000
+_SMALL = {"quick": 500, "standard": 2000, "thorough": 5000}  # up to this many rows, a holdout would be too noisy
+_FOLDS = {"quick": 3, "standard": 4, "thorough": 5}
 _MOST_CHOOSING = {"quick": 5_000, "standard": 15_000, "thorough": 60_000}
-_FOLDS = {"quick": (3, 2), "standard": (5, 3), "thorough": (10, 5)}  # on small and on large tables
+_HELD_OUT_SHARE = 0.125
+_MOST_HELD_OUT = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,29 +23,62 @@ class Plan:
     choosing: list[Split]
     judging: list[tuple[Split, list[Split]]]
     method: str
+    has_holdout: bool = False
+
+    @property
+    def shared_splits(self) -> list[Split]:
+        """The splits on which every candidate is scored: those that choose, and any others that need no new fit."""
+        splits = [*self.choosing, *(split for _, inner in self.judging for split in inner)]
+        trained = {split.train.tobytes() for split in splits}
+        splits += [outer for outer, _ in self.judging if outer.train.tobytes() in trained]
+        return list({id(split): split for split in splits}.values())
+
+    def scoring_only(self, scored: Bools) -> "Plan":
+        """The plan with just the given rows in its test sets."""
+        splits = [*self.choosing, *(split for outer, inner in self.judging for split in (outer, *inner))]
+        narrowed = {id(split): Split(split.train, split.test[scored[split.test]]) for split in splits}
+
+        def among(some: list[Split]) -> list[Split]:
+            return [narrowed[id(split)] for split in some if len(narrowed[id(split)].test)]
+
+        judging = [
+            (among([outer])[0], among(inner)) for outer, inner in self.judging if among([outer]) and among(inner)
+        ]
+        if not judging or not among(self.choosing):
+            raise DensitasError(
+                f"The target is known in only {scored.sum()} rows, too few to choose and judge a model."
+            )
+        return Plan(among(self.choosing), judging, self.method, self.has_holdout)
 
 
 def make_plan(rows: int, groups: Ints | None, cv: Any, effort: str, rng: np.random.Generator) -> Plan:
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        return _by_splitter(cv, rows, groups)
+    if cv not in (None, "kfold", "holdout"):
+        check_count("cv (unless 'kfold', 'holdout' or a scikit-learn splitter)", cv, least=2)
     units = rng.permutation(rows) if groups is None else rng.permutation(groups.max() + 1)[groups]
     count, noun = units.max() + 1, "rows" if groups is None else "groups"
-    if hasattr(cv, "split"):
-        return _by_splitter(cv, rows, groups)
-    if cv is not None and not (isinstance(cv, str) and cv == "kfold"):
-        check_count("cv (a number of folds, or a scikit-learn splitter)", cv, least=2)
-    small = rows <= _SMALL or count < 50
-    folds = int(cv) if cv not in (None, "kfold") else min(_FOLDS[effort][not small], count)
-    if count < max(folds, 3):
+    folds = min(_FOLDS[effort], count) if cv in (None, "kfold", "holdout") else int(cv)
+    if count < (needed := 16 if cv == "holdout" else max(folds, 4)):
         raise DensitasError(
-            f"There are {count} {noun}, and cross-validation needs at least {max(folds, 3)}. "
+            f"There are {count} {noun}, and choosing and judging a model needs at least {needed}. "
             f"Add {noun}, or fit one estimator directly."
         )
-    if small:
-        return _nested(units % folds, units)
-    held_out = units < count * min(_HOLDOUT_SHARE, _MOST_HELD_OUT / rows)
-    rest = np.flatnonzero(~held_out)
-    last = max(np.sort(units[rest])[: _MOST_CHOOSING[effort]][-1], units[rest].min() + folds)
-    choosing = _folds(rest[units[rest] <= last], units % folds)
-    return Plan(choosing, [(Split(rest, np.flatnonzero(held_out)), choosing)], f"a holdout of {held_out.sum():,} rows")
+    if cv == "holdout" or (cv is None and rows > _SMALL[effort] and count >= 100):
+        return _holdout(units, effort)
+    return _nested(units % folds, units)
+
+
+def _holdout(units: Ints, effort: str) -> Plan:
+    """One part chooses and another judges. Models fitted for the choice serve again, unless they saw only a sample."""
+    place = (units + 0.5) / (units.max() + 1)
+    share = max(min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(units)), 1 / (units.max() + 1))
+    judged, validation = np.flatnonzero(place < share), np.flatnonzero((place >= share) & (place < 2 * share))
+    last = 2 * share + max(_MOST_CHOOSING[effort] / len(units), share)
+    train = np.flatnonzero((place >= 2 * share) & (place < last))
+    outer = Split(train if last >= 1 else np.flatnonzero(place >= share), judged)
+    choosing = [Split(train, validation)]
+    return Plan(choosing, [(outer, choosing)], f"{len(judged):,} rows held out, {len(outer.train):,} fitted", True)
 
 
 def _folds(rows: Ints, fold_of: Ints) -> list[Split]:

@@ -34,6 +34,8 @@ class Number:
     lower, upper, declared
         The bounds, and whether the user declared each. A value past an inferred bound is a surprise, which
         shares the probability `reserve`; a value past a declared one is impossible.
+    in_sum
+        Whether it takes part in an exact linear relation with other columns.
     centre, spread
         A typical value and a typical distance, which outliers do not move.
     """
@@ -51,6 +53,7 @@ class Number:
     reserve: float = 0.0
     storage: Literal["float", "integer", "date", "datetime"] = "float"
     time_zone: str | None = None
+    in_sum: bool = False
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -82,6 +85,8 @@ class Number:
         if not self.resolution:
             return values
         nearest = self.nearest(values)
+        if self.resolution <= PRECISION * self.spread:
+            return nearest
         slack = np.maximum(ON_GRID * self.resolution, np.minimum(1.2e-7 * np.abs(values), 0.05 * self.resolution))
         return np.where(np.abs(values - nearest) <= slack, nearest, values)
 

@@ -8,6 +8,7 @@ from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import PRECISION
 
 _MOST_POINT_MASSES = 5
+_RECURRING = 5
 _BOUND_IN_REACH = 20  # spreads; a bound farther away than this restricts nothing
 
 
@@ -17,7 +18,22 @@ def centre_and_spread(distinct: Floats) -> tuple[float, float]:
     return float(centre), float((high - low) / 1.349 or distinct[-1] - distinct[0] or abs(centre) or 1.0)
 
 
-def find_grid(distinct: Floats, has_ties: bool) -> tuple[float, float]:
+def find_grid(distinct: Floats, counts: Ints) -> tuple[float, float]:
+    """The resolution and origin of the column's grid; (0, 0) if it is unrounded."""
+    found = _coarsest_grid(distinct, bool(counts.max() > 1))
+    if found[0] or not _mostly_recur(counts):
+        return found
+    # Values that recur on no common grid (mixed rounding, logs of counts) get the finest cells that we trust.
+    return 10.0 ** math.floor(math.log10(PRECISION * centre_and_spread(distinct)[1])), 0.0
+
+
+def _mostly_recur(counts: Ints) -> bool:
+    """Whether most rows hold a frequent value, leaving aside the few that point masses could take."""
+    rest = np.sort(counts)[:-_MOST_POINT_MASSES]
+    return bool(rest[rest >= _RECURRING].sum() > rest.sum() / 2)
+
+
+def _coarsest_grid(distinct: Floats, has_ties: bool) -> tuple[float, float]:
     """The resolution and origin of the coarsest grid that holds the sorted distinct values; (0, 0) if none does."""
     finest = PRECISION * centre_and_spread(distinct)[1]
     if (distinct == np.rint(distinct)).all() and np.abs(distinct).max() < 2**53:

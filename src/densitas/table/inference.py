@@ -15,7 +15,7 @@ from densitas.table import grid, text
 from densitas.table.columns import MICROSECONDS_A_DAY, ON_GRID, Column, Labels, Number, as_floats
 from densitas.table.frames import Table
 from densitas.table.overrides import Override
-from densitas.table.redundancy import redundancy_notes
+from densitas.table.redundancy import with_redundancy
 from densitas.table.schema import Schema
 
 SchemaLike: TypeAlias = Schema | Mapping[str, Any] | Literal["continuous"] | None
@@ -60,7 +60,7 @@ def schema_and_matrix(table: Table, given: SchemaLike, rows: int) -> tuple[Schem
     for j, column in enumerate(schema):
         _check_admitted(column, matrix[:, j], table)
     if not isinstance(given, Schema):
-        schema = replace(schema, notes=redundancy_notes(schema, matrix))
+        schema = with_redundancy(schema, matrix)
     return schema, matrix
 
 
@@ -222,7 +222,7 @@ def _labels(series: pl.Series, override: Override) -> Labels:
 
 def _number(series: pl.Series, distinct: Floats, counts: Ints, override: Override) -> Number:
     centre, spread = grid.centre_and_spread(distinct)
-    column = _on_grid(series, distinct, bool(counts.max() > 1), override)
+    column = _on_grid(series, distinct, counts, override)
     column = replace(column, centre=centre, spread=spread)
     distinct = column.tidy(distinct)
     if override.point_masses is None:
@@ -252,7 +252,7 @@ def _inward(column: Number, bound: float, direction: int) -> float:
     return float(column.nearest(np.array(bound + direction * (0.5 - ON_GRID) * column.resolution)))
 
 
-def _on_grid(series: pl.Series, distinct: Floats, has_ties: bool, override: Override) -> Number:
+def _on_grid(series: pl.Series, distinct: Floats, counts: Ints, override: Override) -> Number:
     """The column with its kind, storage and grid."""
     name, is_date = series.name, series.dtype in (pl.Date, pl.Datetime)
     if override.resolution is not None:
@@ -271,7 +271,7 @@ def _on_grid(series: pl.Series, distinct: Floats, has_ties: bool, override: Over
     elif is_date:
         resolution, origin = _date_grid(series)
     else:
-        resolution, origin = grid.find_grid(distinct, has_ties) if len(distinct) > 1 else (1.0, float(distinct[0]))
+        resolution, origin = grid.find_grid(distinct, counts) if len(distinct) > 1 else (1.0, float(distinct[0]))
         if override.kind == "rounded" and not resolution:
             raise DensitasError(f"Column {name!r} is declared rounded, but lies on no grid. Declare its resolution.")
     if is_date:

@@ -1,5 +1,7 @@
 """Finding constant, duplicated and derived columns. They are reported, and stay in the model."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from densitas.numerics.arrays import Floats
@@ -10,7 +12,8 @@ _SAMPLE = 2000
 _MOST_COLUMNS = 200
 
 
-def redundancy_notes(schema: Schema, matrix: Floats) -> tuple[str, ...]:
+def with_redundancy(schema: Schema, matrix: Floats) -> Schema:
+    """The schema with a note on each such column."""
     constant = np.fmin.reduce(matrix) == np.fmax.reduce(matrix)
     notes = [
         f"{column.name!r} is constant: always {column.spell(np.nanmin(matrix[:, j]))}."
@@ -23,7 +26,11 @@ def redundancy_notes(schema: Schema, matrix: Floats) -> tuple[str, ...]:
         f"{schema.names[j]!r} duplicates {schema.names[first]!r}: each gives the other." for j, first in twins.items()
     ]
     numbers = [j for j in varying if j in schema.numbers and j not in twins][:_MOST_COLUMNS]
-    return (*notes, *_linear_relations([schema.names[j] for j in numbers], matrix, numbers))
+    for note, members in _linear_relations([schema.names[j] for j in numbers], matrix, numbers):
+        notes.append(note)
+        for j in (numbers[member] for member in members if len(members) > 2):
+            schema = schema.with_column(j, replace(schema.numbers[j], in_sum=True))
+    return replace(schema, notes=(*schema.notes, *notes))
 
 
 def _twins(matrix: Floats, columns: list[int]) -> dict[int, int]:
@@ -43,14 +50,15 @@ def _signature(values: Floats) -> bytes:
     return (first_rows[codes] if 10 * len(first_rows) <= len(values) else values).tobytes()
 
 
-def _linear_relations(names: list[str], matrix: Floats, columns: list[int]) -> list[str]:
-    some = matrix[:: 1 + len(matrix) // _SAMPLE, columns]
+def _linear_relations(names: list[str], matrix: Floats, columns: list[int]) -> list[tuple[str, list[int]]]:
+    """Each exact relation in words, and the positions in `columns` of those in it."""
+    some = matrix[:: 1 + len(matrix) // _SAMPLE].take(columns, axis=1)
     sample: Floats = some[~np.isnan(some).any(1)]
     if len(sample) < len(columns) + 5:
         return []
     centred = sample - sample.mean(0)
     scale = np.linalg.norm(centred, axis=0)
-    reduced = np.linalg.qr(centred / np.where(scale > 0, scale, 1), mode="r")
+    reduced = np.asarray(np.linalg.qr(centred / np.where(scale > 0, scale, 1), mode="r"))
     notes, free = [], list[int]()
     for j in np.flatnonzero(scale).tolist():
         loadings = np.linalg.lstsq(reduced[:, free], reduced[:, j])[0]
@@ -63,5 +71,10 @@ def _linear_relations(names: list[str], matrix: Floats, columns: list[int]) -> l
         offset = sample[:, j].mean() - sum(slope * sample[:, i].mean() for i, slope in terms.items())
         parts = [f"{slope:.6g} * {names[i]}".removeprefix("1 * ").replace("-1 * ", "-") for i, slope in terms.items()]
         parts += [f"{offset:.6g}"] * bool(abs(offset) > PRECISION * np.abs(sample[:, j]).max())
-        notes.append(f"{names[j]!r} is derived from others: {names[j]} = {' + '.join(parts).replace('+ -', '- ')}.")
+        notes.append(
+            (
+                f"{names[j]!r} is derived from others: {names[j]} = {' + '.join(parts).replace('+ -', '- ')}.",
+                [*terms, j],
+            )
+        )
     return notes

@@ -1,7 +1,8 @@
 """Training rows: a coded matrix with its schema and weights, checked once."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike, schema_and_matrix
 from densitas.table.schema import Schema
 
+Result = TypeVar("Result")
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -19,6 +22,7 @@ class Sample:
     schema: Schema
     matrix: Floats
     weights: Floats
+    _known: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, data: Any, schema: SchemaLike = None, sample_weight: Any = None) -> "Sample":
@@ -37,10 +41,36 @@ class Sample:
     def take(self, rows: Ints | Bools) -> "Sample":
         return Sample(self.schema, np.asfortranarray(self.matrix[rows]), self.weights[rows])
 
+    def select(self, columns: tuple[int, ...]) -> "Sample":
+        if columns == tuple(range(len(self.schema))):
+            return self
+        return self.recoded(self.schema.select(columns), self.matrix[:, columns])
+
+    def without(self, column: int) -> "Sample":
+        """These rows with gaps all down one column."""
+        matrix = self.matrix.copy("F")
+        matrix[:, column] = np.nan
+        return Sample(self.schema, matrix, self.weights)
+
     def narrowed(self) -> "Sample":
         """These rows as a model learns from them: labels that they lack are unknown, and surprises are gaps."""
-        schema = self.schema.narrowed(self.matrix, self.weights)
-        return Sample(schema, schema.unsurprising(schema.recode(self.matrix, self.schema)), self.weights)
+
+        def narrow() -> tuple[Schema, Floats]:
+            schema = self.schema.narrowed(self.matrix, self.weights)
+            return schema, schema.unsurprising(schema.recode(self.matrix, self.schema))
+
+        return self.recoded(*self.once("narrowed", narrow))
+
+    def recoded(self, schema: Schema, matrix: Floats) -> "Sample":
+        """The same rows in other columns, which share what has been worked out of them."""
+        return Sample(schema, matrix, self.weights, self._known)
+
+    def once(self, name: Hashable, compute: Callable[[], Result]) -> Result:
+        """Work that several models of these rows share. Threads may race to do it, and get the same result."""
+        key = name, tuple((column.name, bool(getattr(column, "point_masses", ()))) for column in self.schema)
+        if key not in self._known:
+            self._known.setdefault(key, compute())
+        return self._known[key]
 
 
 def checked_weights(sample_weight: Any, rows: int) -> Floats:

@@ -1,0 +1,67 @@
+"""Feature selection around any estimator."""
+
+from typing import Self
+
+from sklearn.base import clone
+
+from densitas.distributions.base import Bound
+from densitas.distributions.product import Product
+from densitas.errors import listing
+from densitas.estimators.base import DensityEstimator
+from densitas.estimators.independent import Independent
+from densitas.learning.features import dependent_columns, informative_columns
+from densitas.numerics.arrays import Seed
+from densitas.numerics.threads import serial_blas
+from densitas.table.inference import SchemaLike
+from densitas.table.training import Sample
+
+
+class Screened(DensityEstimator):
+    """Fits `estimator` to the columns that matter, and each of the others on its own.
+
+    Parameters
+    ----------
+    target
+        With a target, the columns that inform it matter. Without one, those that depend on any other do.
+
+    Attributes
+    ----------
+    kept_
+        The names of the columns that `estimator_` was fitted to.
+    """
+
+    def __init__(
+        self,
+        estimator: DensityEstimator,
+        target: str | None = None,
+        *,
+        schema: SchemaLike = None,
+        random_state: Seed = None,
+    ) -> None:
+        self.estimator = estimator
+        self.target = target
+        self.schema = schema
+        self.random_state = random_state
+
+    def fit_sample(self, sample: Sample) -> Self:
+        sample = sample.narrowed()
+        with serial_blas:
+            if self.target is None:
+                kept = dependent_columns(sample) or tuple(range(len(sample.schema)))
+            else:
+                target = sample.schema.index(self.target)
+                kept = tuple(sorted((target, *informative_columns(sample, target))))
+        rest = tuple(j for j in range(len(sample.schema)) if j not in kept)
+        self.estimator_ = clone(self.estimator).seeded(self.random_state).fit_sample(sample.select(kept))
+        self.kept_ = [sample.schema.names[j] for j in kept]
+        law = self.estimator_.distribution_.unbound
+        if rest:
+            law = Product((law, Independent().fit_sample(sample.select(rest)).distribution_.unbound), (kept, rest))
+        self.distribution_ = Bound(sample.schema, law)
+        return self
+
+    def describe(self) -> str:
+        apart = [name for name in self.distribution_.columns if name not in self.kept_]
+        if not apart or self.target is not None:
+            return self.estimator_.describe()
+        return f"{self.estimator_.describe()}, with {listing(apart)} independent of the rest"

@@ -1,0 +1,168 @@
+"""Where a column departs from a smooth shape: heaps, bands, steps and second peaks.
+
+The column's law is a mix of the smooth shape and of histograms that correct it, from coarse ones to one bar for
+each recurring value. Cross-validation sets the mix, so that a smooth column stays smooth.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from densitas.numerics.arrays import Floats
+from densitas.numerics.jit import kernel
+from densitas.numerics.scalar import fast_log
+from densitas.numerics.stacking import mixing_weights
+
+_PENALTIES = (5.0, 2.5)  # nats that a bar must earn
+_FOLDS = 3
+_MOST_EDGES = 1000
+_MOST_CELLS = 4000
+_LEAST_GAIN = 2.0  # nats in all
+
+
+class Bars(NamedTuple):
+    """A histogram over the smooth shape's own CDF: the share of the mass below each of `edges`."""
+
+    edges: Floats
+    below: Floats
+
+
+class Values(NamedTuple):
+    """Sorted distinct values as positions in [0, 1] under the smooth CDF: their cells' two ends, and their counts."""
+
+    lower: Floats
+    upper: Floats
+    counts: Floats
+
+
+def corrections(values: Values) -> tuple[Bars, Floats] | None:
+    """The best mix as one histogram, and the edges of the clearest structure. None if the smooth shape will do."""
+    makers: list[Callable[[Values], Bars]] = [_equal_bars]
+    makers += [partial(_best_bars, penalty=penalty) for penalty in _PENALTIES]
+    makers += [_cell_bars] * bool((values.upper > values.lower).any())
+    # Dealing out the counts, not the rows, makes a weight of 2 the same as a repeated row.
+    whole = np.maximum(np.rint(values.counts), 1).astype(np.int64)
+    dealt = np.random.default_rng(0).multinomial(whole, [1 / _FOLDS] * _FOLDS).T * (values.counts / whole)
+    ratios, weights = [], []
+    for held in dealt:
+        train = values.counts - held > 1e-9
+        if train.sum() > 1 and held.any():
+            part = Values(values.lower[train], values.upper[train], (values.counts - held)[train])
+            lower, upper = values.lower[held > 0], values.upper[held > 0]
+            ratios.append([np.ones(len(lower)), *(_ratio(_with_tails(make(part)), lower, upper) for make in makers)])
+            weights.append(held[held > 0])
+    if not ratios:
+        return None
+    mix = _earned_mix(np.concatenate(ratios, axis=1), np.concatenate(weights))
+    if not mix[1:].any():
+        return None
+    bars = [_with_tails(make(values)) for make in makers]
+    edges = np.unique(np.concatenate([bar.edges for bar, share in zip(bars, mix[1:], strict=True) if share]))
+    below = mix[0] * edges + mix[1:] @ [np.interp(edges, *bar) for bar in bars]
+    return Bars(edges, below), bars[1].edges
+
+
+def _earned_mix(ratios: Floats, weights: Floats) -> Floats:
+    """Admit the histograms from the coarsest, each only if it raises the held-out likelihood beyond chance."""
+    logs, kept = np.log(np.maximum(ratios, 1e-30)), [0]
+    mix, best = np.eye(len(ratios))[0], 0.0
+    for index in range(1, len(ratios)):
+        shares = mixing_weights(logs[[*kept, index]], weights, prior=0.5)
+        gain = weights @ np.log(shares @ ratios[[*kept, index]])
+        if gain > best + _LEAST_GAIN:
+            kept, best = [*kept, index], gain
+            mix[kept] = shares
+    return mix
+
+
+def _ratio(bars: Bars, lower: Floats, upper: Floats) -> Floats:
+    """The histogram's density at each value, relative to the smooth shape's."""
+    heights = np.diff(bars.below) / np.diff(bars.edges)
+    return heights[np.searchsorted(bars.edges[1:-1], (lower + upper) / 2)]
+
+
+def _bars(edges: Floats, values: Values, counts: Floats) -> Bars:
+    """Bars between the least and the greatest value, in counts."""
+    first, last = max(values.lower[0] - 1e-13, 0.0), min(values.upper[-1] + 1e-13, 1.0)
+    edges = np.unique(np.concatenate([[first, last], np.clip(edges, first + 1e-13, last - 1e-13)]))
+    edges = edges[np.concatenate([[True], (edges[1:-1] > first + 1e-12) & (edges[1:-1] < last - 1e-12), [True]])]
+    below = np.concatenate([[0.0], counts.cumsum()])[np.searchsorted((values.lower + values.upper) / 2, edges)]
+    below[[0, -1]] = 0, counts.sum()
+    return Bars(edges, below)
+
+
+def _with_tails(bars: Bars) -> Bars:
+    """Shares of the whole axis. A new value falls past either end about once in as many rows as there are."""
+    before, after = int(bars.edges[0] > 0), int(bars.edges[-1] < 1)
+    below = np.concatenate([[0.0] * before, before + bars.below, [before + bars.below[-1] + 1] * after])
+    return Bars(np.concatenate([[0.0] * before, bars.edges, [1.0] * after]), below / below[-1])
+
+
+def _equal_bars(values: Values) -> Bars:
+    cumulative = values.counts.cumsum()
+    pieces = max(2, round(1.2 * cumulative[-1] ** (1 / 3)))
+    after = np.searchsorted(cumulative, cumulative[-1] * (np.arange(1, pieces) / pieces - 1e-9))
+    after = after[after < len(cumulative) - 1]
+    return _bars((values.upper[after] + values.lower[after + 1]) / 2, values, values.counts)
+
+
+def _cell_bars(values: Values) -> Bars:
+    """A value seen once is weak evidence of a heap, so every count is discounted."""
+    kept = np.sort(np.argsort(-values.counts, kind="stable")[:_MOST_CELLS])
+    values = Values(values.lower[kept], values.upper[kept], values.counts[kept])
+    return _bars(np.concatenate(values[:2]), values, values.counts - 0.7 * np.minimum(values.counts, 1))
+
+
+def _best_bars(values: Values, penalty: float) -> Bars:
+    """The histogram of highest penalised likelihood (Scargle's Bayesian blocks)."""
+    lower, upper, counts = values
+    is_rounded = (upper > lower).any()
+    gaps = np.diff(np.concatenate([[0.0], lower, [1.0]]))
+    if not is_rounded:  # a value reaches as far as its nearer neighbour lies, but not past halfway to the other
+        near = np.minimum(gaps[:-1], gaps[1:])
+        lower, upper = lower - np.minimum(near, gaps[:-1] / 2), upper + np.minimum(near, gaps[1:] / 2)
+    if 2 * len(counts) > _MOST_EDGES:
+        lower, upper = _likely_edges(lower, upper, counts, gaps[1:-1])
+    grid = _bars(np.concatenate([lower, upper]), values, counts)
+    ends = _partition(grid.edges, grid.below, penalty)
+    edges = grid.edges[ends]
+    if not is_rounded and len(edges) > 2:  # a band is wider than the values seen in it, by a spacing or so
+        widths, held = np.diff(edges), np.diff(grid.below[ends])
+        spacing = widths / np.maximum(held, 1e-9)
+        reach = np.minimum(spacing[:-1], spacing[1:]) * 0.7
+        shift = np.where(
+            spacing[:-1] < spacing[1:], np.minimum(reach, widths[1:] / 3), -np.minimum(reach, widths[:-1] / 3)
+        )
+        return Bars(edges + np.concatenate([[0.0], shift, [0.0]]), grid.below[ends])
+    return Bars(edges, grid.below[ends])
+
+
+def _likely_edges(lower: Floats, upper: Floats, counts: Floats, gaps: Floats) -> tuple[Floats, Floats]:
+    """Both sides of the gaps that are widest for their neighbourhood, and of gaps at evenly spaced ranks."""
+    around = np.convolve(np.log(gaps + 1e-300), [1, 1, 1, 0, 1, 1, 1], "same") / 6
+    standing = np.log(gaps + 1e-300) - around + np.log(np.maximum(counts[:-1], counts[1:]))
+    widest = np.argsort(-standing.round(6), kind="stable")[: _MOST_EDGES // 3]
+    cumulative = counts.cumsum()
+    even = np.searchsorted(cumulative, cumulative[-1] * np.linspace(1e-9, 1 - 1e-9, _MOST_EDGES // 3))
+    return np.concatenate([lower[:1], lower[widest + 1]]), upper[np.concatenate([widest, even])]
+
+
+@kernel
+def _partition(edges: Floats, below: Floats, penalty: float) -> np.ndarray:
+    count = len(edges)
+    best, previous, scores = np.zeros(count), np.zeros(count, np.int64), np.empty(count)
+    for end in range(1, count):
+        for start in range(end):
+            held = below[end] - below[start] + 1e-30
+            scores[start] = best[start] + held * fast_log(held / (edges[end] - edges[start] + 1e-15))
+        best[end] = -np.inf
+        for start in range(end):
+            if scores[start] - penalty > best[end] + 1e-6:
+                best[end], previous[end] = scores[start] - penalty, start
+    chosen, end = np.zeros(count, np.bool_), count - 1
+    while end:
+        chosen[end], end = True, previous[end]
+    chosen[0] = True
+    return chosen

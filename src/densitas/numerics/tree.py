@@ -1,0 +1,64 @@
+"""Message passing in a tree of hidden states, each of which emits one column's label.
+
+Nodes are numbered so that a parent comes before its children, and node 0 is the root. `transitions` is
+(node, parent's state, state), with the root's own law as its first row. `emissions` is (state, code), with codes
+numbered through all columns. Work arrays are (node, state, row), so each edge costs one small matrix product.
+"""
+
+import numpy as np
+
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.jit import kernel
+from densitas.numerics.scalar import fast_log
+
+
+@kernel
+def collect(
+    codes: Ints,
+    parents: Ints,
+    transitions: Floats,
+    emissions: Floats,
+    beliefs: Floats,
+    messages: Floats,
+    log_probs: Floats,
+) -> None:
+    """From the leaves up: each node's scaled likelihood of its subtree, and each row's log-probability."""
+    nodes, states, rows = beliefs.shape
+    scale = np.empty(rows, beliefs.dtype)
+    for i in range(rows):
+        log_probs[i] = 0.0
+    for node in range(nodes):
+        for s in range(states):
+            for i in range(rows):
+                beliefs[node, s, i] = emissions[s, np.uint32(codes[node, i])]
+    for node in range(nodes - 1, -1, -1):
+        np.dot(transitions[node], beliefs[node], messages[node])
+        if node:
+            parent = parents[node]
+            for i in range(rows):
+                scale[i] = 1e-30
+            for s in range(states):
+                for i in range(rows):
+                    beliefs[parent, s, i] *= messages[node, s, i]
+                    scale[i] += beliefs[parent, s, i]
+            for i in range(rows):
+                log_probs[i] += fast_log(np.float64(scale[i]))
+                scale[i] = 1 / scale[i]
+            for s in range(states):
+                for i in range(rows):
+                    beliefs[parent, s, i] *= scale[i]
+    for i in range(rows):
+        log_probs[i] += np.log(messages[0, 0, i])
+
+
+@kernel
+def descend(node: int, parent: int, transitions: Floats, beliefs: Floats, messages: Floats, work: Floats) -> None:
+    """Given that the parent's belief is its posterior, leave in `work` the prior that the rest of the tree gives `node`.
+
+    The node's message becomes the parent's posterior with the node's own subtree divided out.
+    """
+    _, states, rows = beliefs.shape
+    for s in range(states):
+        for i in range(rows):
+            messages[node, s, i] = beliefs[parent, s, i] / messages[node, s, i]
+    np.dot(transitions[node].T, messages[node], work)
