@@ -1,6 +1,7 @@
 """Monotone maps of single numbers, under which a law on the whole real line respects bounds and follows skew."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,7 +24,7 @@ class Warp:
 
     def forward(self, x: Floats) -> Floats:
         y = np.interp(x, self.knots, self.heights)
-        for end, side, slope, reach in self._ends:
+        for end, side, slope, reach in self.ends:
             past = side * (x - self.knots[end])
             outside = past > 0
             t = past[outside]
@@ -35,7 +36,7 @@ class Warp:
 
     def inverse(self, y: Floats) -> Floats:
         x = np.interp(y, self.heights, self.knots)
-        for end, side, slope, reach in self._ends:
+        for end, side, slope, reach in self.ends:
             past = side * (y - self.heights[end]) / slope
             outside = past > 0
             t = past[outside]
@@ -47,8 +48,8 @@ class Warp:
         """The warped limits, and the log-Jacobian of those that are exact values."""
         exact = lower == upper
         x, log_jacobian = lower[exact], np.zeros(len(lower))
-        log_slopes = np.log(self._slopes)[np.searchsorted(self.knots[1:-1], x)]
-        for end, side, _, reach in self._ends:
+        log_slopes = np.log(self._slopes[np.searchsorted(self.knots[1:-1], x)])
+        for end, side, _, reach in self.ends:
             stretch = 1 + np.maximum(side * (x - self.knots[end]), 0) / reach
             # The bound itself has no image, so a value on it scores as the nearest knot does.
             x = np.where(stretch > 0, x, self.knots[end])
@@ -60,12 +61,13 @@ class Warp:
         log_jacobian[exact], log_jacobian[impossible] = log_slopes, -np.inf
         return low, high, log_jacobian
 
-    @property
+    @cached_property
     def _slopes(self) -> Floats:
         return np.diff(self.heights) / np.diff(self.knots)
 
-    @property
-    def _ends(self) -> list[tuple[int, int, float, float]]:
+    @cached_property
+    def ends(self) -> list[tuple[int, int, float, float]]:
+        """For each end: its index, its direction, its slope and its reach."""
         slopes = self._slopes
         return [(0, -1, slopes[0], self.reaches[0]), (-1, 1, slopes[-1], self.reaches[1])]
 

@@ -19,6 +19,7 @@ _KNOTS = 12
 _REACHES = np.array([0.02, 0.06, 0.15, 0.35, 0.8, 2.0, 5.0])
 _WIDTHS = np.array([0.1, 0.3, 0.7, 1.5])
 _LEVELS = np.linspace(-4, 4, 65)
+_EASING = 2.0 ** np.arange(-2, 10)
 _BULK = 4.0  # sds
 
 
@@ -32,7 +33,7 @@ def fence(column: Number, values: Floats) -> Warp | None:
         inside = np.array([_inner_point(column)])
     pad = column.resolution / 2 if column.resolution or np.ptp(inside) else min(inside[0] - low, high - inside[0]) / 2
     knots = np.clip([inside.min() - pad, inside.max() + pad], low, high)
-    return Warp(knots, knots, _reaches(column, knots, (math.inf, math.inf)))
+    return _eased(column, Warp(knots, knots, _reaches(column, knots, (math.inf, math.inf))), math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,13 +66,13 @@ def _shape(alone: Sample) -> Shape:
     if found is None:
         return Shape(smooth, np.empty(0))
     bars, breaks = found
-    # The warp is linear between its knots, so it needs some inside wide bars too.
-    positions = np.concatenate(
-        [bars.edges[1:-1], ndtr(smooth.heights), np.interp(ndtr(_LEVELS), bars.below, bars.edges)]
-    )
-    positions = np.unique(np.clip(positions, *ndtr(smooth.heights[[0, -1]])))
+    # The warp is linear between its knots, so it needs some inside wide bars too. Two more lie past the data,
+    # so that the tails follow the smooth shape and not a heap at the edge.
+    ends = ndtr(smooth.heights[[0, -1]] + (-0.5, 0.5))
+    within = np.clip(np.interp(ndtr(_LEVELS), bars.below, bars.edges), *ends)
+    positions = np.unique(np.concatenate([ends, bars.edges[1:-1], ndtr(smooth.heights), within]))
     knots, scores = smooth.inverse(ndtri(positions)), ndtri(np.interp(positions, *bars))
-    apart = (np.diff(knots, prepend=-np.inf) > _HAIR * column.spread) & (np.diff(scores, prepend=-np.inf) > 1e-12)
+    apart = np.isfinite(scores) & (np.diff(knots, prepend=-np.inf) > _HAIR * column.spread) & (np.diff(np.clip(scores, -9, 9), prepend=-np.inf) > 1e-12)
     return Shape(_with_tails(column, knots[apart], scores[apart]), smooth.inverse(ndtri(breaks[1:-1])))
 
 
@@ -116,7 +117,25 @@ def _power_warp(column: Number, distinct: Floats, counts: Floats) -> Warp:
 def _with_tails(column: Number, knots: Floats, heights: Floats) -> Warp:
     """Unbounded tails are heavy: they start to flatten a few sds past the last knot."""
     per_sd = np.diff(knots)[[0, -1]] / np.diff(heights)[[0, -1]]
-    return Warp(knots, heights, _reaches(column, knots, (3 * per_sd[0], 3 * per_sd[1])))
+    return _eased(column, Warp(knots, heights, _reaches(column, knots, (3 * per_sd[0], 3 * per_sd[1]))), 1.5)
+
+
+def _eased(column: Number, warp: Warp, most: float) -> Warp:
+    """More knots on the way to each bound, so that a stray value beside it is not sent hundreds of sds away.
+
+    A height past the end grows only as the logarithm of what it was, in units of at most `most`.
+    """
+    knots, heights = [warp.knots], [warp.heights]
+    for (end, side, slope, reach), bound in zip(warp.ends, _support(column), strict=True):
+        if reach < 0:
+            unit = min(most, -reach * slope / 2)
+            extra = warp.inverse(warp.heights[end] + side * unit * _EASING)
+            clear = np.abs(extra - bound) > max(column.resolution / 4, 1e-9 * -reach, 1e-12 * abs(bound))
+            clear &= np.abs(extra - warp.knots[end]) > _HAIR * column.spread
+            knots.append(extra[clear])
+            heights.append(warp.heights[end] + side * unit * np.log1p(_EASING[clear]))
+    ascending = np.sort(np.concatenate(knots))
+    return Warp(ascending, np.sort(np.concatenate(heights)), _reaches(column, ascending, warp.reaches))
 
 
 def _inner_point(column: Number) -> float:

@@ -53,13 +53,17 @@ class Judge:
         seconds = {name: sum(o.seconds for o in found) for name, found in outcomes.items()}
         entries = []
         for name, summary in summaries.items():
-            gap = self.summary(totals[best] - totals[name], splits)
             spent = seconds[name] if name in seconds else sum(seconds[member] for member in mix)
-            entries.append(Entry(name, summary.mean, summary.se, gap.mean <= gap.se + 1e-9, spent))
+            entries.append(Entry(name, summary.mean, summary.se, self._is_tied(totals[best] - totals[name], splits), spent))
         winner = next(entry.name for entry in entries if entry.tied)
         entries.sort(key=lambda entry: -summaries[entry.name].mean)
         entries += [Entry(name, None, None, False, seconds[name], error) for name, error in errors.items() if error]
         return Choice(winner, mix if winner == STACK else {winner: 1.0}, entries)
+
+    def _is_tied(self, gaps: Floats, splits: Sequence[Split]) -> bool:
+        """A few disastrous rows would inflate the error as much as the gap, so the error is taken without them."""
+        usual = np.clip(gaps, *np.quantile(gaps, [0.02, 0.98]))
+        return self.summary(gaps, splits).mean <= self.summary(usual, splits).se + 1e-9
 
     def summary(self, scores: Floats, splits: Sequence[Split], method: str = "") -> Evaluation:
         parts = np.split(scores, np.cumsum([len(split.test) for split in splits])[:-1])
