@@ -1,0 +1,1 @@
+"""Sums of kernels. Lengths here are in bandwidths, and a cost is minus a log-probability."""

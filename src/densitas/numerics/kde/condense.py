@@ -1,0 +1,75 @@
+"""Many centres on a line as a few thousand, with the same Gaussian sums to 1e-7 everywhere.
+
+The centres in each narrow bin become the two that share their first four moments, which is exact to third order.
+That fails only at a great distance, where nearer centres swamp the bin, unless it faces empty space: those stay.
+"""
+
+import numpy as np
+
+from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.jit import kernel
+from densitas.numerics.threads import chunks, parallel_map
+
+_BINS = 128  # in one bandwidth
+_MOST_BANDWIDTHS = 2048
+_SHIELD = range(4, 9)  # weight this many bandwidths away hides a bin from all that is more than 16 away on that side
+_PARTS = 4
+
+
+def condense(values: Floats, weights: Floats, bandwidth: float, bounds: tuple[float, float]) -> tuple[Floats, Floats]:
+    """Fewer values and their weights, in the data's units."""
+    probes = np.sort(values[:: 1 + len(values) // 4096])
+    middle, reach = probes[len(probes) // 2], _MOST_BANDWIDTHS / 2 * bandwidth
+    start = max(probes[0] - 16 * bandwidth, middle - reach)
+    cells = int((min(probes[-1] + 16 * bandwidth, middle + reach) - start) / bandwidth) + 1
+    parts, rate = chunks(len(values), -(-len(values) // _PARTS)), _BINS / bandwidth
+    moments = np.sum(parallel_map(lambda part: _moments(values[part], weights[part], start, rate, cells), parts), 0)
+    is_hidden = _hidden(moments[:, 0].reshape(cells, _BINS).sum(1), (np.array(bounds) - start) / bandwidth)
+    kept = np.concatenate(parallel_map(lambda part: _exposed(values[part], start, rate, is_hidden), parts))
+    bins = np.flatnonzero(np.repeat(is_hidden, _BINS) & (moments[:, 0] > 0))
+    offsets, shares = _two_point_rule(moments[bins])
+    nodes = np.clip(start + (bins + offsets) / rate, *bounds)
+    return np.append(values[kept], nodes), np.append(weights[kept], shares)
+
+
+def _hidden(masses: Floats, bounds: Floats) -> Bools:
+    cells, margin = len(masses), _SHIELD[-1]
+    places = np.arange(-margin, cells + margin)
+    # No query lies past a bound, so that side needs no shield.
+    shields = np.pad(masses > 1e-9 * masses.sum(), margin) | (places < bounds[0]) | (places + 1 > bounds[1])
+    left, right = (np.any([shields[margin + side * k :][:cells] for k in _SHIELD], axis=0) for side in (-1, 1))
+    return left & right
+
+
+def _two_point_rule(moments: Floats) -> tuple[Floats, Floats]:
+    mass = moments[:, 0]
+    mean, second, third = moments[:, 1:].T / mass
+    variance = np.maximum(second - mean**2, 1e-12)
+    lean = np.clip((third - 3 * mean * second + 2 * mean**3) / (2 * variance), -0.5, 0.5)
+    half = np.sqrt(lean**2 + variance)
+    sides = np.array([[-1.0], [1.0]])
+    return mean + lean + sides * half, mass * (half - sides * lean) / (2 * half)
+
+
+@kernel
+def _moments(values: Floats, weights: Floats, start: float, rate: float, cells: int) -> Floats:
+    moments = np.zeros((cells * _BINS, 4))
+    for i in range(len(values)):
+        position = (values[i] - start) * rate
+        if 0 <= position < len(moments):
+            place = np.uint64(int(position))
+            offset, weight = position - int(position), weights[i]
+            moments[place, 0] += weight
+            moments[place, 1] += weight * offset
+            moments[place, 2] += weight * offset * offset
+            moments[place, 3] += weight * offset * offset * offset
+    return moments
+
+
+@kernel
+def _exposed(values: Floats, start: float, rate: float, is_hidden: Bools) -> Bools:
+    flags = np.empty(len(values), np.bool_)
+    for i in range(len(values)):
+        position = (values[i] - start) * rate
+        flags[i] = not (0 <= position < len(is_hidden) * _BINS and is_hidden[np.uint64(int(position) // _BINS)])
+    return flags

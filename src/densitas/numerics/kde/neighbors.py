@@ -1,0 +1,58 @@
+"""Distances to the nearest neighbours, by SciPy's k-d tree in few dimensions and by matrix products in many."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.threads import chunks, parallel_map
+
+_MOST_TREE_DIMENSIONS = 7
+_MOST_PAIRS = 2**20
+_FAR = 1e4  # times the typical distance from the centre, beyond which a matrix product loses too many digits
+
+
+class Neighbors:
+    """A search among (rows, dimensions) `points`, by Euclidean distance."""
+
+    def __init__(self, points: Floats) -> None:
+        self._centre = np.median(points[:: 1 + len(points) // 256], axis=0)
+        self._points = points - self._centre
+        self._norms = np.einsum("ij,ij->i", self._points, self._points)
+
+    def __len__(self) -> int:
+        return len(self._points)
+
+    def batches(self, queries: int, k: int) -> list[slice]:
+        """Runs of queries whose search fits in a few megabytes."""
+        return chunks(queries, min(8192, max(1, _MOST_PAIRS // (k if self._has_tree else len(self)))))
+
+    def nearest(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
+        """The distances to each query's `k` nearest points, rising, and which they are."""
+        search = self._in_tree if self._has_tree else self._by_products
+        found = parallel_map(lambda rows: search(queries[rows] - self._centre, k), self.batches(len(queries), k))
+        return np.vstack([part[0] for part in found]), np.vstack([part[1] for part in found])
+
+    @cached_property
+    def _has_tree(self) -> bool:
+        is_lopsided = self._norms.max() > _FAR**2 * np.quantile(self._norms, 0.25)
+        return self._points.shape[1] <= _MOST_TREE_DIMENSIONS or bool(is_lopsided)
+
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self._points, balanced_tree=False)
+
+    def _in_tree(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
+        distances, rows = self._tree.query(queries, k)
+        return distances.reshape(-1, k), rows.reshape(-1, k)
+
+    def _by_products(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
+        rows = np.argpartition(self._norms - 2 * queries @ self._points.T, k - 1, axis=1)[:, :k]
+        squares = np.zeros(rows.shape)
+        for own, others in zip(queries.T, self._points.T, strict=True):  # afresh, since the products cancel
+            squares += (others[rows] - own[:, None]) ** 2
+        order = np.argsort(squares, axis=1)
+        return np.sqrt(np.take_along_axis(squares, order, 1)), np.take_along_axis(rows, order, 1)
