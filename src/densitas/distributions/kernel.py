@@ -12,7 +12,7 @@ from densitas.distributions.kernel_profile import kernel_profile
 from densitas.distributions.kernel_sums import KernelSums
 from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Bools, Floats, Ints, pick, quiet_log
-from densitas.numerics.kde.distinct import distinct_rows
+from densitas.numerics.kde.distinct import distinct_rows, totals
 from densitas.numerics.kde.shapes import SHAPES, draw_within, fold
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
@@ -54,7 +54,7 @@ class KernelMixture(Law):
     @classmethod
     def standard(cls, centres: Floats, weights: Floats, **options: Any) -> "KernelMixture":
         """Kernels of sd 1 on unbounded numbers."""
-        width = centres.shape[1]
+        width = len(centres.T)
         bounds = np.tile([-np.inf, np.inf], (width, 1))
         return cls(centres, weights, np.ones(width), bounds, (np.empty(0),) * width, **options)
 
@@ -64,7 +64,7 @@ class KernelMixture(Law):
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         chosen = self.draw_centres(evidence, rng)
         draws = np.empty(evidence.lower.shape, order="F")
-        for j in range(draws.shape[1]):
+        for j in range(len(self.shares)):
             draw_column = self._draw_labels if self.is_label(j) else self._draw_numbers
             draws[:, j] = draw_column(j, evidence.select([j]), chosen, rng)
         return draws
@@ -91,8 +91,7 @@ class KernelMixture(Law):
 
     def sums(self, evidence: Evidence, each_centre: bool = False) -> KernelSums:
         """The sums over the columns that the evidence speaks of."""
-        is_gap = np.isnan(evidence.lower)
-        known = [j for j, blank in enumerate(is_gap.all(0)) if not blank or j in evidence.masks]
+        known = [j for j, lower in enumerate(evidence.lower.T) if j in evidence.masks or not np.isnan(lower).all()]
         is_plain = np.isinf(self.bounds).all(1) & ~self.has_gaps & (self.kernel == "gaussian")
         is_plain &= (evidence.lower == evidence.upper).all(0)
         ranks = {j: 2 if self.is_label(j) else int(not is_plain[j]) for j in known}
@@ -111,12 +110,13 @@ class KernelMixture(Law):
             firsts, kinds = distinct_rows(rows)
             self._observed[column] = KernelMixture(
                 rows[firsts, :1],
-                np.bincount(kinds, self.weights[known]),
+                totals(kinds, self.weights[known]),
                 self.bandwidths[own],
                 self.bounds[own],
                 (self.shares[column],),
                 scales=None if self.scales is None else rows[firsts, 1],
                 kernel=self.kernel,
+                tolerance=self.tolerance,
             )
         return self._observed[column]
 

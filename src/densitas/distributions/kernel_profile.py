@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import sparse
 
-from densitas.distributions.law import Profile
+from densitas.distributions.law import Profile, label_profile
 from densitas.numerics.arrays import Floats, Ints, quiet_log
 from densitas.numerics.jit import summing_kernel
 from densitas.numerics.kde.distinct import distinct_rows
@@ -39,8 +39,10 @@ def kernel_profile(law: "KernelMixture", evidence: Evidence, column: int, direct
         count = len(law.shares[column])
         codes = np.nan_to_num(law.centres[:, column], nan=count).astype(int)
         weights, log_totals = _weights(law, rest, _indicators(codes, count + 1))
-        table = quiet_log(weights @ law.label_kernels(column, np.eye(count, dtype=bool)).T) + log_totals[:, None]
-        return lambda rows, lower, _: table[owners[rows], lower.astype(int)]
+        of_label = label_profile(
+            quiet_log(weights.T) + log_totals, law.label_kernels(column, np.eye(count, dtype=bool)).T
+        )
+        return lambda rows, lower, upper: of_label(owners[rows], lower, upper)
     atoms, scales, loadings, floor = _atoms(law, column)
     if len(rest) * len(atoms) > _MOST_WEIGHTS:
         return directly

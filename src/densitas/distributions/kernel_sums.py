@@ -192,6 +192,6 @@ class KernelSums:
             asked[:, place - plain] = kinds + count
             questions.append(found)
             count += len(found)
-        recurs = np.bincount(asked[asked >= 0], minlength=count) > 1
-        shelves, bounds = np.cumsum(recurs) * recurs, np.ascontiguousarray(self.bounds[plain:])
+        is_shared = np.bincount(asked[asked >= 0], minlength=count) > 1
+        shelves, bounds = np.where(is_shared, np.cumsum(is_shared), 0), np.ascontiguousarray(self.bounds[plain:])
         return walk.Queries(boxes, ceilings, asked, np.vstack(questions), shelves, np.hstack(label_costs), bounds)

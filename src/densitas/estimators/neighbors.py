@@ -149,7 +149,7 @@ class _NeighborEstimate(Distribution):
                 scores[own] += logs - math.log(weights[peers].sum()) - np.log(self._units[numbers]).sum()
         return scores
 
-    def _balls_of(self, numbers: list[int], peers: Bools, labels: tuple[object, ...]) -> Balls:
+    def _balls_of(self, numbers: list[int], peers: Bools | np.bool_, labels: tuple[object, ...]) -> Balls:
         if (balls := self._balls.get(key := (*numbers, labels))) is None:
             if len(self._balls) >= _MOST_KEPT:
                 self._balls.clear()

@@ -9,6 +9,7 @@ from numpy.polynomial.hermite_e import HermiteE
 
 from densitas.numerics.arrays import Floats
 from densitas.numerics.jit import summing_kernel
+from densitas.numerics.kde.distinct import totals
 
 _MOST_SORTED = 200_000
 _MOST_BINS = 2**21
@@ -17,7 +18,7 @@ _MOST_BINS = 2**21
 class Spread(NamedTuple):
     """The total weight of a column's known values, and their sd."""
 
-    count: float
+    weight: float
     sd: float
 
     @classmethod
@@ -48,7 +49,7 @@ def tally(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
         distinct, counts = np.unique(values[known], return_counts=True)
         return distinct, counts * weights[0]
     distinct, kinds = np.unique(values[known], return_inverse=True)
-    return distinct, np.bincount(kinds, weights[known])
+    return distinct, totals(kinds, weights[known])
 
 
 def quartiles(values: Floats, weights: Floats) -> Floats:

@@ -89,7 +89,7 @@ class _Search:
     ) -> None:
         self.schema, self.shares, self.weights, self.held = schema, shares, weights, held
         self.axes = [
-            _number_axis(column, matrix[:, j], weights, len(schema.numbers), fixed[j])
+            _number_axis(column, matrix[:, j], weights, len(schema.numbers), fixed[j], bool(log_radii.any()))
             if isinstance(column, Number)
             else _label_axis(matrix[:, j], shares[j])
             for j, column in enumerate(schema)
@@ -169,7 +169,7 @@ class _Search:
         terms, nudged = self._terms(parameters[:-1] + np.array([[0], [_NUDGE]]), parameters[-1])
         size = max(32, 200_000 // len(self.weights))
         counts = parallel_map(
-            lambda rows: leave_one_out(self.pairs, terms, rows.start, rows.stop, self.log_sums),
+            lambda rows: leave_one_out(self.pairs, terms, rows, self.log_sums),
             chunks(len(self.held), size),
         )
         slopes = (np.sum(counts, axis=0) * (nudged - terms)).sum(2) / _NUDGE
@@ -212,12 +212,16 @@ def _label_axis(codes: Floats, shares: Floats) -> _Axis:
     return _Axis(codes, 1.0, math.log(0.3), limits, ~np.isnan(codes), gap_costs)
 
 
-def _number_axis(column: Number, values: Floats, weights: Floats, dimensions: int, fixed: float) -> _Axis:
+def _number_axis(
+    column: Number, values: Floats, weights: Floats, dimensions: int, fixed: float, is_adaptive: bool
+) -> _Axis:
     distinct, counts = tally(values, weights)
     centre, spread = centre_and_spread(distinct) if len(distinct) > 1 else (column.centre, column.spread)
     unit = column.resolution or spread
     places, distinct, spread = (values - centre) / unit, (distinct - centre) / unit, spread / unit
     pilot, gaps = spread * len(values) ** (-1 / (dimensions + 4)), np.diff(distinct)
+    room = np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))[: len(distinct)]
+    is_stray = (room > max(1.5 * spread, 2.5 * bool(column.resolution))) & (np.abs(distinct) > 3.5 * spread)
     if len(distinct) < 2:
         fixed = fixed if fixed > 0 else pilot * unit
     if fixed > 0:
@@ -225,13 +229,15 @@ def _number_axis(column: Number, values: Floats, weights: Floats, dimensions: in
     else:
         tied = 1 - len(distinct) / np.count_nonzero(~np.isnan(values))
         least = NARROWEST if column.resolution else max(tied * max(np.median(gaps) / 2, pilot / 4), PRECISION)
+        # The best variance is a mean of squared distances to other rows, so no less than that to the nearest. Saying so
+        # keeps lone values in sight when they are not among those held out, or when gaps stand in for them.
+        alone = (counts <= 1) & ~is_stray & (not is_adaptive)
+        least = max(least, math.sqrt(np.sum((room[alone] - 0.5 * bool(column.resolution)) ** 2) / counts.sum()))
         most = max(distinct[-1] - distinct[0], least)
-    room = np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))
-    strays = distinct[(room > max(1.5 * spread, 2.5 * bool(column.resolution))) & (np.abs(distinct) > 3.5 * spread)]
     reach = math.floor(pilot / 2) + 0.5 if column.resolution else pilot
     below = np.append(0, np.cumsum(counts)) / (counts.sum() or 1)
     nearby = below[np.searchsorted(distinct, places + reach)] - below[np.searchsorted(distinct, places - reach)]
     limits = math.log(least), math.log(most)
     start = float(np.clip(math.log(pilot), *limits))
-    is_scored = ~np.isnan(places) & ~np.isin(places, strays)
+    is_scored = ~np.isnan(places) & ~np.isin(places, distinct[is_stray])
     return _Axis(places, unit, start, limits, is_scored, -np.log(np.maximum(nearby, 1e-12) / (2 * reach)))

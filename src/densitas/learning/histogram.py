@@ -8,8 +8,8 @@ import numpy as np
 
 from densitas.distributions.histogram import Bins, bin_of
 from densitas.learning.bandwidth import Spread, quartiles, tally
-from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.kde.distinct import merged
+from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.kde.distinct import merged, totals
 from densitas.table.columns import ON_GRID, Number
 from densitas.table.training import Sample
 
@@ -48,10 +48,19 @@ def fit_histogram(sample: Sample, choices: Mapping[int, Choice]) -> Bins:
         counts = np.bincount(cells[known, j].astype(int), masses[known], len(cover))
         fills.append(np.array([counts / counts.sum() if known.any() else cover, cover]))
     sizes = np.array([own.shape[1] for own in fills])
+    if searched and len(schema) > 1:
+        apart = _apart(masses <= 1, masses)
+        cells = np.vstack([cells, np.full(len(schema), np.nan)])
+        masses = np.append(masses * (1 - apart), masses.sum() * apart)
     # Cross-validation counts on one more row, spread everywhere. Otherwise the heights stay the textbook's.
     masses = np.append(masses, 1.0 if searched or not choices else 1e-7)
-    cells = np.vstack([np.where(np.isnan(cells), sizes, cells), sizes + 1]).astype(int)
-    return Bins(tuple(edges), bounds, cells, masses / masses.sum(), tuple(fills))
+    coded = np.vstack([np.where(np.isnan(cells), sizes, cells), sizes + 1]).astype(int)
+    return Bins(tuple(edges), bounds, coded, masses / masses.sum(), tuple(fills))
+
+
+def _apart(is_alone: Bools, weights: Floats) -> float:
+    """The share left to the columns taken independently: Good and Turing's, for cells that no row has reached."""
+    return float(np.clip(weights @ is_alone / weights.sum(), 1e-6, 0.99))
 
 
 class _Axis:
@@ -123,7 +132,7 @@ def _occupied(codes: Floats, weights: Floats) -> tuple[Floats, Floats]:
     shape = places.max(0) + 1
     if np.log2(shape).sum() > 22 or len(shape) > 22:
         return merged(codes, weights)
-    masses = np.bincount(np.ravel_multi_index(tuple(places.T), shape), weights)
+    masses = totals(np.ravel_multi_index(tuple(places.T), shape), weights)
     found = np.column_stack(np.unravel_index(np.flatnonzero(masses), shape))
     return np.where(found > 0, found - 1, np.nan), masses[masses > 0]
 
@@ -147,37 +156,57 @@ def _cross_validate(sample: Sample, edges: list[Floats], axes: Mapping[int, _Axi
         some = np.random.default_rng(0).choice(len(matrix), _MOST_SEARCHED, replace=False)
         matrix, weights = matrix[some], weights[some]
     matrix, weights = merged(matrix, weights)
-    is_discrete = all(column.resolution for column in sample.schema.numbers.values())
+    is_discrete = all(_is_coarse(column, matrix[:, j]) for j, column in sample.schema.numbers.items())
     own = np.minimum(weights, 1) if is_discrete else weights
     trials = {j: axis.trials() for j, axis in axes.items()}
     for _ in range(1 if len(axes) == 1 else 3):
         for j in axes:
             others = [k for k in range(len(edges)) if k != j]
-            groups, covers = _groups(sample, matrix, edges, others)
-            known = ~np.isnan(matrix[:, j])
-            rows = matrix[known, j], weights[known], own[known], groups[known], covers[known]
-            edges[j] = max(trials[j], key=lambda trial: _held_out(trial, _cover(sample, j, trial), *rows))  # noqa: B023
+            groups, covers, shares = _groups(sample, matrix, weights, edges, others)
+            if not (known := ~np.isnan(matrix[:, j])).any():
+                continue
+            rows = matrix[known, j], weights[known], own[known], groups[known], covers[known], shares[known]
+            edges[j] = max(trials[j], key=lambda trial: _held_out(trial, _cover(sample, j, trial), *rows))
 
 
-def _groups(sample: Sample, matrix: Floats, edges: list[Floats], columns: list[int]) -> tuple[Ints, Floats]:
-    """Each row's cell in some columns, and that cell's share of the row that is spread everywhere."""
-    groups, covers = np.zeros(len(matrix), int), np.ones(len(matrix))
+def _is_coarse(column: Number, values: Floats) -> bool:
+    """Whether the values fill adjoining cells, so that rows may well tie by chance."""
+    gaps = np.diff(np.unique(values[~np.isnan(values)]))
+    return not len(gaps) or bool(np.median(gaps) < 2.5 * column.resolution)
+
+
+def _groups(
+    sample: Sample, matrix: Floats, weights: Floats, edges: list[Floats], columns: list[int]
+) -> tuple[Ints, Floats, Floats]:
+    """Each row's cell in some columns, and that cell's share of the cover and of the columns taken independently."""
+    groups, (covers, shares) = np.zeros(len(matrix), int), np.ones((2, len(matrix)))
     for j in columns:
         cover = np.append(_cover(sample, j, edges[j]), 1.0)
         codes = np.nan_to_num(_codes(edges[j], matrix[:, j]), nan=len(cover) - 1).astype(int)
-        groups, covers = np.unique(groups * len(cover) + codes, return_inverse=True)[1], covers * cover[codes]
-    return groups, covers
+        groups = np.unique(groups * len(cover) + codes, return_inverse=True)[1]
+        covers, shares = covers * cover[codes], shares * np.bincount(codes, weights)[codes] / weights.sum()
+    return groups, covers, shares
 
 
 def _held_out(
-    edges: Floats, cover: Floats, values: Floats, weights: Floats, own: Floats, groups: Ints, covers: Floats
+    edges: Floats,
+    cover: Floats,
+    values: Floats,
+    weights: Floats,
+    own: Floats,
+    groups: Ints,
+    covers: Floats,
+    shares: Floats,
 ) -> float:
     """The leave-one-out log-likelihood, short of terms that these edges do not change."""
     bins = bin_of(edges, values)
-    cells = groups * len(cover) + bins
-    if cells.max(initial=0) > 64 * len(cells):
-        cells = np.unique(cells, return_inverse=True)[1]
-    others = np.maximum(np.bincount(cells, weights)[cells] - own, 0)
+    others = np.maximum(np.bincount(bins, weights)[bins] - own, 0)
+    if groups.any():
+        cells = groups * len(cover) + bins
+        cells = np.unique(cells, return_inverse=True)[1] if cells.max() > 64 * len(cells) else cells
+        together = np.maximum(np.bincount(cells, weights)[cells] - own, 0)
+        apart = _apart(together == 0, weights)
+        others = (1 - apart) * together + apart * shares * others
     span = edges[-1] - edges[0]
     widths = np.r_[span, np.diff(edges), span]
     return float(weights @ np.log((others + covers * cover[bins] + 1e-300) / (widths[bins] / span)))

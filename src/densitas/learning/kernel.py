@@ -23,7 +23,7 @@ from densitas.table.training import Sample
 
 _ALWAYS_MERGED = 20_000
 _SCALES_AN_OCTAVE = 2  # few distinct scales let rows share grids and tables
-_TAIL_SCALES = 4.0 ** np.arange(8)
+_TAIL_SCALES: Floats = np.float64(4) ** np.arange(8)
 _MOST_IMAGES = 1024
 
 
@@ -131,7 +131,7 @@ def _scaled(law: KernelMixture, numbers: list[int], log_scales: Floats) -> Kerne
 
 
 def _tails(schema: Schema, law: KernelMixture) -> KernelMixture:
-    """Ever wider and lighter Gaussians about the middle, so that a row far from all others scores low but not absurdly."""
+    """Ever wider and lighter Gaussians about the middle, so that a stray row scores low but not absurdly."""
     centres, bandwidths = np.full((len(_TAIL_SCALES), len(schema)), np.nan, order="F"), law.bandwidths.copy()
     for j, column in schema.numbers.items():
         centres[:, j] = np.clip(column.centre, column.lower, column.upper)

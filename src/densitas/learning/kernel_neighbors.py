@@ -25,17 +25,18 @@ class Balls:
         self._fewest = np.cumsum(np.sort(self.weights))
 
     def log_masses(self, queries: Floats, ks: Ints, leave_out: bool = False) -> Floats:
-        """log(k / volume) for each (k, query). With `leave_out`, the queries are points, and do not count themselves."""
+        """log(k / volume) for each (k, query). With `leave_out`, queries are points and do not count themselves."""
         reach = min(int(np.searchsorted(self._fewest, ks.max())) + 1 + leave_out, len(self.points))
         parts = self._search.batches(len(queries), reach)
         return np.hstack(parallel_map(lambda rows: self._log_masses(queries[rows], ks, reach, leave_out), parts))
 
     def _log_masses(self, queries: Floats, ks: Ints, reach: int, leave_out: bool) -> Floats:
-        distances, found = (part[:, leave_out:] for part in self._search.nearest(queries, reach))
+        distances, found = self._search.nearest(queries, reach)
+        distances, found = distances[:, leave_out:], found[:, leave_out:]
         held, rows, dimensions = np.cumsum(self.weights[found], axis=1), np.arange(len(queries)), queries.shape[1]
         log_unit_ball = dimensions / 2 * math.log(math.pi) - math.lgamma(dimensions / 2 + 1)
         # Where copies of one point fill a ball, it would shrink to nothing. They stand for the room around them.
-        rooms, is_full = np.zeros(len(queries)), held[:, 0] >= ks.min()
+        rooms, is_full = np.zeros(len(queries)), held[:, 0] >= np.minimum(ks.min(), held[:, -1]) - 1e-9
         if (is_tied := is_full & ((held[:, 0] > 1) | (distances[:, 0] == 0))).any():
             rooms[is_tied] = self._room(found[is_tied, 0])
         logs = np.empty((len(ks), len(queries)))

@@ -26,7 +26,12 @@ def distinct_rows(matrix: Floats) -> tuple[Ints, Ints]:
 def merged(matrix: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The distinct rows in sorted order, and the total weight of each."""
     firsts, kinds = distinct_rows(matrix)
-    return np.asfortranarray(matrix[firsts]), np.bincount(kinds, weights)
+    return np.asfortranarray(matrix[firsts]), totals(kinds, weights)
+
+
+def totals(kinds: Ints, weights: Floats) -> Floats:
+    """The weight of each kind."""
+    return np.asarray(np.bincount(kinds, weights), float)
 
 
 def recurs(values: Floats) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import inline, kernel, summing_kernel
+from densitas.numerics.kde.borrowing import borrowing
 from densitas.numerics.kde.shapes import narrow_gain
 from densitas.numerics.scalar import LOG_2PI, fast_exp
 from densitas.numerics.threads import chunks, parallel_map
@@ -86,7 +87,7 @@ def _tiles(points: Floats, side: float) -> list[Ints]:
 def _spread_all(centres: Floats, weights: Floats, sides: Ints) -> Floats:
     def spread(part: slice) -> Floats:
         grid = np.zeros((1,) * (3 - len(sides)) + tuple(sides))
-        _spread(grid, np.ascontiguousarray(centres[:, part]), weights[part])
+        _spread(grid, grid.ravel(), np.ascontiguousarray(centres[:, part]), weights[part], *_scratch())
         return grid
 
     first, *others = parallel_map(spread, chunks(len(weights), max(_CHUNK, -(-len(weights) // _MOST_GRIDS))))
@@ -95,9 +96,15 @@ def _spread_all(centres: Floats, weights: Floats, sides: Ints) -> Floats:
 
 def _gather_all(grid: Floats, points: Floats, widths: Floats) -> Floats:
     def gather(part: slice) -> Floats:
-        return _gather(grid, np.ascontiguousarray(points[:, part]), np.ascontiguousarray(widths[:, part]))
+        sums = np.empty(part.stop - part.start)
+        _gather(sums, grid, grid.ravel(), points[:, part].copy(), widths[:, part].copy(), *_scratch())
+        return sums
 
     return np.concatenate(parallel_map(gather, chunks(points.shape[1], _CHUNK)))
+
+
+def _scratch() -> tuple[Floats, Ints]:
+    return np.ones((3, _WINDOW)), np.zeros(3, np.int64)
 
 
 @inline
@@ -110,38 +117,40 @@ def _window(windows: Floats, axis: int, position: float, width: float) -> int:
     return first
 
 
+@inline
+def _line_start(grid: Floats, firsts: Ints, a: int, b: int) -> np.uint64:
+    return np.uint64(((firsts[0] + a) * grid.shape[1] + firsts[1] + b) * grid.shape[2] + firsts[2])
+
+
+# The caller allocates `windows`: were their length known, loops over them would be unrolled and not vectorised.
+@borrowing
 @kernel
-def _spread(grid: Floats, centres: Floats, weights: Floats) -> None:
-    dimensions, flat = len(centres), grid.reshape(-1)
-    windows, firsts = np.ones((3, _WINDOW)), np.zeros(3, np.int64)
+def _spread(grid: Floats, flat: Floats, centres: Floats, weights: Floats, windows: Floats, firsts: Ints) -> None:
+    dimensions = len(centres)
     for row in range(len(weights)):
         for j in range(dimensions):
             firsts[3 - dimensions + j] = _window(windows, 3 - dimensions + j, centres[j, row], 0.0)
         for a in range(_WINDOW if dimensions > 2 else 1):
             for b in range(_WINDOW if dimensions > 1 else 1):
-                start = np.uint64(((firsts[0] + a) * grid.shape[1] + firsts[1] + b) * grid.shape[2] + firsts[2])
-                share = weights[row] * windows[0, a] * windows[1, b]
-                for i in range(_WINDOW):
+                start, share = _line_start(grid, firsts, a, b), weights[row] * windows[0, a] * windows[1, b]
+                for i in range(windows.shape[1]):
                     flat[start + np.uint64(i)] += share * windows[2, i]
 
 
+@borrowing
 @summing_kernel
-def _gather(grid: Floats, points: Floats, widths: Floats) -> Floats:
-    dimensions, flat, sums = len(points), grid.reshape(-1), np.empty(points.shape[1])
-    windows, firsts, line = np.ones((3, _WINDOW)), np.zeros(3, np.int64), np.empty(_WINDOW)
+def _gather(
+    sums: Floats, grid: Floats, flat: Floats, points: Floats, widths: Floats, windows: Floats, firsts: Ints
+) -> None:
+    dimensions = len(points)
     for row in range(len(sums)):
         for j in range(dimensions):
             firsts[3 - dimensions + j] = _window(windows, 3 - dimensions + j, points[j, row], widths[j, row])
-        for i in range(_WINDOW):
-            line[i] = 0.0
+        total = 0.0
         for a in range(_WINDOW if dimensions > 2 else 1):
             for b in range(_WINDOW if dimensions > 1 else 1):
-                start = np.uint64(((firsts[0] + a) * grid.shape[1] + firsts[1] + b) * grid.shape[2] + firsts[2])
-                share = windows[0, a] * windows[1, b]
-                for i in range(_WINDOW):
-                    line[i] += share * flat[start + np.uint64(i)]
-        total = 0.0
-        for i in range(_WINDOW):
-            total += line[i] * windows[2, i]
+                start, along = _line_start(grid, firsts, a, b), 0.0
+                for i in range(windows.shape[1]):
+                    along += flat[start + np.uint64(i)] * windows[2, i]
+                total += along * windows[0, a] * windows[1, b]
         sums[row] = total
-    return sums

@@ -7,6 +7,7 @@ import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import inline, summing_kernel
+from densitas.numerics.kde.borrowing import borrowing
 from densitas.numerics.scalar import fast_exp
 
 SQUARED = 0.0
@@ -77,14 +78,22 @@ def _to_odds(odds: Floats, costs: Floats, reference: float) -> float:
     return total
 
 
-@summing_kernel
-def leave_one_out(pairs: Pairs, terms: Floats, first: int, last: int, log_sums: Floats) -> Floats:
+def leave_one_out(pairs: Pairs, terms: Floats, rows: slice, log_sums: Floats) -> Floats:
     """The gradient of the weighted cost of some held rows in `terms`, which are (groups, slots, 3).
 
     `log_sums` receives each row's log-likelihood. On entry it is a guess, which saves a search for the largest term.
     """
+    counts, (costs, odds) = np.zeros(terms.shape), np.empty((2, len(pairs.costs)))
+    _leave_out(pairs, terms, rows.start, rows.stop, log_sums, counts, costs, odds)
+    return counts
+
+
+@borrowing
+@summing_kernel
+def _leave_out(
+    pairs: Pairs, terms: Floats, first: int, last: int, log_sums: Floats, counts: Floats, costs: Floats, odds: Floats
+) -> None:
     centres, starts = pairs.centres, pairs.starts
-    counts, costs, odds = np.zeros(terms.shape), np.empty(len(pairs.costs)), np.empty(len(pairs.costs))
     for row in range(first, last):
         own = pairs.held[row]
         for i in range(len(costs)):
@@ -114,4 +123,3 @@ def leave_one_out(pairs: Pairs, terms: Floats, first: int, last: int, log_sums: 
                 if slot >= 0:
                     line = centres[j, start:stop]
                     _add_counts(counts[group, slot], odds[start:stop], line, centres[j, own], pairs.caps[j], factor)
-    return counts

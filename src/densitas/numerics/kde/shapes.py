@@ -4,14 +4,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
-from scipy.special import erfcx
+from numpy.polynomial import Polynomial
 
 from densitas.numerics.arrays import Floats
 from densitas.numerics.jit import inline, kernel
-from densitas.numerics.scalar import LOG_2PI, fast_exp, fast_log, normal_interval_quantile
+from densitas.numerics.kde.borrowing import borrowing
+from densitas.numerics.scalar import LOG_2PI, fast_exp, fast_log, mills_ratio, normal_interval_quantile
 
 _TERMS = 15
+_SQRT_2PI = math.sqrt(2 * math.pi)
 _FLAT = 2.0  # folded between bounds, a Gaussian this many times wider than their distance is flat to 1e-8
 _NEGLIGIBLE = 20.0  # nats below the kernel itself, from which a mirror image is left out
 
@@ -24,8 +25,8 @@ class Shape(NamedTuple):
     tail: tuple[float, ...]
 
 
-def _descending(polynomial: Polynomial, terms: int = _TERMS) -> tuple[float, ...]:
-    return tuple(np.pad(polynomial.coef, (0, terms - len(polynomial.coef)))[::-1].tolist())
+def _descending(polynomial: Polynomial) -> tuple[float, ...]:
+    return tuple(np.pad(polynomial.coef, (0, _TERMS - len(polynomial.coef)))[::-1].tolist())
 
 
 def _compact(height: Polynomial) -> Shape:
@@ -47,11 +48,6 @@ SHAPES = {
     "cosine": _compact(_SINE),
 }
 
-# P(Z > z) exp(z² / 2) / t, to 1e-11, as a polynomial in 2t - 1 where t = 4 / (4 + z).
-_NORMAL_TAIL = _descending(
-    Chebyshev.interpolate(lambda s: erfcx(4 * (1 - s) / (1 + s) / 2**0.5) / (1 + s), 16).convert(kind=Polynomial), 17
-)
-
 
 @inline
 def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
@@ -63,28 +59,29 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
 
 @inline
 def _cost_of(probability: float) -> float:
-    return -fast_log(probability) if probability > 1e-300 else math.inf
-
-
-@inline
-def _scaled_tail(z: float) -> float:
-    t = 4 / (4 + z)
-    return t * _polynomial(_NORMAL_TAIL, 2 * t - 1)
+    return (0.0 if probability > 1e-300 else math.inf) - fast_log(max(probability, 1e-300))
 
 
 @inline
 def _normal_cost(low: float, high: float) -> float:
-    """The cost of an interval under a standard normal. Unlike `normal_interval`, it has no branch and vectorises."""
+    """The cost of an interval under a standard normal. One too narrow to have any mass costs infinity."""
     near, far = max(max(low, -high), -40.0), min(max(high, -low), 1e150)
-    at_near, at_far = _scaled_tail(abs(near)), _scaled_tail(far) * fast_exp(-0.5 * (far - near) * (far + near))
-    mass = at_near - at_far if near > 0 else 1 - fast_exp(-0.5 * near * near) * (at_near + at_far)
-    return _cost_of(mass) + 0.5 * max(near, 0.0) ** 2
+    at_near, at_far = mills_ratio(abs(near)), mills_ratio(far) * fast_exp(-0.5 * (far - near) * (far + near))
+    mass = at_near - at_far if near > 0 else _SQRT_2PI - fast_exp(-0.5 * near * near) * (at_near + at_far)
+    return _cost_of(mass) + 0.5 * (max(near, 0.0) ** 2 + LOG_2PI)
 
 
 @inline
 def narrow_gain(squared: float, squared_width: float) -> float:
     """The log of a normal density's mean over a cell, less that at its middle z; to 3e-8 if width (|z| + 3) < 0.4."""
     return squared_width * ((squared - 1) * (1 / 24) - squared_width * (squared * (squared + 4) - 2) * (1 / 2880))
+
+
+@inline
+def _compact_density(shape: Shape, z: float) -> float:
+    t = 1 - abs(z) * (1 / shape.radius)
+    height = _polynomial(shape.density, t)
+    return height if t >= 0 else 0.0
 
 
 @inline
@@ -98,6 +95,7 @@ def _compact_cost(shape: Shape, low: float, high: float) -> float:
     return _cost_of(_compact_tail(shape, max(low, -high)) - _compact_tail(shape, max(high, -low)))
 
 
+@borrowing
 @kernel
 def _unfolded_costs(
     out: Floats, centres: Floats, scales: Floats, low: float, high: float, farthest: float, cap: float, shape: Shape
@@ -107,8 +105,7 @@ def _unfolded_costs(
     if shape.radius < math.inf and width == 0:
         for i in range(len(out)):
             inverse = max(scales[0, i], floor)
-            t = 1 - abs(low - centres[i]) * inverse * (1 / shape.radius)
-            out[i] = _cost_of(_polynomial(shape.density, t) * inverse if t >= 0 else 0.0)
+            out[i] = _cost_of(_compact_density(shape, (low - centres[i]) * inverse) * inverse)
     elif shape.radius < math.inf:
         for i in range(len(out)):
             inverse = max(scales[0, i], floor)
@@ -134,6 +131,7 @@ def _is_negligible(beyond: float, within: float, scale: float, span: float, radi
     return max(2 * beyond * within, 0.5 * (within * within - span * span)) > _NEGLIGIBLE * scale * scale
 
 
+@borrowing
 @kernel
 def folded_costs(
     out: Floats,

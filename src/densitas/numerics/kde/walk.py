@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Floats, Ints, quiet_log
 from densitas.numerics.jit import inline, kernel, summing_kernel
+from densitas.numerics.kde.borrowing import borrowing
 from densitas.numerics.kde.shapes import Shape, folded_costs
 from densitas.numerics.kde.tree import LEAF, Tree
 from densitas.numerics.scalar import LOG_2PI, fast_exp
@@ -59,6 +60,7 @@ def _is_out_of_reach(boxes: Floats, node: int, limits: Floats, row: int, reach: 
     return found
 
 
+@borrowing
 @inline
 def _plain_costs(out: Floats, tree: Tree, leaf: int, limits: Floats, row: int, plain: int) -> None:
     centres, scales, costs = tree.centres, tree.scales, tree.costs
@@ -77,6 +79,7 @@ def _plain_costs(out: Floats, tree: Tree, leaf: int, limits: Floats, row: int, p
         out[i] = 0.5 * out[i] * scales[leaf, 0, i] ** 2 + costs[leaf, i] + plain * (scales[leaf, 1, i] + 0.5 * LOG_2PI)
 
 
+@borrowing
 @kernel
 def _answer(
     out: Floats, spare: Floats, tree: Tree, leaf: int, queries: Queries, question: int, other: int, shape: Shape
@@ -85,7 +88,7 @@ def _answer(
     centres, (low, high, of_gap) = tree.centres[leaf, j], queries.questions[question]
     if other >= len(queries.bounds):
         for i in range(LEAF):
-            out[i] = queries.label_costs[int(low + centres[i])]
+            out[i] = queries.label_costs[np.uint64(int(low + centres[i]))]
         return
     extent = tree.extents[leaf, j, 0], tree.extents[leaf, j, 1], tree.widest[len(tree.widest) // 2 + leaf]
     if not math.isnan(extent[0]):
@@ -103,6 +106,7 @@ def _sum_relative(costs: Floats, reference: float) -> float:
     return total
 
 
+@borrowing
 @inline
 def _accumulate(costs: Floats, reference: float, total: float) -> tuple[float, float]:
     """Add a leaf to the sum `total * exp(-reference)`, whose total is 0 or stays between 1 and 2."""
@@ -132,25 +136,46 @@ def _homes(tree: Tree, limits: Floats) -> Ints:
     return homes
 
 
-@kernel
+class _Scratch(NamedTuple):
+    references: Floats
+    totals: Floats
+    costs: Floats
+    spare: Floats
+    answers: Floats
+    answered: Ints
+    active: Ints
+    counts: Ints
+
+
 def log_sums(tree: Tree, queries: Queries, shape: Shape, tolerance: float, terms: Floats) -> Floats:
     """The log of each row's sum, short by at most the share `tolerance`.
 
     If `terms` has any rows, it is filled with the cost of every (row, centre) instead. All rows go down the tree
     together, so that a leaf is read once. The first sweep visits each row's home, which sets a floor to prune by.
     """
+    rows, levels, shelves = len(queries.boxes), len(tree.boxes).bit_length(), 1 + queries.shelves.max(initial=0)
+    scratch = _Scratch(
+        references=np.full(rows, np.inf),
+        totals=np.zeros(rows),
+        costs=np.empty(LEAF),
+        spare=np.empty(LEAF),
+        answers=np.empty((shelves, LEAF)),
+        answered=np.full(shelves, -1),
+        active=np.tile(np.arange(rows), (levels, 1)),
+        counts=np.full(levels, rows),
+    )
+    _walk(tree, queries, shape, float(quiet_log(tolerance)), _homes(tree, queries.boxes), scratch, terms)
+    return quiet_log(scratch.totals) - scratch.references
+
+
+@borrowing
+@kernel
+def _walk(
+    tree: Tree, queries: Queries, shape: Shape, log_tolerance: float, homes: Ints, scratch: _Scratch, terms: Floats
+) -> None:
+    references, totals, costs, spare, answers, answered, active, counts = scratch
     limits, asked, shelves, boxes = queries.boxes, queries.asked, queries.shelves, tree.boxes
-    rows, first_leaf, plain = len(limits), len(boxes) // 2, tree.centres.shape[1] - asked.shape[1]
-    height, homes = int(math.log2(first_leaf) + 0.5), _homes(tree, limits)
-    log_tolerance = -math.inf if len(terms) else math.log(tolerance)
-    references, totals = np.full(rows, math.inf), np.zeros(rows)
-    costs, spare, shelf_count = np.empty(LEAF), np.empty(LEAF), 1
-    for shelf in shelves:
-        shelf_count = max(shelf_count, shelf + 1)
-    answers, answered = np.empty((shelf_count, LEAF)), np.full(shelf_count, -1)
-    active, counts = np.empty((height + 2, rows), np.int64), np.full(height + 2, rows)
-    for row in range(rows):
-        active[0, row] = row
+    first_leaf, plain, height = len(boxes) // 2, tree.centres.shape[1] - asked.shape[1], len(active) - 2
     for sweep in range(1 if len(terms) else 0, 2):
         node, depth = 1, 0
         while node:
@@ -187,12 +212,9 @@ def log_sums(tree: Tree, queries: Queries, shape: Shape, tolerance: float, terms
                             costs[i] += answers[shelf, i]
                 if len(terms):
                     for i in range(LEAF):
-                        terms[row, leaf * LEAF + i] = costs[i]
+                        terms[row, np.uint64(leaf * LEAF + i)] = costs[i]
                 else:
                     references[row], totals[row] = _accumulate(costs, references[row], totals[row])
             while node & 1:
                 node, depth = node >> 1, depth - 1
             node += node > 0
-    for row in range(rows):
-        totals[row] = math.log(totals[row]) - references[row]
-    return totals
