@@ -241,3 +241,11 @@ def test_a_pickle_holds_no_cache_and_a_clone_no_fit(rng):
     model.score_samples(data)
     assert len(pickle.dumps(model)) < 1.05 * size
     assert not hasattr(clone(model), "bandwidth_")
+
+
+def test_gaps_do_not_hide_the_lone_values_of_a_heaped_column(rng):
+    def rows(count):
+        hours = np.where(rng.random(count) < 0.97, 100 * rng.integers(1, 40, count), rng.integers(100, 4000, count))
+        return np.column_stack([np.where(rng.random(count) < 0.6, np.nan, hours), rng.normal(size=count)])
+
+    assert KernelDensity().fit(rows(1000)).score_samples(rows(1000)).min() > -200

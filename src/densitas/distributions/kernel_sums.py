@@ -135,10 +135,10 @@ class KernelSums:
                 self.centres[:, own] / scale, weights, self.bounds / scale, points / scale, widths / scale
             )
             totals += np.array(found) / scale**dimensions
-        log_sums = quiet_log(totals[0]) + np.log(np.where(widths > 0, widths, 1.0)).sum(0)
+        log_volumes = np.log(np.where(widths > 0, widths, 1.0)).sum(0) if widths.any() else 0.0
+        log_sums, log_errors = quiet_log(totals) + log_volumes
         if is_rare.any():
             log_sums = np.logaddexp(log_sums, self._of_some(is_rare, lower, upper))
-        log_errors = quiet_log(totals[1]) + np.log(np.where(widths > 0, widths, 1.0)).sum(0)
         is_sound = log_errors < log_sums + math.log(self.law.tolerance / 2)
         log_probs[rows[is_sound]] = log_sums[is_sound] - math.log(self.weights.sum())
         return log_probs
