@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from densitas.distributions.kernel_labels import label_probabilities
+from densitas.distributions.kernel_labels import label_probabilities, mixed_labels
 from densitas.distributions.kernel_profile import kernel_profile
 from densitas.distributions.kernel_sums import KernelSums
 from densitas.distributions.law import Law, Profile
@@ -143,6 +143,9 @@ class KernelMixture(Law):
     def label_kernels(self, column: int, allowed: Bools) -> Floats:
         return label_probabilities(allowed, self.shares[column], self.bandwidths[column], column in self.ordinals)
 
+    def label_mix(self, column: int, weights: Floats) -> Floats:
+        return mixed_labels(weights, self.shares[column], self.bandwidths[column], column in self.ordinals)
+
     def batches(self, rows: int) -> list[slice]:
         """Runs of rows whose terms for every centre fit in a few megabytes."""
         return chunks(rows, max(1, _MOST_TERMS // len(self.weights)))
@@ -177,11 +180,11 @@ class KernelMixture(Law):
     def _draw_labels(self, column: int, evidence: Evidence, chosen: Ints, rng: np.random.Generator) -> Floats:
         count, draws = len(self.shares[column]), evidence.lower[:, 0].copy()
         rows = np.flatnonzero(np.isnan(draws))
-        log_kernels = quiet_log(self.label_kernels(column, np.eye(count, dtype=bool)))
         codes = np.nan_to_num(self.centres[chosen, column], nan=count).astype(int)
         for part in chunks(len(rows), max(1, _MOST_TERMS // count)):
             allowed = evidence.take(rows[part]).allowed(0, count).T
-            draws[rows[part]] = pick(np.where(allowed, _finite(log_kernels[:, codes[rows[part]]]), -np.inf), rng)
+            kernels = self.label_mix(column, 1.0 * (codes[rows[part], None] == np.arange(count + 1)))
+            draws[rows[part]] = pick(np.where(allowed, _finite(quiet_log(kernels.T)), -np.inf), rng)
         return draws
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import sparse
 
-from densitas.distributions.law import Profile, label_profile
+from densitas.distributions.law import Profile
 from densitas.numerics.arrays import Floats, Ints, quiet_log
 from densitas.numerics.jit import summing_kernel
 from densitas.numerics.kde.distinct import distinct_rows
@@ -39,10 +39,8 @@ def kernel_profile(law: "KernelMixture", evidence: Evidence, column: int, direct
         count = len(law.shares[column])
         codes = np.nan_to_num(law.centres[:, column], nan=count).astype(int)
         weights, log_totals = _weights(law, rest, _indicators(codes, count + 1))
-        of_label = label_profile(
-            quiet_log(weights.T) + log_totals, law.label_kernels(column, np.eye(count, dtype=bool)).T
-        )
-        return lambda rows, lower, upper: of_label(owners[rows], lower, upper)
+        table = quiet_log(law.label_mix(column, weights)) + log_totals[:, None]
+        return lambda rows, codes, _: table[owners[rows], codes.astype(int)]
     atoms, scales, loadings, floor = _atoms(law, column)
     if len(rest) * len(atoms) > _MOST_WEIGHTS:
         return directly
