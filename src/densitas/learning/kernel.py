@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from densitas.distributions.kernel import KernelMixture
-from densitas.distributions.kernel_blend import KernelBlend
 from densitas.distributions.kernel_matrix import CorrelatedKernels
 from densitas.distributions.law import Law
+from densitas.distributions.stack import Stack
 from densitas.errors import DensitasError, listing
 from densitas.learning.bandwidth import RULES, Spread
 from densitas.learning.bandwidth_cv import NARROWEST, Choice, cross_validate
@@ -80,7 +80,7 @@ def fit_kernels(sample: Sample, settings: Settings) -> KernelFit:
     if settings.repeats and choice.repeats:
         parts.append((_copies(schema, law), choice.repeats / (1 - choice.repeats)))
     laws, odds = zip(*parts, strict=True)
-    return KernelFit(KernelBlend(laws, np.array(odds) / sum(odds)) if len(laws) > 1 else laws[0], choice)
+    return KernelFit(Stack(laws, np.array(odds) / sum(odds)) if len(laws) > 1 else laws[0], choice)
 
 
 def _with_stand_ins(schema: Schema, matrix: Floats) -> Floats:
