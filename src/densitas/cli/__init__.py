@@ -10,7 +10,7 @@ from densitas.cli import fit, use
 from densitas.errors import DensitasError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (fit.fit, use.show, use.score, use.sample):
+for command in (fit.fit, use.show, use.score, use.sample, use.query, use.impute, use.predict):
     app.command()(command)
 
 

@@ -13,7 +13,7 @@ from densitas.distributions.one_number import OneNumberQueries
 from densitas.distributions.rarity import SIMULATED_ROWS, tail_shares
 from densitas.distributions.surprise import surprise
 from densitas.distributions.views import Conditioned, Marginal, fix_columns
-from densitas.errors import DensitasError, check_count, check_level
+from densitas.errors import DensitasError, check_count, check_level, listing
 from densitas.numerics.arrays import Floats, Seed, generator
 from densitas.table.columns import Labels, Number
 from densitas.table.events import Event, boxes_of, fixed_values
@@ -76,7 +76,7 @@ class Distribution(OneNumberQueries):
         boxes = boxes_of(self.schema, event, as_condition=True)
         fixed = fixed_values(self.schema, event)
         if not len(boxes) or (law := Conditioned(self, boxes, fixed)).log_total == -np.inf:
-            raise DensitasError(f"The condition {dict(event)!r} is impossible under this model. Widen it.")
+            raise DensitasError(f"The condition on {listing(event)} is impossible under this model. Widen it.")
         return Bound(fix_columns(self.schema, fixed, boxes), law)
 
     def probability(self, event: Event) -> float:
@@ -184,7 +184,10 @@ class Distribution(OneNumberQueries):
 
         A row is compared with rows that have the same gaps. Shares are simulated, and no smaller than 0.0001.
         """
-        return tail_shares(self.score_coded, self.schema.encode(rows), self.sample_coded(SIMULATED_ROWS, 0))
+        return self.tail_share_coded(self.schema.encode(rows))
+
+    def tail_share_coded(self, matrix: Floats) -> Floats:
+        return tail_shares(self.score_coded, matrix, self.sample_coded(SIMULATED_ROWS, 0))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

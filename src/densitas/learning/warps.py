@@ -51,7 +51,11 @@ def shapes_of(sample: Sample) -> dict[int, Shape]:
 
 
 def _shape(alone: Sample) -> Shape:
-    column, values, weights = alone.schema.numbers[0], alone.schema.numbers[0].nearest(alone.matrix[:, 0]), alone.weights
+    column, values, weights = (
+        alone.schema.numbers[0],
+        alone.schema.numbers[0].nearest(alone.matrix[:, 0]),
+        alone.weights,
+    )
     low, high = _support(column)
     inside = (values > low) & (values < high)
     distinct, codes = np.unique(values[inside], return_inverse=True)
@@ -72,7 +76,11 @@ def _shape(alone: Sample) -> Shape:
     within = np.clip(np.interp(ndtr(_LEVELS), bars.below, bars.edges), *ends)
     positions = np.unique(np.concatenate([ends, bars.edges[1:-1], ndtr(smooth.heights), within]))
     knots, scores = smooth.inverse(ndtri(positions)), ndtri(np.interp(positions, *bars))
-    apart = np.isfinite(scores) & (np.diff(knots, prepend=-np.inf) > _HAIR * column.spread) & (np.diff(np.clip(scores, -9, 9), prepend=-np.inf) > 1e-12)
+    apart = (
+        np.isfinite(scores)
+        & (np.diff(knots, prepend=-np.inf) > _HAIR * column.spread)
+        & (np.diff(np.clip(scores, -9, 9), prepend=-np.inf) > 1e-12)
+    )
     return Shape(_with_tails(column, knots[apart], scores[apart]), smooth.inverse(ndtri(breaks[1:-1])))
 
 

@@ -21,4 +21,5 @@ CLASSES = {
     "stack": "distributions.stack:Stack",
     "histogram": "distributions.histogram:Bins",
     "kernel_mixture": "distributions.kernel:KernelMixture",
+    "correlated_kernels": "distributions.kernel_matrix:CorrelatedKernels",
 } | {name: f"families.{module}:{name}" for name, module in families.HOMES.items()}

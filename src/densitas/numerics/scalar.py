@@ -34,7 +34,7 @@ def _mills_series() -> tuple[float, ...]:
     return tuple(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(exact), 21))[::-1].tolist())
 
 
-_MILLS_SERIES = _mills_series()
+_MILLS_SERIES = np.array(_mills_series())  # a loop over so long a tuple is not unrolled, and stops vectorisation
 
 
 def _bit_cast(source: Any, target: Any) -> Any:
@@ -96,8 +96,8 @@ def mills_ratio(z: float) -> float:
     """P(Z > z) over the density at z, to 1e-14 for finite z >= 0."""
     inverse = 1 / (z + _MILLS_SCALE)
     total, t = 0.0, (z - _MILLS_SCALE) * inverse
-    for coefficient in _MILLS_SERIES:
-        total = total * t + coefficient
+    for power in range(len(_MILLS_SERIES)):
+        total = total * t + _MILLS_SERIES[power]
     return total * inverse
 
 

@@ -6,7 +6,9 @@ from typing import Any, TypeAlias
 
 from densitas.errors import DensitasError, check_choice
 from densitas.estimators.base import DensityEstimator
+from densitas.estimators.histogram import Histogram
 from densitas.estimators.independent import Independent
+from densitas.estimators.kernel import KernelDensity
 from densitas.estimators.latent_tree import LatentTree
 from densitas.estimators.mixture_average import MixtureAverage
 from densitas.estimators.screened import Screened
@@ -44,6 +46,7 @@ def _mixtures(**options: Any) -> Callable[[int], DensityEstimator]:
 
 _RECIPES = {
     "independent": _Recipe(lambda _: Independent(), lambda size: True, is_screened=False),
+    "histogram": _Recipe(lambda _: Histogram(), lambda size: (size.numbers, size.labels) == (1, 0), False),
     "factor-mixture": _Recipe(_mixtures(covariance="factor", warp=True), lambda size: size.has_few_rows, False),
     "diagonal-mixture": _Recipe(_mixtures(covariance="diagonal", warp=True), lambda size: size.numbers > 100),
     "tied-mixture": _Recipe(
@@ -54,6 +57,7 @@ _RECIPES = {
     ),
     "mixture": _Recipe(_mixtures(), lambda size: size.numbers <= 100 and size.labels <= 100, is_screened=False),
     "warped-mixture": _Recipe(_mixtures(warp=True), lambda size: 0 < size.numbers <= 100 and not size.has_few_rows),
+    "kernel": _Recipe(lambda _: KernelDensity("adaptive", repeats=True), lambda size: size.numbers + size.labels <= 60),
     "latent-tree": _Recipe(lambda members: LatentTree(n_trees=members), lambda size: size.numbers + size.labels > 1),
 }
 
@@ -103,6 +107,11 @@ def _estimator(given: Any, effort: str, target: str | None) -> DensityEstimator:
         estimator = _RECIPES[given].build(_MEMBERS[effort])
         screened = _RECIPES[given].is_screened or (target is not None and given != "independent")
         return Screened(estimator, target) if screened else estimator
+    if not getattr(given, "is_normalised", True):
+        raise DensitasError(
+            f"{given!r} does not integrate to one, so its likelihood cannot be ranked. "
+            "Use KernelDensity(bandwidth='adaptive')."
+        )
     if not isinstance(given, DensityEstimator):
         raise DensitasError(
             f"The candidate {given!r} cannot be scored under the table's schema. Pass a densitas estimator or a name."

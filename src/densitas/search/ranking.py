@@ -54,7 +54,9 @@ class Judge:
         entries = []
         for name, summary in summaries.items():
             spent = seconds[name] if name in seconds else sum(seconds[member] for member in mix)
-            entries.append(Entry(name, summary.mean, summary.se, self._is_tied(totals[best] - totals[name], splits), spent))
+            entries.append(
+                Entry(name, summary.mean, summary.se, self._is_tied(totals[best] - totals[name], splits), spent)
+            )
         winner = next(entry.name for entry in entries if entry.tied)
         entries.sort(key=lambda entry: -summaries[entry.name].mean)
         entries += [Entry(name, None, None, False, seconds[name], error) for name, error in errors.items() if error]

@@ -139,6 +139,8 @@ class Number:
         return np.isin(values, self.point_masses) if self.point_masses else np.zeros(values.shape, bool)
 
     def is_surprise(self, values: Floats) -> Bools:
+        if self.bounds == (-math.inf, math.inf):
+            return np.zeros(values.shape, bool)
         return (values < self.lower) | (values > self.upper)
 
     def log_surprise(self, values: Floats) -> Floats:
@@ -277,7 +279,7 @@ def as_floats(series: pl.Series) -> Floats:
 
 
 def check_finite(values: Floats, name: str) -> None:
-    huge = np.abs(values) > _LARGEST
+    huge = (values > _LARGEST) | (values < -_LARGEST)  # np.abs would copy the column
     if huge.any():
         row = int(huge.argmax())
         raise DensitasError(

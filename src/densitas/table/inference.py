@@ -22,6 +22,7 @@ SchemaLike: TypeAlias = Schema | Mapping[str, Any] | Literal["continuous"] | Non
 
 _ENOUGH_ROWS = 20  # with fewer, being unique says little
 _MOST_CODES = 12
+_ENOUGH_FOR_A_SPREAD = 20_000
 _IDENTIFIER_NAME = re.compile(r"(?i:^|[\W_])(?i:id|key|uuid|index|rownames?|unnamed)([\W_]|$)|[a-z](Id|ID)$")
 _SCALES = (
     ("none", "minimal", "slight", "mild", "moderate", "strong", "severe", "very severe", "extreme"),
@@ -174,6 +175,9 @@ def _column(series: pl.Series, override: Override) -> Column:
     if override.wants_labels or not (is_quantity or override.wants_number):
         return _labels(series, override)
     values = as_floats(series)
+    if override.kind == "continuous" and override.bounds is not None and override.point_masses is not None:
+        probes = values[:: 1 + len(values) // _ENOUGH_FOR_A_SPREAD]  # only the centre and spread are left to learn
+        values = probes if np.fmin.reduce(probes) < np.fmax.reduce(probes) else values
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     is_date = series.dtype in (pl.Date, pl.Datetime)
     if override.kind == "date" and not is_date:

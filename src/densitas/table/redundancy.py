@@ -14,7 +14,8 @@ _MOST_COLUMNS = 200
 
 def with_redundancy(schema: Schema, matrix: Floats) -> Schema:
     """The schema with a note on each such column."""
-    constant = np.fmin.reduce(matrix) == np.fmax.reduce(matrix)
+    constant = ~(np.fmin.reduce(matrix[:_SAMPLE]) < np.fmax.reduce(matrix[:_SAMPLE]))
+    constant[constant] = np.fmin.reduce(matrix[:, constant]) == np.fmax.reduce(matrix[:, constant])
     notes = [
         f"{column.name!r} is constant: always {column.spell(np.nanmin(matrix[:, j]))}."
         for j, column in enumerate(schema)

@@ -29,6 +29,8 @@ class Sample:
         """Rows of weight 0 are dropped before the schema is inferred, so that they leave no trace."""
         table = Table.of(data)
         weights = checked_weights(sample_weight, len(table))
+        if sample_weight is None:
+            return cls(*schema_and_matrix(table, schema, len(table)), weights)
         kept = weights > 0
         found, matrix = schema_and_matrix(table if kept.all() else table.blanked(~kept), schema, int(kept.sum()))
         # Weights that are shares, not counts, must not make the data look like less than its rows.

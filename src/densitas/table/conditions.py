@@ -1,0 +1,77 @@
+"""Conditions as typed on the command line, parsed into events. Nothing in them is ever evaluated."""
+
+import csv
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from densitas.errors import DensitasError
+from densitas.table.events import Both, Event, Interval, Not
+from densitas.table.schema import Schema
+
+_OPERATOR = r"\s*(?:[<>!=]=|[<>=≤≥≠])|\s+(?i:not\s+in|in|between)\s"
+_SPELLINGS = {"==": "=", "≤": "<=", "≥": ">=", "≠": "!="}
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_EXAMPLES = '"age >= 60", "pain = strong", "pain in mild,strong" or "40 <= age < 60"'
+
+
+def parse_conditions(schema: Schema, texts: Iterable[str]) -> Event:
+    """The event in which every condition holds. A text may join several with "and"."""
+    # Matching the schema's own names lets them hold spaces, operators and the word "and".
+    known = "|".join(re.escape(name) for name in sorted(schema.names, key=len, reverse=True))
+    name = rf"""["'`]?(?P<name>{known})["'`]?"""
+    event: dict[str, Any] = {}
+    for text in texts:
+        for clause in _clauses(text, name):
+            for column, operator, value in _comparisons(clause.strip(), name, schema):
+                wanted = _wanted(operator, value, clause)
+                event[column] = Both(event[column], wanted) if column in event else wanted
+    return event
+
+
+def _clauses(text: str, name: str) -> list[str]:
+    """Split at each "and" that has a whole comparison on either side, outside quotes."""
+    clauses, start = [], 0
+    for joint in re.finditer(r"\s+(?i:and)\s+|\s*&&?\s*", text):
+        before, after = text[start : joint.start()], re.sub(name, "", text[joint.end() :], count=1)
+        is_range = re.search(r"\s(?i:between)\s+\S+$", before)
+        has_both = re.search(_OPERATOR, re.sub(name, "", before, count=1)) and re.search(_OPERATOR, after)
+        if has_both and not is_range and before.count('"') % 2 == 0:
+            clauses.append(before)
+            start = joint.end()
+    return [*clauses, text[start:]]
+
+
+def _comparisons(clause: str, name: str, schema: Schema) -> list[tuple[str, str, str]]:
+    if found := re.fullmatch(rf"{name}(?P<operator>{_OPERATOR})(?P<value>.*)", clause, re.DOTALL):
+        return [(found["name"], found["operator"], found["value"])]
+    if found := re.fullmatch(rf"(?P<low>.+?)(?P<first>[<>]=?)\s*{name}\s*(?:(?P<second>[<>]=?)(?P<high>.+))?", clause):
+        second = [(found["name"], found["second"], found["high"])] if found["second"] else []
+        return [(found["name"], _MIRRORED[found["first"]], found["low"]), *second]
+    parts = [part.strip(" \"'`") for part in re.split(_OPERATOR, clause)]
+    if len(parts) in (2, 3) and all(parts):
+        schema.index(parts[len(parts) - 2])  # says which column was probably meant
+    raise DensitasError(f"Cannot read the condition {clause!r}. Write it like {_EXAMPLES}.")
+
+
+def _wanted(operator: str, text: str, clause: str) -> Any:
+    operator = " ".join(operator.lower().split())
+    operator, value = _SPELLINGS.get(operator, operator), _unquoted(text)
+    ends = re.split(r"\s+(?i:and)\s+", text.strip())
+    if not value or "\n" in value or "\r" in value or (operator == "between" and len(ends) != 2):
+        raise DensitasError(f"Cannot read the value in the condition {clause!r}. Write it like {_EXAMPLES}.")
+    if operator == "between":
+        return Interval(*map(_unquoted, ends))
+    if operator.endswith("in"):
+        inside = re.sub(r"^[\[({](.*)[\])}]$", r"\1", text.strip())
+        members = [_unquoted(member) for member in next(csv.reader([inside.strip()], skipinitialspace=True), [])]
+        return members if operator == "in" else Not(members)
+    if operator in ("=", "!="):
+        return value if operator == "=" else Not(value)
+    if operator.startswith(">"):
+        return Interval(low=value, includes_low=operator == ">=")
+    return Interval(high=value, includes_high=operator == "<=")
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"""^(["'])(.*)\1$""", r"\2", text.strip())
