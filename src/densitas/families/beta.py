@@ -1,0 +1,82 @@
+"""The beta family."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from densitas.families.base import POSITIVE
+from densitas.families.univariate import Univariate, mean_and_sd
+from densitas.numerics.arrays import Floats
+from densitas.numerics.special import (
+    NODE_WEIGHTS,
+    NODES_ABOVE,
+    NODES_BELOW,
+    Tails,
+    beta_tails,
+    log_beta_kernel,
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Beta(Univariate):
+    """A share with density in proportion to x^(a - 1) (1 - x)^(b - 1). The conjugate prior of a probability."""
+
+    a: float
+    b: float
+
+    name = "beta"
+    domains = {"a": POSITIVE, "b": POSITIVE}
+    values = (0.0, 1.0)
+
+    def _log_pdf(self, x: Floats) -> Floats:
+        logs = log_beta_kernel(self.a, self.b, x, 1 - x) - np.log(x * (1 - x))
+        if (ends := (x == 0) | (x == 1)).any():
+            plain = special.xlogy(self.a - 1, x) + special.xlog1py(self.b - 1, -x) - special.betaln(self.a, self.b)
+            return np.where(ends, plain, logs)
+        return logs
+
+    def _log_tails(self, x: Floats) -> Tails:
+        return beta_tails(self.a, self.b, x, 1 - x)
+
+    def _quantile(self, below: Floats, above: Floats) -> Floats:
+        a, b, below, above = np.broadcast_arrays(self.a, self.b, below, above)
+        far, points = above < 1e-4, np.empty(a.shape)
+        points[~far] = special.betaincinv(a[~far], b[~far], below[~far])
+        points[far] = special.betainccinv(a[far], b[far], above[far])
+        return points
+
+    def random(self, n: int, rng: np.random.Generator) -> Floats:
+        return rng.beta(self.a, self.b, n)
+
+    def prob_greater(self, other: "Beta") -> Any:
+        """The probability that a draw from this distribution exceeds one from `other`."""
+        # Floats are dense near 0 and not near 1, so high rates are compared by their complements.
+        high = self.a + other.a > self.b + other.b
+        first = np.where(high, other.b, self.a), np.where(high, other.a, self.b)
+        second = np.where(high, self.b, other.a), np.where(high, self.a, other.b)
+        # Over the quantiles of the narrower one, the other's CDF is smooth.
+        spreads = [a * b / (a + b) ** 2 / (a + b + 1) for a, b in (first, second)]
+        swap = spreads[0] > spreads[1]
+        narrow, wide = (
+            Beta.stacked(a=np.where(swap, one[0], two[0])[..., None], b=np.where(swap, one[1], two[1])[..., None])
+            for one, two in ((second, first), (first, second))
+        )
+        under, over = wide.log_tails(narrow.point_at(NODES_BELOW, NODES_ABOVE))
+        chance = np.minimum(np.exp(np.where(swap[..., None], over, under)) @ NODE_WEIGHTS, 1)
+        return chance if chance.ndim else float(chance)
+
+    @classmethod
+    def guess(cls, x: Floats, shares: Floats) -> Self:
+        mean, sd = mean_and_sd(x, shares)
+        total = max(mean * (1 - mean) / sd**2 - 1, 0.05)
+        return cls.stacked(a=mean * total, b=(1 - mean) * total)
+
+    def _moments(self) -> tuple[float, float]:
+        total = self.a + self.b
+        return self.a / total, math.sqrt(self.a * self.b / (total + 1)) / total
+
+    def _in_scipy(self, stats: Any) -> Any:
+        return stats.beta(self.a, self.b)
