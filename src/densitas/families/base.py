@@ -92,7 +92,7 @@ class Family(Distribution):
 
     def varied(self, **values: Any) -> Self:
         """`stacked`, with this member's parameters where no others are given."""
-        return self.stacked(**{name: getattr(self, name) for name in self.__dataclass_fields__} | values)
+        return self.stacked(**{f.name: getattr(self, f.name) for f in fields(self)} | values)
 
     def checked(self) -> Self:
         """One stacked member as a valid value."""

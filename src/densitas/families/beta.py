@@ -65,7 +65,16 @@ class Beta(Univariate):
             for one, two in ((second, first), (first, second))
         )
         under, over = wide.log_tails(narrow.point_at(NODES_BELOW, NODES_ABOVE))
-        chance = np.minimum(np.exp(np.where(swap[..., None], over, under)) @ NODE_WEIGHTS, 1)
+        under, over = np.exp(under), np.exp(over)
+        for one, two, nodes, near, far in (
+            ((narrow.a, narrow.b), (wide.a, wide.b), NODES_BELOW, under, over),
+            ((narrow.b, narrow.a), (wide.b, wide.a), NODES_ABOVE, over, under),
+        ):  # a quantile may lie nearer to an end than a float can, but there both CDFs are powers
+            log_x = (np.log(nodes * one[0]) + special.betaln(*one)) / one[0]
+            lost = log_x + np.log1p(one[1] + two[1]) < -25
+            near[lost] = np.exp((two[0] * log_x - np.log(two[0]) - special.betaln(*two))[lost])
+            far[lost] = 1 - near[lost]
+        chance = np.minimum(np.where(swap[..., None], over, under) @ NODE_WEIGHTS, 1)
         return chance if chance.ndim else float(chance)
 
     @classmethod
@@ -74,7 +83,7 @@ class Beta(Univariate):
         total = max(mean * (1 - mean) / sd**2 - 1, 0.05)
         return cls.stacked(a=mean * total, b=(1 - mean) * total)
 
-    def _moments(self) -> tuple[float, float]:
+    def _mean_and_sd(self) -> tuple[float, float]:
         total = self.a + self.b
         return self.a / total, math.sqrt(self.a * self.b / (total + 1)) / total
 

@@ -62,7 +62,7 @@ class Bernoulli(Counting):
     is_solved = True
 
     def _log_pdf(self, x: Floats) -> Floats:
-        return np.where(x == 1, np.log(self.p), np.log1p(-self.p))
+        return special.xlogy(x, self.p) + special.xlog1py(1 - x, -self.p)
 
     def _log_tails(self, x: Floats) -> Tails:
         return np.log1p(-self.p) + 0 * x, np.log(self.p) + 0 * x
@@ -127,4 +127,4 @@ def _as_limits(evidence: Evidence) -> Evidence:
     if not evidence.masks:
         return evidence
     mask = evidence.masks[0]
-    return Evidence(0.5 - mask[:, :1], 0.5 + mask[:, 1:])
+    return Evidence(np.where(mask[:, :1], -0.5, 0.5), np.where(mask[:, 1:], 1.5, 0.5))

@@ -94,15 +94,15 @@ class Dirichlet(Family):
         logs = np.where(known, special.xlogy(self.concentration - 1, x) - special.gammaln(self.concentration), 0).sum(1)
         logs += special.gammaln(self.concentration.sum())
         logs += np.where(pooled > 0, special.xlogy(pooled - 1, left) - special.gammaln(pooled), 0)
-        if (rows := ranged.any(1)).any():
+        if len(rows := np.flatnonzero(ranged.any(1))):
             part, lower, upper = self._ranged_share(evidence.take(rows))
             logs[rows] += np.where(part.b > 0, part.log_between(lower, upper), np.log((lower <= 1) & (upper >= 1)))
         return np.where(np.where(pooled > 0, left >= 0, np.abs(left) < 1e-9), logs, -np.inf)
 
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         x, ranged = evidence.lower.copy(), evidence.lower < evidence.upper
-        if (rows := ranged.any(1)).any():
-            (part, lower, upper), below = self._ranged_share(evidence.take(rows)), rng.random(rows.sum())
+        if len(rows := np.flatnonzero(ranged.any(1))):
+            (part, lower, upper), below = self._ranged_share(evidence.take(rows)), rng.random(len(rows))
             left = 1 - np.nansum(np.where(ranged, 0, x), 1)[rows]
             x[ranged] = left * np.where(part.b > 0, part.point_within(lower, upper, below, 1 - below), 1)
         free = np.isnan(x) * np.maximum(rng.gamma(self.concentration, size=x.shape), 1e-300)

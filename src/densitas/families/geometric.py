@@ -32,7 +32,7 @@ class Geometric(Counting):
         return both_tails((x + 1) * np.log1p(-self.p), is_lower=False)
 
     def random(self, n: int, rng: np.random.Generator) -> Floats:
-        return rng.geometric(self.p, n) - 1.0
+        return rng.geometric(self.p, n).astype(float) - 1
 
     @classmethod
     def guess(cls, x: Floats, shares: Floats) -> Self:

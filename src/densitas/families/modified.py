@@ -49,7 +49,7 @@ class Modified(Univariate):
         return self.base.counts
 
     def varied(self, **values: Any) -> Self:
-        own = {name: values.pop(name) for name in list(values) if name in self.__dataclass_fields__}
+        own = {name: values.pop(name) for name in list(values) if name in vars(self)}
         return super().varied(**{"base": self.base.varied(**values)} | own)
 
     def checked(self) -> Self:
@@ -104,8 +104,8 @@ class ZeroInflated(Modified):
         column: Any = super().default_columns()[0]
         return (column if self.counts else replace(column, point_masses=(0.0,)),)
 
-    def _moments(self) -> tuple[float, float]:
-        (mean, sd), rest = self.base._moments(), 1 - self.zero_probability
+    def _mean_and_sd(self) -> tuple[float, float]:
+        (mean, sd), rest = self.base._mean_and_sd(), 1 - self.zero_probability
         return rest * mean, math.sqrt(rest * (sd**2 + self.zero_probability * mean**2))
 
 
@@ -133,8 +133,8 @@ class Shifted(Modified):
     def _quantile(self, below: Floats, above: Floats) -> Floats:
         return self.base.point_at(below, above) + self.location
 
-    def _moments(self) -> tuple[float, float]:
-        mean, sd = self.base._moments()
+    def _mean_and_sd(self) -> tuple[float, float]:
+        mean, sd = self.base._mean_and_sd()
         return mean + self.location, sd
 
     def _in_scipy(self, stats: Any) -> Any:
@@ -188,7 +188,7 @@ class Truncated(Modified):
     def _quantile(self, below: Floats, above: Floats) -> Floats:
         return self.base.point_within(*self._limits, below, above)
 
-    def _moments(self) -> tuple[float, float]:
+    def _mean_and_sd(self) -> tuple[float, float]:
         if self.counts:
             first, last = self.point_at(np.array([1e-18, 1]), np.array([1, 1e-18]))
             x = np.arange(first, last + 1)
@@ -196,7 +196,7 @@ class Truncated(Modified):
         else:
             mean, sd = quantile_moments(self.point_at)
         if np.isinf(self.support).any():  # a tail that is left may still make them diverge
-            whole_mean, whole_sd = self.base._moments()
+            whole_mean, whole_sd = self.base._mean_and_sd()
             mean = mean if math.isfinite(whole_mean) else math.inf if self.upper == math.inf else -math.inf
             sd = sd if math.isfinite(whole_sd) else math.inf
         return float(mean), float(sd)

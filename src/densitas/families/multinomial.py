@@ -105,6 +105,10 @@ class Multinomial(Tally):
         check_total(self.probabilities)
 
     @property
+    def params(self) -> dict[str, Any]:
+        return {"probabilities": self.probabilities}
+
+    @property
     def masses(self) -> Floats:
         return self.probabilities
 

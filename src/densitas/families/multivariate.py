@@ -89,7 +89,7 @@ class MultivariateT(Family):
         return _columns(self.location, self.scale)
 
     def log_prob(self, evidence: Evidence) -> Floats:
-        logs, ranged = np.zeros(len(evidence)), (evidence.lower < evidence.upper).any(1)
+        logs, ranged = np.zeros(len(evidence)), np.flatnonzero((evidence.lower < evidence.upper).any(1))
         for rows in row_groups(np.isnan(evidence.lower)):
             if (known := ~np.isnan(evidence.lower[rows[0]])).any():
                 root = np.linalg.cholesky(self.scale[np.ix_(known, known)])
@@ -97,7 +97,7 @@ class MultivariateT(Family):
                     root, (evidence.lower[rows] - self.location)[:, known].T, lower=True, check_finite=False
                 )
                 logs[rows] = self.log_density_at((z * z).sum(0), 2 * np.log(root.diagonal()).sum(), len(root))
-        if ranged.any():
+        if len(ranged):
             logs[ranged] = self._law.log_prob(evidence.take(ranged))
         return logs
 

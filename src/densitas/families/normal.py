@@ -46,7 +46,7 @@ class Normal(Univariate):
         mean, sd = mean_and_sd(x, shares)
         return cls.stacked(mean=mean, sd=sd)
 
-    def _moments(self) -> tuple[float, float]:
+    def _mean_and_sd(self) -> tuple[float, float]:
         return float(self.mean), self.sd
 
     def _in_scipy(self, stats: Any) -> Any:

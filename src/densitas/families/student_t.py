@@ -53,7 +53,7 @@ class StudentT(Univariate):
         low, middle, high = weighted_quantiles(x, shares, 0.25, 0.5, 0.75)
         return cls.stacked(df=5.0, location=middle, scale=(high - low) / 1.45)
 
-    def _moments(self) -> tuple[float, float]:
+    def _mean_and_sd(self) -> tuple[float, float]:
         sd = self.scale * math.sqrt(self.df / (self.df - 2)) if self.df > 2 else math.inf
         return (self.location, sd) if self.df > 1 else (math.nan, math.nan)
 

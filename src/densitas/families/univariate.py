@@ -152,35 +152,38 @@ class Univariate(Family):
         scores = super().score_coded(matrix)
         return np.where(matrix[:, 0] % 1 > 0, -np.inf, scores) if self.counts else scores
 
+    @property
+    def _is_recoded(self) -> bool:
+        """Whether its column holds labels or rounded values, which the general queries answer for."""
+        column = self.space.columns[0] if self.space else None
+        return column is not None and not (isinstance(column, Number) and (self.counts or not column.resolution))
+
     def pdf(self, x: Any) -> Any:
         """The density at `x`; for counts, the probability."""
-        return _elementwise(lambda points: np.exp(self.log_density(points)), x)
+        return super().pdf(x) if self._is_recoded else _elementwise(lambda at: np.exp(self.log_density(at)), x)
 
     def cdf(self, x: Any) -> Any:
         """P(X <= x)."""
-        return _elementwise(lambda points: np.exp(self.log_tails(points)[0]), x)
+        return super().cdf(x) if self._is_recoded else _elementwise(lambda at: np.exp(self.log_tails(at)[0]), x)
 
     def sf(self, x: Any) -> Any:
         """P(X > x)."""
-        return _elementwise(lambda points: np.exp(self.log_tails(points)[1]), x)
+        return super().sf(x) if self._is_recoded else _elementwise(lambda at: np.exp(self.log_tails(at)[1]), x)
 
     def quantile(self, q: Any) -> Any:
         """The least value at which `cdf` reaches `q`."""
-        return _elementwise(lambda shares: self.point_at(shares, 1 - shares), checked_shares(q, "A quantile's share"))
-
-    def interval(self, level: Any = 0.95) -> tuple[Any, Any]:
-        """The central interval that holds the share `level`."""
-        tail = (1 - checked_shares(level, "level")) / 2
-        return self.quantile(tail), _elementwise(lambda above: self.point_at(1 - above, above), tail)
+        if self._is_recoded or not ((_numbers(q) >= 0) & (_numbers(q) <= 1)).all():
+            return super().quantile(q)
+        return _elementwise(lambda shares: self.point_at(shares, 1 - shares), q)
 
     def mean(self) -> float:
-        return self._moments()[0]
+        return self._mean_and_sd()[0]
 
     def std(self) -> float:
-        return self._moments()[1]
+        return self._mean_and_sd()[1]
 
     @np.errstate(all="ignore")
-    def _moments(self) -> tuple[float, float]:
+    def _mean_and_sd(self) -> tuple[float, float]:
         """The mean and sd. One that diverges is infinite, though SciPy says NaN for some."""
         mean, variance = (math.inf if math.isnan(x) else float(x) for x in self.to_scipy().stats("mv"))
         return mean, math.sqrt(variance) if variance >= 0 else math.inf
@@ -244,17 +247,10 @@ def weighted_quantiles(x: Floats, shares: Floats, *wanted: float) -> Floats:
     return np.interp(wanted, shares.cumsum() - shares / 2, x)
 
 
-def mean_and_sd(x: Floats, shares: Floats) -> tuple[float, float]:
+def mean_and_sd(x: Floats, shares: Floats) -> tuple[Real, Real]:
     mean = shares @ x
     mean += shares @ (x - mean)
     return mean, np.sqrt(shares @ (x - mean) ** 2)
-
-
-def checked_shares(given: Any, what: str) -> Floats:
-    shares = _numbers(given)
-    if not ((shares >= 0) & (shares <= 1)).all():
-        raise DensitasError(f"{what} must be from 0 to 1, not {given!r}. Write 95% as 0.95.")
-    return shares
 
 
 def _numbers(given: Any) -> Floats:

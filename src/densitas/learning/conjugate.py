@@ -96,7 +96,9 @@ class Conjugacy(ABC):
 
     def checked_prior(self, prior: Family) -> Any:
         if not isinstance(prior, self.priors):
-            raise DensitasError(f"{prior!r} is not a conjugate prior for {self.family.name}. Use one like {self.example}.")
+            raise DensitasError(
+                f"{prior!r} is not a conjugate prior for {self.family.name}. Use one like {self.example}."
+            )
         return prior
 
     @np.errstate(all="ignore")
@@ -104,8 +106,12 @@ class Conjugacy(ABC):
         statistics = self.other_folds(rows, weights, folds)
         if method == "ml":
             return self.score(self.ml(statistics), rows, folds)
-        posterior = self.update(self.default_prior(statistics) if prior is None else self.checked_prior(prior), statistics)
-        return self.score({"map": self.mode, "mean": self.mean, "bayes": self.predictive}[method](posterior), rows, folds)
+        posterior = self.update(
+            self.default_prior(statistics) if prior is None else self.checked_prior(prior), statistics
+        )
+        return self.score(
+            {"map": self.mode, "mean": self.mean, "bayes": self.predictive}[method](posterior), rows, folds
+        )
 
     def require(self, holds: Any, reason: str, advice: str) -> None:
         if not np.all(holds):
@@ -130,11 +136,15 @@ class ConjugateEstimate(Estimate):
         self.conjugacy, self.summary, self.rows = conjugacy, summary, summary.rows
         statistics = summary.statistics
         if method == "ml" or prior is None:
-            conjugacy.require(self.rows > 0, "Column {} has no values (no rows, or all are missing)", "Add some, or give a prior")
+            conjugacy.require(
+                self.rows > 0, "Column {} has no values (no rows, or all are missing)", "Add some, or give a prior"
+            )
         if method == "ml":
             self.point = self.law = conjugacy.ml(statistics).checked()
         else:
-            self.prior = conjugacy.default_prior(statistics).checked() if prior is None else conjugacy.checked_prior(prior)
+            self.prior = (
+                conjugacy.default_prior(statistics).checked() if prior is None else conjugacy.checked_prior(prior)
+            )
             self.posterior = conjugacy.update(self.prior, statistics).checked()
             self.log_evidence = float(conjugacy.log_evidence(self.prior, self.posterior, statistics) + summary.log_base)
             self.point = self._point(method).checked()
@@ -170,7 +180,10 @@ class ConjugateEstimate(Estimate):
         for name, of in self.conjugacy.marginals(self._belief).items():
             low, high, value = of(tail, 1 - tail), of(1 - tail, tail), self.point.params[name]
             if self.posterior is None:  # with no successes, or no failures, the interval reaches the end
-                low, high = np.where(value == 0, np.minimum(low, 0), low), np.where(value == 1, np.maximum(high, 1), high)
+                low, high = (
+                    np.where(value == 0, np.minimum(low, 0), low),
+                    np.where(value == 1, np.maximum(high, 1), high),
+                )
             limits[name] = _plain(low), _plain(high)
         return limits
 

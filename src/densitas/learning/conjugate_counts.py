@@ -1,7 +1,7 @@
 """The conjugate families whose statistics are totals: outcomes under a Beta or Dirichlet, and rates under a Gamma."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -52,7 +52,7 @@ class Summed(Conjugacy):
 class Outcomes(Summed):
     """Multinomial rows of counts. The default prior adds one to each count, so that its mode always exists."""
 
-    priors: Any = (Dirichlet,)
+    priors: ClassVar[tuple[Any, ...]] = (Dirichlet,)
     example = "Dirichlet([1, 1, 1])"
 
     def _terms(self, rows: Floats) -> list[Floats]:
@@ -106,7 +106,7 @@ class Outcomes(Summed):
     def mode(self, posterior: Any) -> Any:
         counts = self._counts(posterior)
         # A count below 1 makes the density infinite where its share is 0. That is one point only at a corner.
-        unbounded = (counts < 1).any(-1, keepdims=True)
+        unbounded = counts.min(-1, keepdims=True) < 1
         heights = np.where(unbounded, counts >= 1, counts - 1)
         is_single = np.where(unbounded[..., 0], heights.sum(-1) == 1, heights.any(-1))
         self.require(is_single, "The posterior has no single mode", "Use method='mean' or 'bayes', or a prior above 1")
@@ -137,7 +137,8 @@ class Choices(Outcomes):
 
     def _by_fold(self, rows: Floats, weights: Floats, folds: Ints) -> Floats:
         size = len(self.fixed["labels"])
-        return np.bincount(folds * size + rows[:, 0].astype(int), weights, (folds.max() + 1) * size).reshape(-1, size)
+        cells = np.bincount(folds * size + rows[:, 0].astype(int), weights, (folds.max() + 1) * size)
+        return cells.reshape(-1, size).astype(float)
 
     def log_base(self, rows: Floats, weights: Floats) -> float:
         return 0.0
@@ -171,7 +172,7 @@ class Successes(Outcomes):
         return np.array([member.p, 1 - member.p])
 
     def log_base(self, rows: Floats, weights: Floats) -> float:
-        return weights @ log_choose(self.fixed["trials"], rows[:, 0]) if self.fixed else 0.0
+        return float(weights @ log_choose(self.fixed["trials"], rows[:, 0])) if self.fixed else 0.0
 
     def predictive(self, posterior: Any) -> Any:
         return BetaBinomial.stacked(a=posterior.a, b=posterior.b, **self.fixed) if self.fixed else self.mean(posterior)
@@ -193,7 +194,7 @@ class Events(Summed):
         return [rows[:, 0], np.ones(len(rows))]
 
     def log_base(self, rows: Floats, weights: Floats) -> float:
-        return -weights @ _log_factorial(rows[:, 0])
+        return -float(weights @ _log_factorial(rows[:, 0]))
 
     def ml(self, statistics: Totals) -> Any:
         return self.member(rate=statistics.sums[..., 0] / statistics.sums[..., 1])
@@ -218,7 +219,11 @@ class Events(Summed):
 
     def log_evidence(self, prior: Any, posterior: Any, statistics: Totals) -> float:
         events, exposure = statistics.sums
-        return log_rising(prior.shape, events) - prior.shape * np.log1p(exposure / prior.rate) - events * np.log(posterior.rate)
+        return (
+            log_rising(prior.shape, events)
+            - prior.shape * np.log1p(exposure / prior.rate)
+            - events * np.log(posterior.rate)
+        )
 
     def mode(self, posterior: Any) -> Any:
         return self.member(rate=np.maximum(posterior.shape - 1, 0) / posterior.rate)
@@ -243,7 +248,9 @@ class Waits(Events):
         return 0.0
 
     def ml(self, statistics: Totals) -> Any:
-        reason = "The likelihood of exponential has no maximum for column {}: every value is 0, or every one is censored"
+        reason = (
+            "The likelihood of exponential has no maximum for column {}: every value is 0, or every one is censored"
+        )
         self.require(statistics.sums > 0, reason, "Add other values, or give a prior")
         return super().ml(statistics)
 

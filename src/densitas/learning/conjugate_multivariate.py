@@ -44,7 +44,9 @@ class MeanAndCovariance(Gaussian):
             cause = f"column {self.columns[j]!r} is a linear function of those before it"
             if statistics.weight <= size:
                 cause = f"{statistics.weight:g} rows are too few for {size} columns"
-            raise NoEstimate(f"The covariance is singular, so the likelihood has no maximum: {cause}. Use method='bayes' or 'map'.")
+            raise NoEstimate(
+                f"The covariance is singular, so the likelihood has no maximum: {cause}. Use method='bayes' or 'map'."
+            )
         return self.member(mean=statistics.mean, covariance=covariance)
 
     def log_likelihood(self, member: Any, statistics: Moments) -> float:
@@ -61,14 +63,19 @@ class MeanAndCovariance(Gaussian):
         """One row's worth of uncorrelated columns with the data's own variances, or more if the rows are few."""
         size = statistics.mean.shape[-1]
         worth = np.maximum(1, _ROWS_A_COLUMN * size - statistics.weight)
-        scale = (worth[..., None] * self._variances(statistics))[..., None] * np.eye(size)
+        caution = 1 + 3 / statistics.weight  # a variance from few rows is too small more often than not
+        scale = ((worth * caution)[..., None] * self._variances(statistics))[..., None] * np.eye(size)
         return NormalInverseWishart.stacked(mean=statistics.mean, strength=WEAK, df=size + 1 + worth, scale=scale)
 
     def update(self, prior: Any, statistics: Moments) -> Any:
         if prior.scale.shape[-1] != statistics.mean.shape[-1]:
-            raise DensitasError(f"The prior is for {len(prior.mean)} columns, but the data have {statistics.mean.shape[-1]}.")
+            raise DensitasError(
+                f"The prior is for {len(prior.mean)} columns, but the data have {statistics.mean.shape[-1]}."
+            )
         strength, mean, scale = statistics.merge(Moments(np.array(prior.strength), np.array(prior.mean), prior.scale))
-        return NormalInverseWishart.stacked(mean=mean, strength=strength, df=prior.df + statistics.weight, scale=_symmetric(scale))
+        return NormalInverseWishart.stacked(
+            mean=mean, strength=strength, df=prior.df + statistics.weight, scale=_symmetric(scale)
+        )
 
     def reference(self, statistics: Moments) -> Any:
         rows, mean, scatter = statistics
@@ -110,7 +117,9 @@ class MeanAndCovariance(Gaussian):
             """Exact for the variances. The other entries have no closed form, and come from fixed draws."""
             points, (i, j), diagonal = np.empty((np.size(below), size, size)), np.tril_indices(size), np.arange(size)
             points[:, i, j] = points[:, j, i] = np.quantile(draws(), np.ravel(below), axis=0)
-            points[:, diagonal, diagonal] = each.of_variance.point_at(np.reshape(below, (-1, 1)), np.reshape(above, (-1, 1)))
+            points[:, diagonal, diagonal] = each.of_variance.point_at(
+                np.reshape(below, (-1, 1)), np.reshape(above, (-1, 1))
+            )
             return points if np.ndim(below) else points[0]
 
         return {"mean": each.of_mean.point_at, "covariance": covariance}
@@ -121,7 +130,9 @@ class MeanAndCovariance(Gaussian):
     def score(self, members: Any, rows: Floats, folds: Ints) -> Floats:
         is_normal = isinstance(members, MultivariateNormal)
         centres, matrices = (members.mean, members.covariance) if is_normal else (members.location, members.scale)
-        distances, log_dets = fold_distances(np.array(rows, order="C"), folds.astype(np.int64), centres, matrices, _DEPENDENT)
+        distances, log_dets = fold_distances(
+            np.array(rows, order="C"), folds.astype(np.int64), centres, matrices, _DEPENDENT
+        )
         own = members if is_normal else members.varied(df=members.df[folds])
         return own.log_density_at(distances, log_dets[folds], rows.shape[1])
 

@@ -90,7 +90,9 @@ class MeanAndVariance(OneNormal):
     def plausible(self, posterior: Any) -> Univariate:
         first, second = np.hsplit(even_shares(2), 2)
         sd = _root_of(posterior.of_variance)(first, 1 - first)
-        return self.member(mean=posterior.mean + sd / np.sqrt(posterior.strength) * normal_quantile(second, 1 - second), sd=sd)
+        return self.member(
+            mean=posterior.mean + sd / np.sqrt(posterior.strength) * normal_quantile(second, 1 - second), sd=sd
+        )
 
 
 class MeanOnly(OneNormal):
@@ -114,7 +116,10 @@ class MeanOnly(OneNormal):
 
     def log_evidence(self, prior: Any, posterior: Any, statistics: Moments) -> float:
         at = np.array([posterior.mean])
-        return self.log_likelihood(self.mean(posterior), statistics) + (prior.log_density(at) - posterior.log_density(at))[0]
+        return (
+            self.log_likelihood(self.mean(posterior), statistics)
+            + (prior.log_density(at) - posterior.log_density(at))[0]
+        )
 
     def mode(self, posterior: Any) -> Any:
         return self.mean(posterior)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from densitas.errors import DensitasError
+from densitas.errors import DensitasError, check_level
 from densitas.families.base import Family, spell
 from densitas.families.univariate import Univariate, first_past
 from densitas.numerics.arrays import Floats
@@ -51,7 +51,8 @@ class Quantile:
         return (
             f"{100 * self.share:g}% quantile: {spell(self.value)} "
             f"({100 * self.level:g}% {self.kind} interval {spell(self.low)} to {spell(self.high)})"
-            + "; it lies beyond the data, and rests on the family's tail" * self.beyond_data
+            + "; it lies beyond the data, and rests on the family's tail"
+            * self.beyond_data
         )
 
 
@@ -99,6 +100,7 @@ class Estimate(ABC):
         value, tail = self._of_one_number().quantile(share), tail_of(level)
         points = self.plausible().point_at(share, 1 - share)
         low, high, under, over = np.quantile(points, [tail, 1 - tail, 0.158655, 0.841345], method="hazen").tolist()
+        low, high = min(low, value), max(high, value)
         beyond = not span[0] <= value <= span[1] or self.rows * min(share, 1 - share) < 1 - 1e-9
         return Quantile(float(share), value, (over - under) / 2, low, high, self.kind, level, beyond)
 
@@ -117,8 +119,7 @@ class Estimate(ABC):
 
 
 def tail_of(level: float) -> float:
-    if not isinstance(level, int | float | np.number) or not 0 < level < 1:
-        raise DensitasError(f"level must lie between 0 and 1, not {level!r}. Write 95% as 0.95.")
+    check_level(level)
     return (1 - level) / 2
 
 
@@ -132,7 +133,7 @@ def even_shares(dimensions: int) -> Floats:
 
 def tabulate(records: Sequence[Mapping[str, Any]]) -> str:
     """Records as aligned text: words to the left and numbers to the right. Empty columns are left out."""
-    names = [name for name in dict.fromkeys(key for record in records for key in record)]
+    names = dict.fromkeys(key for record in records for key in record)
     columns = [_aligned(name, [record.get(name) for record in records]) for name in names]
     return "\n".join("  ".join(line).rstrip() for line in zip(*filter(None, columns), strict=True))
 

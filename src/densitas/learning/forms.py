@@ -60,7 +60,9 @@ class Form:
 
     def check(self) -> None:
         if not self.is_univariate and (self.fixed or not self.is_plain):
-            raise DensitasError(f"{self.family.name} takes no fixed parameters, zero inflation, location or truncation.")
+            raise DensitasError(
+                f"{self.family.name} takes no fixed parameters, zero inflation, location or truncation."
+            )
         if (self.zero_inflated or self.shifted) and self.family.values[0] < 0:
             raise DensitasError(
                 f"{self.family.name} takes negative values, so it can be neither zero-inflated nor shifted. "
@@ -102,7 +104,7 @@ class Form:
         for edge, side in family.edges.items():
             if edge in self.fixed:
                 ends = (self.fixed[edge], math.inf) if side < 0 else (-math.inf, self.fixed[edge])
-                limits.append((*ends, True, f"{self.name} with this {edge}"))
+                limits.append((ends[0], ends[1], True, f"{self.name} with this {edge}"))
         for low, high, closed, what in limits:
             if not (least <= low or most >= high):
                 continue
@@ -115,7 +117,9 @@ class Form:
 
     def _complaint(self, data: Observations, outside: Any, low: float, high: float, closed: bool, what: str) -> str:
         words = ("at least", "at most") if closed else ("above", "below")
-        allowed = " and ".join(f"{word} {end:g}" for word, end in zip(words, (low, high), strict=True) if abs(end) < math.inf)
+        allowed = " and ".join(
+            f"{word} {end:g}" for word, end in zip(words, (low, high), strict=True) if abs(end) < math.inf
+        )
         values = data.values[outside]
         if not values.any() and low == 0 and data.is_exact:
             return (

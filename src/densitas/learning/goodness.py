@@ -66,7 +66,10 @@ def distances(form: Form, law: Univariate, data: Observations) -> dict[str, floa
     part, rows = data.parts[0], data.total
     below, above = law.log_tails(part.lower)
     if form.edges:  # a fitted edge lies on a value, which would seem infinitely unlikely
-        below, above = np.maximum(below, -np.log(2 * rows)), np.maximum(above, -np.log(2 * rows) if 1 in form.edges.values() else -np.inf)
+        below, above = (
+            np.maximum(below, -np.log(2 * rows)),
+            np.maximum(above, -np.log(2 * rows) if 1 in form.edges.values() else -np.inf),
+        )
     shares = part.weights / rows
     middles = shares.cumsum() - shares / 2
     gaps = np.exp(below) - middles
@@ -96,7 +99,13 @@ def _spread_distances(law: Univariate, data: Observations) -> dict[str, float]:
 
 
 def bootstrap(
-    form: Form, law: Univariate, data: Observations, name: str, replicates: int, rng: np.random.Generator, enough: float = math.inf
+    form: Form,
+    law: Univariate,
+    data: Observations,
+    name: str,
+    replicates: int,
+    rng: np.random.Generator,
+    enough: float = math.inf,
 ) -> GoodnessOfFit:
     """Simulate from the fit, round and censor as the data were, and refit. Stops once `enough` were as far."""
 
@@ -110,7 +119,7 @@ def bootstrap(
             refitted = maximum_likelihood(form, copy).point
         except DensitasError:  # the best member is a limit, and the one that made the copy is at least as far
             refitted = law
-        done, farther = done + 1, farther + (scaled(refitted, copy) >= observed * (1 - 1e-9))
+        done, farther = done + 1, farther + (scaled(refitted, copy) >= observed - 1e-9)
     p_value = farther / done if farther >= enough else (farther + 1) / (done + 1)  # Besag and Clifford, 1991
     return GoodnessOfFit(name, distances(form, law, data)[name], p_value, done)
 
@@ -124,7 +133,9 @@ def _simulated(law: Univariate, data: Observations, rng: np.random.Generator) ->
     x = law.random(min(max(round(data.total), 2), _REPLICATE_ROWS), rng)
     if data.resolution:
         origin = data.values[0] if data.values.all() else 0.0
-        return Observations.exact(origin + np.rint((x - origin) / data.resolution) * data.resolution).rounded(data.resolution)
+        return Observations.exact(origin + np.rint((x - origin) / data.resolution) * data.resolution).rounded(
+            data.resolution
+        )
     if data.parts[-1].kind == "exact":
         return Observations.exact(x)
     side = 1 if data.parts[-1].kind == "above" else -1
@@ -142,21 +153,36 @@ def _censoring_times(times: Floats, censored: np.ndarray, weights: Floats, share
     return np.append(times[order], np.inf)[np.searchsorted(stopped, shares, side="right")]
 
 
-def check_tails(law: Univariate, data: Observations) -> TailCheck:
+def check_tails(form: Form, law: Univariate, data: Observations) -> TailCheck:
     """Count the values past the 95% quantile, the 99%, and so on to one that no value should reach."""
     rows = max(round(data.total), 1)
     tails = np.r_[0.05, 10.0 ** -np.arange(2, math.log10(rows) + 4)]
+    if 1 in form.edges.values():  # a fitted edge lies on the largest value
+        tails = tails[tails >= min(5 / rows, 0.05)]
     checks = []
     for side in ("upper", "lower") if np.isinf(law.support[0]) else ("upper",):
         upward = side == "upper"
         thresholds = law.point_at(1 - tails, tails) if upward else law.point_at(tails, 1 - tails)
         chances = np.exp(law.log_tails(thresholds)[upward])
         # A censored or rounded value may or may not be past a threshold, and gets the benefit of the doubt.
-        surely, maybe = (_weight_past(data, end, thresholds, upward) for end in (("lower", "upper") if upward else ("upper", "lower")))
+        surely, maybe = (
+            _weight_past(data, end, thresholds, upward)
+            for end in (("lower", "upper") if upward else ("upper", "lower"))
+        )
         too_many = np.where(surely >= 1, bdtrc(np.maximum(np.floor(surely) - 1, 0).clip(0, rows), rows, chances), 1)
         too_few = bdtr(np.ceil(maybe).clip(0, rows), rows, chances)
-        for threshold, chance, low, high, many, few in zip(thresholds, chances, surely, maybe, too_many, too_few, strict=True):
-            checks.append(TailCheck(side, float(threshold), float(low if many < few else high), rows * float(chance), float(min(many, few))))
+        for threshold, chance, low, high, many, few in zip(
+            thresholds, chances, surely, maybe, too_many, too_few, strict=True
+        ):
+            checks.append(
+                TailCheck(
+                    side,
+                    float(threshold),
+                    float(low if many < few else high),
+                    rows * float(chance),
+                    float(min(many, few)),
+                )
+            )
     worst = min(checks, key=lambda check: check.p_value)
     return replace(worst, p_value=min(1.0, worst.p_value * len(checks)))
 

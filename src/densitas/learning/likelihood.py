@@ -31,7 +31,9 @@ class _Surface:
         self.units = np.where(is_location, spread, 1.0)
         self._offset = centre if abs(centre) > _FAR_OFFSET * spread else 0.0
         self._offsets = is_location * self._offset
-        self.start = np.array([d.to_line(law.params[n]) for n, d in zip(free, self.domains, strict=True)]) - self._offsets
+        self.start = (
+            np.array([d.to_line(law.params[n]) for n, d in zip(free, self.domains, strict=True)]) - self._offsets
+        )
 
     def values_at(self, point: Floats) -> dict[str, Any]:
         return self._values(point + self._offsets)
@@ -48,7 +50,7 @@ class _Surface:
 
         def mean_log_likelihood(points: Floats) -> Floats:
             members = law.varied(**self._values(points))
-            return sum(part.log_likelihood(members, len(points)) for part in parts) / np.float64(self.data.total)
+            return np.add.reduce([part.log_likelihood(members, len(points)) for part in parts]) / self.data.total
 
         return mean_log_likelihood
 
@@ -116,7 +118,9 @@ class LikelihoodEstimate(Estimate):
     def standard_errors(self) -> dict[str, Any]:
         surface, root = self._regular
         errors = {name: error for name, (error, _) in self._irregular.items()}
-        for name, domain, at, reach in zip(surface.free, surface.domains, surface.start, np.linalg.norm(root, axis=1), strict=True):
+        for name, domain, at, reach in zip(
+            surface.free, surface.domains, surface.start, np.linalg.norm(root, axis=1), strict=True
+        ):
             slope = 1 if domain is LOCATION else (domain.from_line(at + 1e-5) - domain.from_line(at - 1e-5)) / 2e-5
             errors[name] = reach * slope
         return {name: float(errors.get(name, np.nan)) for name in self.free}
@@ -127,9 +131,14 @@ class LikelihoodEstimate(Estimate):
         reach = ndtri(tail) * np.linalg.norm(root, axis=1)
         low, high = surface.values_at(surface.start + reach), surface.values_at(surface.start - reach)
         limits = {name: (low[name], high[name]) for name in surface.free}
-        for name, (_, side) in self._irregular.items():  # an edge can only lie farther out, so its interval is one-sided
-            limits[name] = tuple(np.sort(self._irregular_at(name, np.array([0, 1 - 2 * tail] if side else [tail, 1 - tail]))))
-        return {name: tuple(map(float, limits.get(name, (self.point.params[name], np.nan)))) for name in self.free}  # type: ignore[misc]
+        for name, (
+            _,
+            side,
+        ) in self._irregular.items():  # an edge can only lie farther out, so its interval is one-sided
+            limits[name] = tuple(
+                np.sort(self._irregular_at(name, np.array([0, 1 - 2 * tail] if side else [tail, 1 - tail])))
+            )
+        return {name: tuple(map(float, limits.get(name, (self.point.params[name], np.nan)))) for name in self.free}
 
     def _irregular_at(self, name: str, shares: Floats) -> Floats:
         """Quantiles of a parameter's uncertainty: exponential for an edge, and normal for a kink."""
@@ -158,6 +167,7 @@ def maximum_likelihood(form: Form, data: Observations) -> LikelihoodEstimate:
     law, moving = law.varied(**held), [name for name in free if name not in held]
     if moving and not is_solved:
         surface = _Surface(law, moving, data)
+        surface.start += [0.1 * form.edges.get(name, 0) for name in moving] * surface.units  # clear of the values
         kinks = form.family.kinks if data.parts[0].kind == "exact" else ()
         found = surface.climb(is_smooth=not {*form.edges, *kinks} & {*moving})
         if not found.is_maximum:
@@ -175,7 +185,9 @@ def maximum_likelihood(form: Form, data: Observations) -> LikelihoodEstimate:
 def _is_solved(form: Form, data: Observations) -> bool:
     untouched = not set(form.fixed) & set(form.family.domains) and form.truncation == WHOLE_LINE
     coupled = (form.zero_inflated and form.family.is_discrete) or (form.shifted and "location" not in form.fixed)
-    return form.family.is_solved and data.is_exact and untouched and not coupled and not (data.resolution and form.edges)
+    return (
+        form.family.is_solved and data.is_exact and untouched and not coupled and not (data.resolution and form.edges)
+    )
 
 
 def _typical(data: Observations) -> tuple[Floats, Floats]:
@@ -198,12 +210,16 @@ def _first_guess(form: Form, data: Observations, is_solved: bool) -> Univariate:
         is_zero = np.abs(x) <= data.resolution / 4
         zeros = shares[is_zero].sum()
         if is_zero.all():
-            raise NoEstimate(f"Column {data.name!r} is constant at 0, so {form.name} has nothing to fit. Add other values.")
+            raise NoEstimate(
+                f"Column {data.name!r} is constant at 0, so {form.name} has nothing to fit. Add other values."
+            )
         x, shares = x[~is_zero], shares[~is_zero] / (1 - zeros)
     if x.min() == x.max():
         if len(family.domains.keys() - form.fixed.keys()) > 1:
             what = "has only 1 row (1 sample)" if len(data) == 1 else f"is constant at {x[0]:g}"
-            raise NoEstimate(f"Column {data.name!r} {what}, so {form.name}'s likelihood has no maximum. Add other values.")
+            raise NoEstimate(
+                f"Column {data.name!r} {what}, so {form.name}'s likelihood has no maximum. Add other values."
+            )
         if not is_solved:
             x, shares = x[0] + (abs(x[0]) or 1) * np.array([-0.1, 0.1]), np.array([0.5, 0.5])
     if form.shifted:

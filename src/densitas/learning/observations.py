@@ -33,15 +33,17 @@ class Part(NamedTuple):
             elif self.kind == "between":
                 logs = law.log_between(self.lower[rows], self.upper[rows])
             else:
-                logs = law.log_tails(self.lower[rows])[1] if self.kind == "above" else law.log_tails(self.upper[rows])[0]
+                logs = (
+                    law.log_tails(self.lower[rows])[1] if self.kind == "above" else law.log_tails(self.upper[rows])[0]
+                )
             total += logs @ self.weights[rows]
         return total
 
     def sketch(self) -> "Part":
         """Neighbours pooled at their mean, in runs that shrink to single values at both ends."""
-        if len(self.weights) <= 3 * _SKETCH or self.kind == "between":
+        if len(self.weights) <= _SKETCH or self.kind == "between":
             return self
-        ends = np.unique(np.geomspace(1, len(self.weights) / 2, _SKETCH // 2).astype(int))
+        ends = np.unique(np.geomspace(1, len(self.weights) / 2, min(len(self.weights) // 12, _SKETCH // 2)).astype(int))
         starts = np.unique(np.r_[0, ends, len(self.weights) - ends])
         weights = np.add.reduceat(self.weights, starts)
         lower, upper = (np.add.reduceat(x * self.weights, starts) / weights for x in (self.lower, self.upper))
@@ -131,7 +133,7 @@ class Observations:
 
     @cached_property
     def sketch(self) -> list[Part]:
-        """A thousand or so observations whose likelihood peaks very near that of them all."""
+        """At most about a thousand observations whose likelihood peaks very near that of them all."""
         return [part.sketch() for part in self.parts]
 
     def log_likelihood(self, law: Univariate) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, overload
 
@@ -21,7 +21,16 @@ from densitas.numerics.threads import parallel_map
 from densitas.table import grid
 
 COUNTS = ("poisson", "geometric", "negative_binomial")
-POSITIVE = ("exponential", "gamma", "lognormal", "weibull", "loglogistic", "inverse_gaussian", "generalized_pareto", "burr")
+POSITIVE = (
+    "exponential",
+    "gamma",
+    "lognormal",
+    "weibull",
+    "loglogistic",
+    "inverse_gaussian",
+    "generalized_pareto",
+    "burr",
+)
 ANY_SIGN = ("normal", "logistic", "laplace", "gumbel", "student_t", "gev", "uniform")
 _FROM_A_THRESHOLD = ("pareto", "shifted_generalized_pareto")
 
@@ -65,6 +74,11 @@ class Entry:
         return self.estimate.size + (len(self._fit.form.edges) if self._fit else 0)
 
     @property
+    def counts_ties(self) -> bool:
+        """Whether it takes tied whole numbers as counts, which is a simpler account of them than rounding."""
+        return bool((fit := self._fit) and fit.point.counts and len(fit.data.parts[0].weights) < len(fit.data))
+
+    @property
     def criterion(self) -> float:
         return self.bic + (self.complexity - self.estimate.size) * math.log(self.estimate.rows)
 
@@ -79,13 +93,15 @@ class Entry:
 
     @cached_property
     def tail(self) -> TailCheck | None:
-        return goodness.check_tails(fit.point, fit.data) if (fit := self._fit) else None
+        return goodness.check_tails(fit.form, fit.point, fit.data) if (fit := self._fit) else None
 
     @cached_property
     def test(self) -> GoodnessOfFit | None:
         if not (fit := self._fit) or not goodness.can_simulate(fit.data):
             return None
-        return goodness.bootstrap(fit.form, fit.point, fit.data, "ad", _REPLICATES, np.random.default_rng(self.seed), _ENOUGH)
+        return goodness.bootstrap(
+            fit.form, fit.point, fit.data, "ad", _REPLICATES, np.random.default_rng(self.seed), _ENOUGH
+        )
 
     @property
     def plain_fault(self) -> str | None:
@@ -120,7 +136,7 @@ class Ranking(Sequence[Entry]):
     def __init__(self, entries: list[Entry], failures: dict[str, str], resolution: float = 0.0) -> None:
         entries = sorted(entries, key=lambda entry: entry.criterion)
         tied = [entry for entry in entries if entry.criterion <= entries[0].criterion + _TIE]
-        best = min(tied, key=lambda entry: entry.complexity)
+        best = min(tied, key=lambda entry: (entry.complexity, not entry.counts_ties))
         self._entries = [best, *(entry for entry in entries if entry is not best)]
         self.tied = [entry.family for entry in tied if entry is not best]
         self.failures, self.resolution = failures, resolution
@@ -155,12 +171,15 @@ class Ranking(Sequence[Entry]):
     def verdict(self) -> str:
         best = self[0]
         if best.fault is None:
-            tested = f"{best.family} fits: {best.test!r}, and {best.tail!r}." if best.test else f"{best.family} ranks first; its fit was not tested."
+            tested = f"{best.family} ranks first; its fit was not tested."
+            if best.test:
+                finding = "fits" if best.test.p_value >= 0.05 else "fits, though barely"
+                tested = f"{best.family} {finding}: {best.test!r}, and {best.tail!r}."
             return tested + (f" The data cannot tell it from {', '.join(self.tied)}." if self.tied else "")
         nearest = sorted(self[1:], key=lambda entry: entry.distances["ad"])[:_RUNNERS_UP]
         if passing := next((entry for entry in nearest if entry.fault is None), None):
             return f"{best.family} ranks first, but {best.fault}. {passing.family} passes both checks."
-        return f"No family fits. {best.family} ranks first, but {best.fault}. Try densitas.fit, which is not tied to a family."
+        return f"No family fits. {best.family} ranks first, but {best.fault}. Try densitas.fit, which needs no family."
 
     def records(self) -> list[dict[str, Any]]:
         least = min(entry.criterion for entry in self)
@@ -228,6 +247,8 @@ def suitable(data: Observations, resolution: float) -> list[str]:
     if zeros > 1 and not resolution:  # a probability at 0 and a density there are not on one scale
         return inflated
     names = [*(COUNTS if counts else ()), *POSITIVE, *shares, *ANY_SIGN, *(_FROM_A_THRESHOLD if least > 0 else ())]
+    if least > np.average(data.values, weights=data.weights) / 2:  # it starts at 0, and is densest there
+        names.remove("generalized_pareto")
     if zeros and counts:
         return [*names, "zero_inflated_poisson", "zero_inflated_negative_binomial"]
     return names + inflated if zeros > 1 else names
@@ -245,14 +266,15 @@ def rank(forms: Sequence[Form], data: Observations, resolution: float, seed: int
             return scales
         try:
             form.check()
-            own = data if form.family.is_discrete else cells
-            half = own.resolution / 2
-            form = replace(form, truncation=(form.truncation[0] - half, form.truncation[1] + half))
-            return Entry(form.name, maximum_likelihood(form, own), seed)
+            return Entry(form.name, maximum_likelihood(form, data if form.family.is_discrete else cells), seed)
         except DensitasError as error:
             return str(error)
 
-    results = parallel_map(fit, forms) if len(cells) and len(cells.parts[0].weights) > _ROWS_FOR_THREADS else list(map(fit, forms))
+    results = (
+        parallel_map(fit, forms)
+        if len(cells) and len(cells.parts[0].weights) > _ROWS_FOR_THREADS
+        else list(map(fit, forms))
+    )
     entries = [result for result in results if isinstance(result, Entry)]
     failures = {form.name: result for form, result in zip(forms, results, strict=True) if isinstance(result, str)}
     if not entries:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy.special import expit, gammaln, logit
+from scipy.special import expit, logit
 
 from densitas.errors import DensitasError
 from densitas.families.beta import Beta
@@ -21,6 +21,7 @@ from densitas.table.frames import Table
 
 _FEWEST_GROUPS = 3  # two rates say nothing of how rates vary
 _SETTLED = 0.1  # the posterior sd of the prior's log-strength and log-odds, below which that posterior is normal
+_MANY_GROUPS = 200  # from here the prior's log-odds are all but normal, given its strength
 _SHOWN = 10
 
 
@@ -60,27 +61,39 @@ class Shrunk:
     def _posteriors(self, successes: Any, failures: Any) -> Beta:
         return Beta.stacked(a=self.priors[:, :1] + successes, b=self.priors[:, 1:] + failures)
 
-    def _moments(self, successes: Floats, failures: Floats) -> tuple[Floats, Floats]:
-        means, variances = np.empty((2, len(successes)))
-        for part in chunks(len(successes), 1 + 16_000 // len(self.weights)):
-            a, b = self._posteriors(successes[part], failures[part]).params.values()
-            each = a / (a + b)
-            means[part] = self.weights @ each
-            variances[part] = self.weights @ (each * b / ((a + b) * (a + b + 1)) + (each - means[part]) ** 2)
-        return means, variances
+    def _pooled(self, shares: Floats, successes: Floats, failures: Floats) -> tuple[Floats, Floats]:
+        """Each group's mean and variance, averaged over the priors by each row of `shares`."""
+        a, b = self._posteriors(successes, failures).params.values()
+        each = a / (a + b)
+        offsets = each - (centre := self.weights @ each)
+        means = shares @ offsets
+        return centre + means, shares @ (each * b / ((a + b) * (a + b + 1)) + offsets**2) - means**2
 
     @cached_property
-    def _own_moments(self) -> tuple[Floats, Floats]:
-        return self._moments(self.successes, self.trials - self.successes)
+    def _moments(self) -> Floats:
+        parts = chunks(len(self), 1 + 16_000 // len(self.weights))
+        return np.hstack(
+            [self._pooled(self.weights, self.successes[p], (self.trials[p] - self.successes[p])) for p in parts]
+        )
+
+    @cached_property
+    def _pools(self) -> Floats | None:
+        """Rows of weights over priors whose posteriors are so alike that one Beta stands for them; None if few are."""
+        if len(self) < _MANY_GROUPS:
+            return None
+        strengths = np.log(self.priors.sum(1))
+        if np.ptp(strengths) < 5 * _SETTLED:
+            return self.weights[None]
+        return (np.unique(strengths.round(6))[:, None] == strengths.round(6)) * self.weights
 
     @property
     def mean(self) -> Floats:
         """Each group's posterior mean rate."""
-        return self._own_moments[0]
+        return self._moments[0]
 
     @property
     def sd(self) -> Floats:
-        return np.sqrt(self._own_moments[1])
+        return np.sqrt(self._moments[1])
 
     def interval(self, level: float = 0.95) -> tuple[Floats, Floats]:
         """Each group's central credible interval, as (lows, highs)."""
@@ -94,20 +107,21 @@ class Shrunk:
 
     @np.errstate(all="ignore")
     def _quantile(self, successes: Floats, failures: Floats, share: float) -> Floats:
-        mean, variance = self._moments(successes, failures)
-        strength = mean * (1 - mean) / variance - 1
-        points = Beta.stacked(a=mean * strength, b=(1 - mean) * strength).point_at(share, 1 - share)
-        # Where the choice of prior adds next to nothing to the variance, one Beta with these moments is the mixture.
-        usual = (self.prior.a + self.prior.b + successes + failures) / strength
-        if len(self.weights) <= 9 and (np.abs(usual - 1) < 0.05).all():
+        points = _matched(*self._pooled(self.weights, successes, failures)).point_at(share, 1 - share)
+        parts: Any
+        parts, weights = self._posteriors(successes, failures), self.weights
+        if self._pools is not None:
+            weights = self._pools.sum(1)
+            parts = _matched(*self._pooled(self._pools / weights[:, None], successes, failures))
+        if len(weights) == 1:
             return points
         odds, low, high = logit(points).clip(-700, 36), np.full(len(points), -710.0), np.full(len(points), 37.0)
         active = np.arange(len(points))
         for _ in range(60):  # Newton's method on the log-odds, kept within a bracket
-            members, at = self._posteriors(successes[active], failures[active]), odds[active]
+            members, at = Beta.stacked(a=parts.a[:, active], b=parts.b[:, active]), odds[active]
             x = expit(at)
-            excess = self.weights @ np.exp(members.log_tails(x)[0]) - share
-            step = excess / (self.weights @ np.exp(members.log_density(x)) * x * (1 - x))
+            excess = weights @ np.exp(members.log_tails(x)[0]) - share
+            step = excess / (weights @ np.exp(members.log_density(x)) * x * (1 - x))
             low[active], high[active] = np.where(excess < 0, at, low[active]), np.where(excess < 0, high[active], at)
             inside = (at - step >= low[active]) & (at - step <= high[active])
             odds[active] = np.where(inside, at - step, (low[active] + high[active]) / 2)
@@ -136,6 +150,11 @@ class Shrunk:
         more = f"\n... and {len(self) - _SHOWN:,} more" if len(self) > _SHOWN else ""
         table = tabulate(counts.hstack(head.to_frame()).to_dicts())
         return f"{len(self):,} groups under about {self.prior!r}, with 95% credible intervals\n{table}{more}"
+
+
+def _matched(mean: Floats, variance: Floats) -> Beta:
+    strength = mean * (1 - mean) / variance - 1
+    return Beta.stacked(a=mean * strength, b=(1 - mean) * strength)
 
 
 def shrink(successes: Any, trials: Any, prior: Beta | str | None = None) -> Shrunk:
@@ -224,8 +243,13 @@ def _grid(posterior: _Hyperposterior, peak: Floats, odds_sd: float, strength_sd:
     for _ in range(6):
         before, at, after = around(np.array([-1.0, 0.0, 1.0]))[1]
         curvature = np.maximum(2 * at - before - after, 0.05)
-        odds, sds = odds + np.clip(sds * (after - before) / (2 * curvature), -1.5, 1.5), np.minimum(sds / np.sqrt(curvature), 3)
-    nodes, weights = np.polynomial.hermite_e.hermegauss(9)
+        odds, sds = (
+            odds + np.clip(sds * (after - before) / (2 * curvature), -1.5, 1.5),
+            np.minimum(sds / np.sqrt(curvature), 3),
+        )
+        if np.abs(curvature - 1).max() < 0.2 and np.abs(after - before).max() < 1:
+            break
+    nodes, weights = np.polynomial.hermite_e.hermegauss(9 if posterior.groups < _MANY_GROUPS else 3)
     points, logs = around(nodes)
     logs += (nodes**2 / 2 + np.log(weights))[:, None] + np.log(sds * np.cosh(steps))
     return points, np.exp(logs - logs.max()).ravel()
@@ -241,14 +265,20 @@ def _checked_counts(successes: Any, trials: Any) -> tuple[Floats, Floats]:
         counts = Number(name).encode(frame.to_series().alias(name))
         if (bad := ~((counts >= 0) & (counts == np.floor(counts)))).any():
             found = "empty" if np.isnan(counts[bad][0]) else f"{counts[bad][0]:g}"
-            raise DensitasError(f"Column {name!r}, row {bad.argmax() + 1} is {found}. Give a whole number of at least 0.")
+            raise DensitasError(
+                f"Column {name!r}, row {bad.argmax() + 1} is {found}. Give a whole number of at least 0."
+            )
         columns.append(np.array(counts))
     won, tried = columns
     if np.isscalar(trials):
         tried = np.full(len(won), tried[0])
     if len(won) != len(tried):
-        raise DensitasError(f"There are {len(won)} counts of successes but {len(tried)} of trials. Give both for each group.")
+        raise DensitasError(
+            f"There are {len(won)} counts of successes but {len(tried)} of trials. Give both for each group."
+        )
     if (bad := won > tried).any():
         row = bad.argmax()
-        raise DensitasError(f"Row {row + 1} has {won[row]:.0f} successes in {tried[row]:.0f} trials. Correct it, or swap the columns.")
+        raise DensitasError(
+            f"Row {row + 1} has {won[row]:.0f} successes in {tried[row]:.0f} trials. Correct it, or swap the columns."
+        )
     return won, tried

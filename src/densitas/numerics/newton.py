@@ -18,6 +18,7 @@ Objective: TypeAlias = Callable[[Floats], Floats]
 
 _STEP = 1e-4
 _LONGEST_AXIS, _LONGEST_MOVE, _FARTHEST = 100.0, 3.0, 200.0  # in the caller's units
+_FLAT = 1e-6  # a curvature that rounding alone could give, as on a plateau
 _MOST_STEPS = 150
 _STRIDES = np.array([4, 2, 1, 0.5, 0.2]), 0.25 ** np.arange(2, 18)
 
@@ -42,28 +43,30 @@ class _Shape(NamedTuple):
 def maximise(objective: Objective, start: Floats, units: Floats, axes: Floats | None = None) -> Optimum:
     """Climb from `start`. `units` is a large move in each parameter, and `axes` may come from a similar problem."""
     point, axes, drifting = start, np.diag(units) if axes is None else axes, 0
+    shape = _shape_at(objective, point, axes)
     for _ in range(_MOST_STEPS):
-        if (shape := _shape_at(objective, point, axes)) is None:
+        if shape is None:
             break
         strides = shape.slopes / np.maximum(np.abs(shape.curvatures), 1e-7)
         move, gain = shape.axes @ strides, float(shape.slopes @ strides)
-        length = float(np.abs(move / units).max())
-        axes = _rescaled(shape, units)
-        is_peak = shape.curvatures[0] > 0 and length < 0.02
-        if is_peak and gain < 1e-10 and _is_well_scaled(shape, axes):
+        length, axes = float(np.abs(move / units).max()), _rescaled(shape, units)
+        is_concave = shape.curvatures[0] > _FLAT
+        is_peak = is_concave and length < 0.02
+        if is_peak and gain < 1e-8 and length < 1e-3 and _is_well_scaled(shape, axes):  # the error left is about `gain`
             return Optimum(point + move, axes, True)
         # On the way to a limit the gains vanish while the moves do not.
         drifting = drifting + 1 if gain < 1e-9 and not is_peak else 0
         if drifting == 3 or np.abs((point - start) / units).max() > _FARTHEST:
             break
-        if is_peak and gain < 1e-8:
-            point = point + move
-        elif (
-            better := _search(objective, point, move * min(1, _LONGEST_MOVE / (length or 1)), shape.value)
-        ) is not None:
-            point = better
-        elif _is_well_scaled(shape, axes):
+        ahead = _shape_at(objective, point + move, axes) if is_concave and length < 0.3 else None
+        if ahead and ahead.value > shape.value:
+            point, shape = point + move, ahead
+            continue
+        better = _search(objective, point, move * min(1, _LONGEST_MOVE / (length or 1)), shape.value)
+        if better is None and _is_well_scaled(shape, axes):
             return Optimum(point, axes, bool(is_peak and gain < 1e-6))
+        point = point if better is None else better
+        shape = _shape_at(objective, point, axes)
     return Optimum(point, axes, False)
 
 

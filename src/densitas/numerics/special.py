@@ -45,8 +45,10 @@ def stirling_error(a: Real) -> Floats:
     inverse = 1 / np.maximum(a, 15)
     square = inverse * inverse
     series = inverse * (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square * (1 / 1680 - square / 1188))))
-    small = np.minimum(a, 15)
-    return np.where(a >= 15, series, special.gammaln(small) - (small - 0.5) * np.log(small) + small - LOG_ROOT_2PI)
+    errors, is_small = np.asarray(series), np.less(a, 15)
+    small = np.asarray(a)[is_small]
+    errors[is_small] = special.gammaln(small) - (small - 0.5) * np.log(small) + small - LOG_ROOT_2PI
+    return errors
 
 
 def log_rising(a: Real, n: Real) -> Floats:

@@ -1,0 +1,132 @@
+"""`densitas estimate`."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from densitas.cli.common import Data, Json, Seed, print_json
+from densitas.errors import DensitasError, listing
+
+if TYPE_CHECKING:
+    from densitas.estimators.parametric_inputs import Inputs
+
+
+def _column(meaning: str, *names: str) -> Any:
+    return typer.Option(*names, metavar="COL", help=meaning)
+
+
+def estimate(
+    data: Data,
+    columns: Annotated[
+        list[str] | None, _column("The column, if there are several. Repeat it for a multivariate family.", "--column")
+    ] = None,
+    family: Annotated[
+        str, typer.Option(metavar="NAME", help="A family, or several with commas. By default, rank all that suit.")
+    ] = "auto",
+    prior: Annotated[str | None, typer.Option(help='A conjugate prior, such as "beta(5,5)".')] = None,
+    success: Annotated[str | None, typer.Option(metavar="LABEL", help="The label that counts as a success.")] = None,
+    trials: Annotated[int | None, typer.Option(help="The number of trials behind each binomial count.")] = None,
+    censored: Annotated[
+        str | None, _column("1 where the true value is larger, -1 where smaller, 0 where exact.")
+    ] = None,
+    observed: Annotated[
+        str | None, _column("1 where the event was seen, 0 where it was yet to come.", "--observed", "--event")
+    ] = None,
+    upper: Annotated[str | None, _column("Each value lies between --column and this. Leave an open end empty.")] = None,
+    weights: Annotated[str | None, _column("How many rows each row stands for.")] = None,
+    fix: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter that is known.")] = None,
+    truncate: Annotated[
+        str | None, typer.Option(metavar="LOW,HIGH", help="The range outside which nothing was recorded.")
+    ] = None,
+    quantiles: Annotated[
+        list[str] | None,
+        typer.Option("--quantile", "--quantiles", "-q", metavar="SHARES", help="Quantiles to report, as in 0.5,0.99."),
+    ] = None,
+    level: Annotated[float, typer.Option(help="The level of every interval.")] = 0.95,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Estimate a family's parameters, or find which family a column follows."""
+    from densitas.estimators.parametric import Parametric, PoorFitWarning
+    from densitas.estimators.parametric_fitting import batch_of
+    from densitas.estimators.parametric_options import Plan
+    from densitas.learning.estimate import tail_of
+
+    tail_of(level)
+    shares = [_number("--quantile", share) for item in quantiles or [] for share in item.split(",")]
+    names = [name.strip() for name in family.split(",")]
+    model = Parametric(
+        names if len(names) > 1 else names[0],
+        prior=prior,
+        fixed={name.strip(): _number("--fix", value) for name, _, value in (item.partition("=") for item in fix or [])},
+        trials=trials,
+        success=success,
+        truncation=None if truncate is None else _range(truncate),
+        random_state=seed,
+    )
+    if family == "auto" and (success is not None or (prior or "").lower().startswith("beta")):
+        model.set_params(family="bernoulli" if trials is None else "binomial")
+    plan = Plan.of(model)
+    is_multivariate = not plan.ranks and plan.form.name.startswith("multi")
+    inputs = _read(data, columns or [], is_multivariate, weights, censored, observed, upper)
+    if not plan.ranks and (batch := batch_of(plan, inputs)).conjugacy and (batch.rows == batch.rows).all():
+        model.set_params(method="bayes")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PoorFitWarning)  # the verdict is part of the result
+        summary = model.fit_inputs(inputs).summary(level, shares)
+    if as_json:
+        print_json(summary.to_dict())
+    else:
+        print(summary)
+
+
+def _read(
+    path: Path,
+    columns: list[str],
+    is_multivariate: bool,
+    weights: str | None,
+    censored: str | None,
+    observed: str | None,
+    upper: str | None,
+) -> "Inputs":
+    from dataclasses import replace
+
+    import numpy as np
+    import polars as pl
+
+    from densitas.estimators.parametric_inputs import Inputs, censoring_sides, column_of, numbers_in
+    from densitas.table.frames import Table
+
+    if sum(name is not None for name in (censored, observed, upper)) > 1:
+        raise DensitasError("--censored, --observed and --upper each describe the censoring. Give one of them.")
+    table = Table.of(path)
+    roles = {name: column_of(table, name) for name in (weights, censored, observed, upper) if name is not None}
+    columns = list(dict.fromkeys(columns)) or [name for name in table.frame.columns if name not in roles]
+    if len(columns) != 1 and not is_multivariate:
+        raise DensitasError(f"Pick one column with --column, from {listing(table.frame.columns)}.")
+    flags: Any = None if censored is None else roles[censored]
+    if observed is not None:
+        flags = pl.Series(1 - censoring_sides(roles[observed]), nan_to_null=True)
+    chosen = replace(table, frame=pl.DataFrame([column_of(table, name) for name in columns]))
+    inputs = Inputs.of(chosen, None if weights is None else numbers_in(roles[weights]), flags)
+    if upper is None:
+        return inputs
+    low, high = numbers_in(inputs.series), numbers_in(roles[upper])
+    if (low > high).any():
+        raise DensitasError(
+            f"Row {(low > high).argmax() + 1}: {columns[0]!r} is above {upper!r}. Correct it, or swap the columns."
+        )
+    return replace(inputs, limits=(np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)))
+
+
+def _number(option: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise DensitasError(f"{option} needs a number, not {text!r}. See `densitas estimate --help`.") from None
+
+
+def _range(text: str) -> Any:
+    return tuple(_number("--truncate", end) if end.strip() else None for end in text.split(","))

@@ -1,0 +1,35 @@
+"""`densitas rates`."""
+
+from typing import Annotated
+
+import typer
+
+from densitas.cli.common import Data, Json, Output, check_output, emit, note, print_json
+from densitas.errors import unknown
+
+
+def rates(
+    data: Data,
+    successes: Annotated[str, typer.Option(metavar="COL", help="Each group's successes.")],
+    trials: Annotated[str, typer.Option(metavar="COL", help="Each group's trials.")],
+    prior: Annotated[str | None, typer.Option(help='A prior such as "beta(1,1)". By default it is learned.')] = None,
+    level: Annotated[float, typer.Option(help="The level of the credible intervals.")] = 0.95,
+    output: Output = None,
+    as_json: Json = False,
+) -> None:
+    """Add each group's rate to a table, shrunk towards the others', with a credible interval."""
+    check_output(output, data)
+    from densitas.learning.shrinkage import shrink
+    from densitas.table.frames import Table
+
+    table = Table.of(data)
+    for name in (successes, trials):
+        if name not in table.frame.columns:
+            raise unknown("column", name, table.frame.columns)
+    result = shrink(table.frame[successes], table.frame[trials], prior)
+    estimates = result.to_frame(level)
+    if output or not as_json:
+        emit(table.with_results(estimates.to_dict()), output)
+    if as_json:
+        print_json({"prior": result.prior.params, "level": level, "groups": estimates.to_dicts()})
+    note(f"Prior {result.prior!r}, with mean {result.prior.mean():.4g}. The {100 * level:g}% intervals are credible.")
