@@ -127,6 +127,11 @@ def test_zero_inflation():
     assert Parametric("zero_inflated_poisson").fit(counts[counts > 0]).params_["zero_probability"] == 0
 
 
+def test_a_share_on_its_boundary_has_an_interval():
+    low, high = Parametric("zero_inflated_gamma").fit(rng().gamma(2, size=100)).conf_int()["zero_probability"]
+    assert_allclose([low, -200 * np.log1p(-high)], [0, stats.chi2.ppf(0.95, 1)])
+
+
 def test_a_small_gamma_shape():
     for unit in (1, 1000):
         assert_allclose(Parametric("gamma").fit(unit * rng().gamma(0.3, 2, 1000)).params_["shape"], 0.298922, atol=1e-6)

@@ -35,6 +35,7 @@ def rng():
         d.Geometric(0.2),
         d.NegativeBinomial(2, 7),
         d.Bernoulli(0.3),
+        d.Binomial(0.7, 10),
     ],
     ids=repr,
 )
@@ -71,6 +72,12 @@ def test_the_simpler_family_wins_a_tie():
     ranking = Parametric(["gamma", "exponential"]).fit(x).ranking_
     assert ranking["gamma"].bic < ranking["exponential"].bic
     assert ranking.families == ["exponential", "gamma"]
+
+
+def test_units_and_the_scale_of_weights_change_no_ranking():
+    x = rng().gamma(2, 3, 300)
+    winners = [Parametric().fit(x * unit).family_ for unit in (1e-9, 1e9)]
+    assert [*winners, Parametric().fit(x, sample_weight=np.full(300, 1 / 300)).family_] == ["gamma"] * 3
 
 
 def test_it_says_when_nothing_fits():

@@ -161,7 +161,7 @@ def absorbed(plan: Plan, batch: Batch, before: State | None = None) -> State:
     if np.isnan(batch.rows).any():
         if before or plan.method != "ml":
             raise DensitasError(
-                "Rows with gaps have no conjugate update. Use method='ml' and fit, or densitas.Mixture(1)."
+                "Rows with gaps (NaN) have no conjugate update. Use method='ml' and fit, or densitas.Mixture(1)."
             )
         statistics, log_likelihood = conjugacy.completed(batch.rows, batch.weights)  # type: ignore[attr-defined]
         return State(batch, Summary(statistics, 0.0, float(batch.weights.sum())), None, span, log_likelihood)
@@ -218,6 +218,8 @@ def estimate_of(plan: Plan, state: State, seed: int) -> tuple[Estimate, Ranking 
             else f"is constant at {data.span[0]:g}"
         )
         raise NoEstimate(f"Column {data.name!r} {what}, so families cannot be ranked. Add other values.")
+    if data.total < len(data):  # weights that are shares must not make the data look like less than its rows
+        data = replace(data, weights=data.weights * (len(data) / data.total))
     resolution = resolution_of(data)
     cells = plan.truncation[0] - resolution / 2, plan.truncation[1] + resolution / 2
     forms = [replace(form, truncation=cells) for form in plan.with_families(*suitable(data, resolution)).forms]

@@ -30,7 +30,7 @@ from densitas.table.training import Sample
 
 # None of these has an end that depends on its parameters, so none gives a held-out value no probability.
 _POSITIVE = ("exponential", "gamma", "lognormal", "weibull", "loglogistic")
-_ANY_SIGN = ("normal", "laplace", "student_t")
+_ANY_SIGN = ("normal", "student_t")
 
 
 def fit_under_schema(plan: Plan, sample: Sample, seed: int) -> tuple[Law, Estimate, Ranking | None]:
@@ -99,7 +99,7 @@ def families_for(column: Number) -> list[str]:
     """The families that cover a column's support, with the fewest parameters first. Only the schema is consulted."""
     names = [*(COUNTS if column.lower >= 0 and is_count(column) else ()), *(_POSITIVE if column.lower >= 0 else ())]
     names += ["beta"] if column.bounds == (0, 1) else []
-    names += ["gumbel"] if column.lower < 0 else []
+    names += ["laplace", "gumbel"] if column.lower < 0 else []
     return sorted([*names, *_ANY_SIGN], key=lambda name: len(Form.named(name).family.domains))
 
 

@@ -14,6 +14,7 @@ from densitas.numerics.special import (
     NODE_WEIGHTS,
     NODES_ABOVE,
     NODES_BELOW,
+    Real,
     Tails,
     beta_tails,
     log_beta_kernel,
@@ -46,11 +47,15 @@ class Beta(Univariate):
         far, points = above < 1e-4, np.empty(a.shape)
         points[~far] = special.betaincinv(a[~far], b[~far], below[~far])
         points[far] = special.betainccinv(a[far], b[far], above[far])
+        if np.isnan(points).any():  # SciPy gives up in the farthest tails, where the CDF is a power
+            from_zero, from_one = np.exp(_log_near_zero(a, b, below)), -np.expm1(_log_near_zero(b, a, above))
+            return np.where(np.isnan(points), np.where(far, from_one, from_zero), points)
         return points
 
     def random(self, n: int, rng: np.random.Generator) -> Floats:
         return rng.beta(self.a, self.b, n)
 
+    @np.errstate(all="ignore")
     def prob_greater(self, other: "Beta") -> Any:
         """The probability that a draw from this distribution exceeds one from `other`."""
         # Floats are dense near 0 and not near 1, so high rates are compared by their complements.
@@ -70,7 +75,7 @@ class Beta(Univariate):
             ((narrow.a, narrow.b), (wide.a, wide.b), NODES_BELOW, under, over),
             ((narrow.b, narrow.a), (wide.b, wide.a), NODES_ABOVE, over, under),
         ):  # a quantile may lie nearer to an end than a float can, but there both CDFs are powers
-            log_x = (np.log(nodes * one[0]) + special.betaln(*one)) / one[0]
+            log_x = _log_near_zero(*one, nodes)
             lost = log_x + np.log1p(one[1] + two[1]) < -25
             near[lost] = np.exp((two[0] * log_x - np.log(two[0]) - special.betaln(*two))[lost])
             far[lost] = 1 - near[lost]
@@ -89,3 +94,8 @@ class Beta(Univariate):
 
     def _in_scipy(self, stats: Any) -> Any:
         return stats.beta(self.a, self.b)
+
+
+def _log_near_zero(a: Real, b: Real, share: Floats) -> Floats:
+    """The log of a quantile that is very near 0."""
+    return (np.log(share * a) + special.betaln(a, b)) / a

@@ -131,14 +131,21 @@ class LikelihoodEstimate(Estimate):
         reach = ndtri(tail) * np.linalg.norm(root, axis=1)
         low, high = surface.values_at(surface.start + reach), surface.values_at(surface.start - reach)
         limits = {name: (low[name], high[name]) for name in surface.free}
-        for name, (
-            _,
-            side,
-        ) in self._irregular.items():  # an edge can only lie farther out, so its interval is one-sided
-            limits[name] = tuple(
-                np.sort(self._irregular_at(name, np.array([0, 1 - 2 * tail] if side else [tail, 1 - tail])))
-            )
-        return {name: tuple(map(float, limits.get(name, (self.point.params[name], np.nan)))) for name in self.free}
+        for name, (_, side) in self._irregular.items():
+            shares = [0, 1 - 2 * tail] if side else [tail, 1 - tail]  # an edge can only lie farther out
+            limits[name] = tuple(np.sort(self._irregular_at(name, np.array(shares))))
+        ends = {name: limits.get(name) or self._from_boundary(name, tail) for name in self.free}
+        return {name: (float(low), float(high)) for name, (low, high) in ends.items()}
+
+    def _from_boundary(self, name: str, tail: float) -> tuple[float, float]:
+        """For a share estimated at 0 or 1: as far inside as the likelihood ratio allows, with the rest held."""
+        value, least = self.point.params[name], self.log_likelihood - ndtri(tail) ** 2 / 2
+        inside, outside = value, 1 - value
+        for _ in range(40):
+            middle = (inside + outside) / 2
+            holds = self.data.log_likelihood(self.point.varied(**{name: middle})) >= least
+            inside, outside = (middle, outside) if holds else (inside, middle)
+        return min(value, inside), max(value, inside)
 
     def _irregular_at(self, name: str, shares: Floats) -> Floats:
         """Quantiles of a parameter's uncertainty: exponential for an edge, and normal for a kink."""

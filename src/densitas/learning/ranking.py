@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, overload
 
@@ -136,7 +136,7 @@ class Ranking(Sequence[Entry]):
     def __init__(self, entries: list[Entry], failures: dict[str, str], resolution: float = 0.0) -> None:
         entries = sorted(entries, key=lambda entry: entry.criterion)
         tied = [entry for entry in entries if entry.criterion <= entries[0].criterion + _TIE]
-        best = min(tied, key=lambda entry: (entry.complexity, not entry.counts_ties))
+        best = min(tied, key=lambda entry: (entry.complexity, not entry.counts_ties, entry.family != "normal"))
         self._entries = [best, *(entry for entry in entries if entry is not best)]
         self.tied = [entry.family for entry in tied if entry is not best]
         self.failures, self.resolution = failures, resolution
@@ -224,9 +224,11 @@ def resolution_of(data: Observations) -> float:
     """The step of the grid that tied or whole values lie on, and 0 for any others."""
     if not data.is_exact or len(distinct := data.parts[0].lower) < 2:
         return 0.0
-    has_ties = len(distinct) < len(data) or bool(data.weights.max() > 1)
-    if (distinct == np.rint(distinct)).all() or len(distinct) < len(data):
-        return grid.find_grid(distinct, has_ties)[0]
+    weights = data.parts[0].weights
+    are_repeats = bool((weights == np.rint(weights)).all())
+    has_ties = len(distinct) < len(data) or (are_repeats and weights.max() > 1)
+    if has_ties or (distinct == np.rint(distinct)).all():
+        return grid.find_grid(distinct, np.ceil(weights).astype(int))[0]
     return 0.0
 
 
@@ -241,7 +243,7 @@ def suitable(data: Observations, resolution: float) -> list[str]:
         return ["bernoulli"]
     if least < 0:
         return list(ANY_SIGN)
-    shares = ("beta",) if most <= 1 else ()
+    shares = ("beta",) if 0.2 < most <= 1 else ()  # far below 1 it is a gamma, and would win or lose by the units
     zeros = data.weights[data.values == 0].sum() if least == 0 and data.is_exact else 0
     inflated = [f"zero_inflated_{name}" for name in (*POSITIVE, *shares)]
     if zeros > 1 and not resolution:  # a probability at 0 and a density there are not on one scale
@@ -249,9 +251,21 @@ def suitable(data: Observations, resolution: float) -> list[str]:
     names = [*(COUNTS if counts else ()), *POSITIVE, *shares, *ANY_SIGN, *(_FROM_A_THRESHOLD if least > 0 else ())]
     if least > np.average(data.values, weights=data.weights) / 2:  # it starts at 0, and is densest there
         names.remove("generalized_pareto")
+    if counts and np.cov(data.values, aweights=data.weights, ddof=0) < np.average(data.values, weights=data.weights):
+        names.append("binomial")
     if zeros and counts:
         return [*names, "zero_inflated_poisson", "zero_inflated_negative_binomial"]
     return names + inflated if zeros > 1 else names
+
+
+def _binomial_of_unknown_trials(form: Form, data: Observations) -> LikelihoodEstimate:
+    """The number of trials is the likeliest from the largest count to a hundred times that, and counts as estimated."""
+    trials = np.unique(np.rint(data.span[1] * np.geomspace(1, 100, 200)))[:, None]
+    members = form.family.stacked(p=np.average(data.values, weights=data.weights) / trials, trials=trials)
+    best = trials[data.parts[0].log_likelihood(members, len(trials)).argmax(), 0]
+    estimate = maximum_likelihood(replace(form, fixed={"trials": int(best)}), data)
+    estimate.size += 1
+    return estimate
 
 
 def rank(forms: Sequence[Form], data: Observations, resolution: float, seed: int) -> Ranking:
@@ -265,6 +279,8 @@ def rank(forms: Sequence[Form], data: Observations, resolution: float, seed: int
         if scales and form.family.is_discrete:
             return scales
         try:
+            if form.family.name == "binomial" and not form.fixed:
+                return Entry(form.name, _binomial_of_unknown_trials(form, data), seed)
             form.check()
             return Entry(form.name, maximum_likelihood(form, data if form.family.is_discrete else cells), seed)
         except DensitasError as error:

@@ -137,7 +137,7 @@ class Shrunk:
         if i % len(self) == j % len(self):
             return 0.5  # as for any two groups with the same counts
         first, second = (self._posteriors(self.successes[k], self.trials[k] - self.successes[k]) for k in (i, j))
-        return min(1.0, float(self.weights @ first.prob_greater(second)[:, 0]))
+        return float(np.minimum(self.weights @ first.prob_greater(second)[:, 0], 1))
 
     def to_frame(self, level: float = 0.95) -> pl.DataFrame:
         low, high = self.interval(level)
