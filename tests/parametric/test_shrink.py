@@ -51,6 +51,13 @@ def test_intervals_cover_with_few_small_groups():
     assert 0.91 < np.mean(hits) < 0.985
 
 
+@pytest.mark.parametrize("strength", [50, 5e6])
+def test_huge_trials_recover_the_prior(strength):
+    rng = np.random.default_rng(0)
+    result = d.shrink(rng.binomial(10**9, rng.beta(0.3 * strength, 0.7 * strength, 1000)), 10**9)
+    assert_allclose([result.prior.a, result.prior.b], [0.3 * strength, 0.7 * strength], rtol=0.15)
+
+
 def test_two_large_groups():
     result = d.shrink([2050, 2000], 1_000_000)
     assert_allclose([result.prob_greater(0, 1), result.prob_greater(1, 0)], [0.784, 0.216], atol=1e-3)

@@ -1,13 +1,12 @@
 """The logistic family, and the one whose logarithm is logistic."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from densitas.families.base import LOCATION, POSITIVE
-from densitas.families.univariate import Univariate, weighted_quantiles
+from densitas.families.univariate import LogScaled, Univariate, weighted_quantiles
 from densitas.numerics.arrays import Floats
 from densitas.numerics.special import (
     Tails,
@@ -46,7 +45,7 @@ class Logistic(Univariate):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LogLogistic(Univariate):
+class LogLogistic(LogScaled):
     """A positive number with median `scale`, whose odds of being below x are (x / scale)^shape."""
 
     shape: float
@@ -54,21 +53,10 @@ class LogLogistic(Univariate):
 
     name = "loglogistic"
     domains = {"shape": POSITIVE, "scale": POSITIVE}
-    values = (0.0, math.inf)
 
     @property
     def _of_log(self) -> Logistic:
         return Logistic.stacked(location=np.log(self.scale), scale=1 / self.shape)
-
-    def _log_pdf(self, x: Floats) -> Floats:
-        logs = np.log(x)
-        return self._of_log._log_pdf(logs) - logs
-
-    def _log_tails(self, x: Floats) -> Tails:
-        return self._of_log._log_tails(np.log(x))
-
-    def _quantile(self, below: Floats, above: Floats) -> Floats:
-        return np.exp(self._of_log._quantile(below, above))
 
     @classmethod
     def guess(cls, x: Floats, shares: Floats) -> Self:

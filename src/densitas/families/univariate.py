@@ -189,6 +189,26 @@ class Univariate(Family):
         return mean, math.sqrt(variance) if variance >= 0 else math.inf
 
 
+class LogScaled(Univariate):
+    """A family of positive numbers whose logarithms follow another."""
+
+    values = (0.0, math.inf)
+
+    @property
+    @abstractmethod
+    def _of_log(self) -> Univariate: ...
+
+    def _log_pdf(self, x: Floats) -> Floats:
+        logs = np.log(x)
+        return self._of_log._log_pdf(logs) - logs
+
+    def _log_tails(self, x: Floats) -> Tails:
+        return self._of_log._log_tails(np.log(x))
+
+    def _quantile(self, below: Floats, above: Floats) -> Floats:
+        return np.exp(self._of_log._quantile(below, above))
+
+
 class Counting(Univariate):
     """A family of whole numbers from 0 up. Its formulas see whole numbers only, and it needs no quantile function."""
 

@@ -14,7 +14,7 @@ from densitas.families.catalogue import parse_member
 from densitas.learning.estimate import tabulate, tail_of
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.newton import maximise
-from densitas.numerics.special import log_rising, softplus
+from densitas.numerics.special import softplus, stirling_error
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.columns import Number
 from densitas.table.frames import Table
@@ -188,16 +188,23 @@ class _Hyperposterior:
     def __init__(self, successes: Floats, trials: Floats) -> None:
         self.groups = np.count_nonzero(trials)
         # The likelihood is a sum over three separate tallies, which are short when counts repeat.
-        self._tallies = [np.unique(counts, return_counts=True) for counts in (successes, trials - successes, trials)]
+        self._tallies = [
+            np.unique(counts[counts > 0], return_counts=True) for counts in (successes, trials - successes, trials)
+        ]
 
     def __call__(self, points: Floats) -> Floats:
         odds, log_strength = points.T
         total = log_strength - 1.5 * softplus(log_strength) - softplus(odds) - softplus(-odds)
         bases = (*_as_priors(points).T, np.exp(log_strength))
         for sign, base, (counts, groups) in zip((1, 1, -1), bases, self._tallies, strict=True):
-            for part in chunks(len(points), 1 + 16_000 // len(counts)):
-                total[part] += sign * (log_rising(base[part, None], counts) @ groups)
+            for part in chunks(len(points), 1 + 16_000 // (1 + len(counts))):
+                total[part] += sign * (_log_growth(base[part, None], counts) @ groups)
         return total / self.groups
+
+
+def _log_growth(a: Floats, n: Floats) -> Floats:
+    """log Γ(a + n) - log Γ(a), less the terms in n alone, whose size would drown the rest when n is huge."""
+    return (a - 0.5) * np.log1p(n / a) + n * np.log1p(a / n) + stirling_error(a + n) - stirling_error(a)
 
 
 def _as_priors(points: Floats) -> Floats:
@@ -207,7 +214,7 @@ def _as_priors(points: Floats) -> Floats:
 @np.errstate(all="ignore")
 def _learn_prior(successes: Floats, trials: Floats) -> tuple[Beta, Floats, Floats]:
     posterior = _Hyperposterior(successes, trials)
-    found = maximise(posterior, _by_moments(successes, trials), np.ones(2))
+    found = maximise(posterior, _by_moments(successes, trials), np.ones(2), step=2e-3)
     root = found.axes / np.sqrt(posterior.groups)
     odds_sd, strength_sd = np.linalg.norm(root, axis=1)
     if max(odds_sd, strength_sd) < _SETTLED:

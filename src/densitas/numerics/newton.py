@@ -40,10 +40,15 @@ class _Shape(NamedTuple):
     curvatures: Floats
 
 
-def maximise(objective: Objective, start: Floats, units: Floats, axes: Floats | None = None) -> Optimum:
-    """Climb from `start`. `units` is a large move in each parameter, and `axes` may come from a similar problem."""
+def maximise(
+    objective: Objective, start: Floats, units: Floats, axes: Floats | None = None, step: float = _STEP
+) -> Optimum:
+    """Climb from `start`. `units` is a large move in each parameter, and `axes` may come from a similar problem.
+
+    An objective with more than rounding noise in it needs a longer `step` for its differences.
+    """
     point, axes, drifting = start, np.diag(units) if axes is None else axes, 0
-    shape = _shape_at(objective, point, axes)
+    shape = _shape_at(objective, point, axes, step)
     for _ in range(_MOST_STEPS):
         if shape is None:
             break
@@ -58,7 +63,7 @@ def maximise(objective: Objective, start: Floats, units: Floats, axes: Floats | 
         drifting = drifting + 1 if gain < 1e-9 and not is_peak else 0
         if drifting == 3 or np.abs((point - start) / units).max() > _FARTHEST:
             break
-        ahead = _shape_at(objective, point + move, axes) if is_concave and length < 0.3 else None
+        ahead = _shape_at(objective, point + move, axes, step) if is_concave and length < 0.3 else None
         if ahead and ahead.value > shape.value:
             point, shape = point + move, ahead
             continue
@@ -66,7 +71,7 @@ def maximise(objective: Objective, start: Floats, units: Floats, axes: Floats | 
         if better is None and _is_well_scaled(shape, axes):
             return Optimum(point, axes, bool(is_peak and gain < 1e-6))
         point = point if better is None else better
-        shape = _shape_at(objective, point, axes)
+        shape = _shape_at(objective, point, axes, step)
     return Optimum(point, axes, False)
 
 
@@ -82,9 +87,9 @@ def inverse_curvature_root(objective: Objective, point: Floats, units: Floats, a
     return np.full(axes.shape, np.nan)
 
 
-def _shape_at(objective: Objective, point: Floats, axes: Floats) -> _Shape | None:
+def _shape_at(objective: Objective, point: Floats, axes: Floats, step: float = _STEP) -> _Shape | None:
     size = len(point)
-    offsets, to_hessian = _stencil(size)
+    offsets, to_hessian = _stencil(size, step)
     for _ in range(14):
         values = objective(point + offsets @ axes.T)
         if not np.isfinite(values[0]):
@@ -93,7 +98,7 @@ def _shape_at(objective: Objective, point: Floats, axes: Floats) -> _Shape | Non
             hessian = to_hessian @ (values - values[0])
             if np.abs(hessian).max() < 1e5:
                 curvatures, turn = np.linalg.eigh(-hessian)
-                slopes = (values[1 : size + 1] - values[size + 1 : 2 * size + 1]) / (2 * _STEP)
+                slopes = (values[1 : size + 1] - values[size + 1 : 2 * size + 1]) / (2 * step)
                 return _Shape(values[0], axes @ turn, slopes @ turn, curvatures)
         axes = axes / 20
     return None
@@ -120,7 +125,7 @@ def _search(objective: Objective, point: Floats, move: Floats, value: float) -> 
 
 
 @cache
-def _stencil(size: int) -> tuple[Floats, Floats]:
+def _stencil(size: int, step: float) -> tuple[Floats, Floats]:
     """The offsets of central differences, and the weights that turn the values there into the Hessian."""
     unit, pairs = np.eye(size), list(combinations(range(size), 2))
     offsets = [np.zeros(size), *unit, *-unit, *(sign * (unit[i] + unit[j]) for i, j in pairs for sign in (1, -1))]
@@ -130,4 +135,4 @@ def _stencil(size: int) -> tuple[Floats, Floats]:
     for place, (i, j) in enumerate(pairs):
         weights[i, j, 1 + 2 * (size + place) : 3 + 2 * (size + place)] = 1
         weights[i, j] = weights[j, i] = (weights[i, j] - weights[i, i] - weights[j, j]) / 2
-    return _STEP * np.array(offsets), weights / _STEP**2
+    return step * np.array(offsets), weights / step**2
