@@ -11,7 +11,7 @@ from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.threads import chunks
 from densitas.table.grid import centre_and_spread
 
-_CELLS_A_PASS = 16_000  # keeps every temporary array in the cache, and off the allocator's slow path
+_CELLS_A_PASS = 32_000  # keeps the temporary arrays in the cache
 _SKETCH = 1024
 _FINE = 200  # cells to a spread, from which the density at a cell's middle is its mean density to a millionth
 
