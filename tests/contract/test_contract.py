@@ -200,3 +200,34 @@ def test_the_number_of_threads_changes_nothing(name):
     assert_array_equal(
         single.score_samples(subject.data(50, seed=1)), fitted(name).score_samples(subject.data(50, seed=1))
     )
+
+
+def test_one_column_queries_agree_with_probability_and_with_samples(name):
+    model = fitted(name).distribution_
+    rows = model.sample(20_000, random_state=2)
+    for column in model.schema.numbers.values():
+        alone, values, shares = model.marginal(column.name), rows[column.name].to_numpy(), np.array([0.02, 0.5, 0.9])
+        quantiles = alone.quantile(shares)
+        below = [model.probability({column.name: (None, x)}) for x in quantiles]
+        assert_allclose(alone.cdf(quantiles), below, atol=1e-6, err_msg=column.name)
+        assert_allclose(alone.sf(quantiles), 1 - np.array(below), atol=1e-6)
+        assert_allclose((values[:, None] <= quantiles).mean(0), below, atol=0.015)
+        assert (alone.cdf(quantiles - (column.resolution or 1e-3)) < shares).all()
+        assert (np.array(below) >= shares - 1e-8).all()
+        assert_allclose([alone.mean(), alone.std()], [values.mean(), values.std()], atol=0.05 * values.std())
+
+
+def test_imputing_gives_the_median_of_the_conditional(name):
+    model = fitted(name).distribution_
+    for column in model.schema.numbers.values():
+        others = {other: VALUES[other] for other in model.columns if other != column.name}
+        conditional, filled = model.given(others), model.impute([others | {column.name: None}])[column.name][0]
+        assert conditional.probability({column.name: (None, filled)}) > 0.49
+        assert conditional.probability({column.name: (filled, None)}) > 0.49
+
+
+def test_surprise_is_calibrated_on_the_models_own_rows(name):
+    model = fitted(name).distribution_
+    chances = np.exp(-model.explain(model.sample(1000, random_state=3)).to_numpy())
+    assert ((chances <= 0.1).mean(0) < 0.14).all()
+    assert "size" not in model.columns or (chances[:, model.columns.index("size")] <= 0.1).mean() > 0.06

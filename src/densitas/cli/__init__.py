@@ -6,11 +6,21 @@ import sys
 import typer
 
 from densitas import __version__
-from densitas.cli import fit, use
+from densitas.cli import estimate, fit, rates, use
 from densitas.errors import DensitasError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (fit.fit, use.show, use.score, use.sample, use.query, use.impute, use.predict):
+for command in (
+    fit.fit,
+    use.show,
+    use.score,
+    use.sample,
+    use.query,
+    use.impute,
+    use.predict,
+    estimate.estimate,
+    rates.rates,
+):
     app.command()(command)
 
 

@@ -1,5 +1,8 @@
 """`densitas fit`."""
 
+import shlex
+import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,6 +31,7 @@ def fit(
         Path | None,
         typer.Option("--output", "-o", help="The model file. By default, DATA's name with .densitas, here."),
     ] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report.")] = None,
     target: Annotated[str | None, typer.Option(metavar="COL", help="Rank models by how well they predict it.")] = None,
     types: Types = None,
     bounds: Bounds = None,
@@ -46,6 +50,7 @@ def fit(
     """Compare models of a table, and save the best."""
     output = output or Path(data.stem + ".densitas")
     check_output(output, data)
+    check_output(report, data, output)
     from densitas.search import cycle
 
     announce_compiling()
@@ -63,12 +68,16 @@ def fit(
         random_state=seed,
         progress=True,
     )
+    model = replace(model, command=shlex.join(["densitas", *sys.argv[1:]]))
     model.save(output)
     if as_json:
         print_json(model.summary())
     else:
         print(model)
     note(f"Saved {output}")
+    if report is not None:
+        model.report(report)
+        note(f"Wrote {report}")
 
 
 def overrides(

@@ -179,6 +179,12 @@ class Distribution(OneNumberQueries):
             found[present, j] = ask(self, self.schema, matrix, present, j, surprise)
         return found
 
+    def plot(self, columns: str | Sequence[str] | None = None, *, data: Any = None, ax: Any = None) -> Any:
+        """Draw one column, or two against each other, beside `data` if given. Returns the Matplotlib axes."""
+        from densitas.report.plots import plot_distribution
+
+        return plot_distribution(self, columns, data, ax)
+
     def tail_share(self, rows: Any) -> Floats:
         """The share of the model's rows that are at most as likely as each row: 0.003 is rarer than 99.7% of rows.
 

@@ -15,9 +15,10 @@ from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
 from densitas.numerics.jit import kernel
 from densitas.numerics.scalar import fast_exp
 
-_PROBES = (-1e6, -3.5, 0.0, 3.5, 1e6)  # in spreads from the centre
-_NEGLIGIBLE = 0.01
+_PROBES = (-1e6, -3.5, -1.0, 0.0, 1.0, 3.5, 1e6)  # in spreads from the centre
+_NEGLIGIBLE = 0.02
 _SMOOTH = 0.2  # a Gaussian's log-density bulges this much over a panel of 1.5 sds
+_FAR_ABOVE = 10.0  # nats; a valley is unlikely to hide between two ends this high
 _FEWEST_CELLS = 12  # shorter runs of cells are counted one by one
 _SLICES = 16
 _MOST_ROUNDS = 60
@@ -143,9 +144,9 @@ def _judge(at_low: Floats, at_high: Floats, log_mass: Floats, width: Floats, ste
         # How far the mean density lies above that of a straight line between the ends' logs.
         bulge = mean_density - top - math.log(-math.expm1(-fall) / fall)
         most = math.exp(min(mean_density, 0.0)) * width[i]
-        if top - fall > _TIE and bulge > -_SMOOTH / 4:
+        if top - fall > _FAR_ABOVE or (top - fall > _TIE and -_SMOOTH / 4 < bulge < 2 * _SMOOTH):
             continue
-        if top < -_TIE and (bulge < _SMOOTH / 4 or (fall > 4 * bulge and bulge < 3 and fall > 8)):
+        if top < -_TIE and (abs(bulge) < _SMOOTH / 4 or (abs(bulge) < 2 * _SMOOTH and fall > 8 * bulge)):
             below[i] = most
         elif abs(bulge) < _SMOOTH and fall < 6 and width[i] >= _FEWEST_CELLS * step:
             for part in range(_SLICES):

@@ -12,7 +12,7 @@ from densitas.distributions.law import Law
 from densitas.distributions.point_masses import with_point_masses
 from densitas.numerics.arrays import Floats, Seed, generator
 from densitas.numerics.threads import serial_blas, thread_limit
-from densitas.table.frames import Table
+from densitas.table.frames import Table, as_array
 from densitas.table.inference import SchemaLike
 from densitas.table.schema import Schema
 from densitas.table.training import Sample, checked_weights
@@ -67,7 +67,7 @@ class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type:
         """`n` random rows, as an array if the estimator was fitted to one, and otherwise as a frame."""
         check_is_fitted(self, "distribution_")
         rows = self.distribution_.sample(n, random_state)
-        return rows.to_numpy() if self.distribution_.schema.library == "numpy" else rows
+        return as_array(rows) if self.distribution_.schema.library == "numpy" else rows
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -35,7 +35,11 @@ def family_named(name: str) -> type[Family]:
     for title in HOMES:
         if title.lower() == wanted and hasattr(family := _load(title), "name"):
             return family
-    raise unknown("family", name, [family.name for family in map(_load, HOMES) if hasattr(family, "name")])
+    raise unknown("family", name, family_names())
+
+
+def family_names() -> list[str]:
+    return [family.name for family in map(_load, HOMES) if hasattr(family, "name")]
 
 
 def _load(title: str) -> Any:

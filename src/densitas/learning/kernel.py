@@ -137,7 +137,7 @@ def _tails(schema: Schema, law: KernelMixture) -> KernelMixture:
         centres[:, j] = np.clip(column.centre, column.lower, column.upper)
         sd = min(Spread.of(law.centres[:, j], law.weights).sd, 4 * column.spread)
         bandwidths[j] = min(max(sd, column.spread), np.ptp(law.bounds[j]))
-    weights = _TAIL_SCALES**-0.5
+    weights = _TAIL_SCALES**-2.5  # light enough to leave the variance and the samples alone
     return replace(law, centres=centres, weights=weights, bandwidths=bandwidths, scales=_TAIL_SCALES, kernel="gaussian")
 
 

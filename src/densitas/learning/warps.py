@@ -33,7 +33,14 @@ def fence(column: Number, values: Floats) -> Warp | None:
         inside = np.array([_inner_point(column)])
     pad = column.resolution / 2 if column.resolution or np.ptp(inside) else min(inside[0] - low, high - inside[0]) / 2
     knots = np.clip([inside.min() - pad, inside.max() + pad], low, high)
-    return _eased(column, Warp(knots, knots, _reaches(column, knots, (math.inf, math.inf))), math.inf)
+    heights = knots.copy()
+    # What a Gaussian leaks may lie a whole spread out, so a narrow strip before the bound must take it in steeply.
+    for end, side, room in ((0, -1, knots[0] - low), (-1, 1, high - knots[-1])):
+        if max(column.resolution / 2, 1e3 * _HAIR * column.spread) < room < column.spread / 2:
+            place = len(knots) * (side > 0)
+            knots = np.insert(knots, place, knots[end] + side * room / 100)
+            heights = np.insert(heights, place, heights[end] + side * column.spread / 200)
+    return _eased(column, Warp(knots, heights, _reaches(column, knots, (math.inf, math.inf))), 4 * column.spread)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,17 +77,15 @@ def _shape(alone: Sample) -> Shape:
     if found is None:
         return Shape(smooth, np.empty(0))
     bars, breaks = found
-    # The warp is linear between its knots, so it needs some inside wide bars too. Two more lie past the data,
-    # so that the tails follow the smooth shape and not a heap at the edge.
-    ends = ndtr(smooth.heights[[0, -1]] + (-0.5, 0.5))
-    within = np.clip(np.interp(ndtr(_LEVELS), bars.below, bars.edges), *ends)
-    positions = np.unique(np.concatenate([ends, bars.edges[1:-1], ndtr(smooth.heights), within]))
-    knots, scores = smooth.inverse(ndtri(positions)), ndtri(np.interp(positions, *bars))
-    apart = (
-        np.isfinite(scores)
-        & (np.diff(knots, prepend=-np.inf) > _HAIR * column.spread)
-        & (np.diff(np.clip(scores, -9, 9), prepend=-np.inf) > 1e-12)
-    )
+    # The warp is linear between its knots, so it needs some inside wide bars too.
+    ends = ndtr(smooth.forward(distinct[[0, -1]] + (-half, half)))
+    inner = np.concatenate([bars.edges, ndtr(smooth.heights), np.interp(ndtr(_LEVELS), bars.below, bars.edges)])
+    positions = np.unique(np.clip(np.clip(inner, *ends), 1e-12, 1 - 1e-12))
+    heights, scores = ndtri(positions), ndtri(np.clip(np.interp(positions, *bars), 1e-15, 1 - 1e-15))
+    # Two more lie past the data, so that the tails follow the smooth shape and not a heap at the edge.
+    heights, scores = (np.concatenate([[x[0] - 0.3], x, [x[-1] + 0.3]]) for x in (heights, scores))
+    knots = smooth.inverse(heights)
+    apart = (np.diff(knots, prepend=-np.inf) > _HAIR * column.spread) & (np.diff(scores, prepend=-np.inf) > 1e-12)
     return Shape(_with_tails(column, knots[apart], scores[apart]), smooth.inverse(ndtri(breaks[1:-1])))
 
 
@@ -125,18 +130,17 @@ def _power_warp(column: Number, distinct: Floats, counts: Floats) -> Warp:
 def _with_tails(column: Number, knots: Floats, heights: Floats) -> Warp:
     """Unbounded tails are heavy: they start to flatten a few sds past the last knot."""
     per_sd = np.diff(knots)[[0, -1]] / np.diff(heights)[[0, -1]]
-    return _eased(column, Warp(knots, heights, _reaches(column, knots, (3 * per_sd[0], 3 * per_sd[1]))), 1.5)
+    return _eased(column, Warp(knots, heights, _reaches(column, knots, (3 * per_sd[0], 3 * per_sd[1]))), 2.0)
 
 
-def _eased(column: Number, warp: Warp, most: float) -> Warp:
+def _eased(column: Number, warp: Warp, unit: float) -> Warp:
     """More knots on the way to each bound, so that a stray value beside it is not sent hundreds of sds away.
 
-    A height past the end grows only as the logarithm of what it was, in units of at most `most`.
+    A height past the end grows only as the logarithm of what it was, in the given `unit`.
     """
     knots, heights = [warp.knots], [warp.heights]
-    for (end, side, slope, reach), bound in zip(warp.ends, _support(column), strict=True):
+    for (end, side, _, reach), bound in zip(warp.ends, _support(column), strict=True):
         if reach < 0:
-            unit = min(most, -reach * slope / 2)
             extra = warp.inverse(warp.heights[end] + side * unit * _EASING)
             clear = np.abs(extra - bound) > max(column.resolution / 4, 1e-9 * -reach, 1e-12 * abs(bound))
             clear &= np.abs(extra - warp.knots[end]) > _HAIR * column.spread

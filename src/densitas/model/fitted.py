@@ -1,15 +1,36 @@
 """The model that `fit` returns."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from densitas.distributions.base import Bound
+from densitas.distributions.base import Bound, Distribution
 from densitas.errors import DensitasError
 from densitas.evaluation.results import Evaluation
 from densitas.model import storage
 from densitas.model.leaderboard import Leaderboard
+from densitas.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """What a report needs of the data. It stays in memory: model files never hold it.
+
+    Attributes
+    ----------
+    matrix
+        The training rows of positive weight, coded under the model's schema.
+    row_numbers, weights
+        Each one's position in the user's table, from 0, and its weight.
+    held_out
+        Models chosen and fitted without some rows, each with those rows coded under its own schema.
+    """
+
+    matrix: Floats
+    row_numbers: Ints
+    weights: Floats
+    held_out: tuple[tuple[Distribution, Floats], ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +49,8 @@ class Model(Bound):
         The column whose prediction was scored, if any, and the columns used to predict it.
     rows, seed
         The number of training rows, and the `random_state` that reproduces the fit.
+    command
+        The call, or the command line, that made the model.
     """
 
     winner: str
@@ -38,6 +61,14 @@ class Model(Bound):
     features: list[str] | None
     rows: int
     seed: int
+    command: str
+    training: Training | None = field(default=None, metadata={"saved": False})
+
+    def report(self, path: str | os.PathLike[str], data: Any = None) -> None:
+        """Write a self-contained HTML page on the model. One that was loaded from a file needs `data` to compare with."""
+        from densitas.report.model_page import write_model_report
+
+        write_model_report(self, Path(path), data)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as data only. The file appears whole or not at all."""

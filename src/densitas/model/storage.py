@@ -87,7 +87,11 @@ def _plain(value: Any, arrays: list[np.ndarray[Any, Any]]) -> Any:
         raise DensitasError(f"A model file cannot hold a {type(value).__name__}. Use one of densitas's own estimators.")
     return {
         "type": _TAGS[home],
-        "fields": {f.name: _plain(getattr(value, f.name), arrays) for f in fields(value) if f.init},
+        "fields": {
+            f.name: _plain(getattr(value, f.name), arrays)
+            for f in fields(value)
+            if f.init and f.metadata.get("saved", True)
+        },
     }
 
 

@@ -4,6 +4,8 @@ from densitas import families
 
 CLASSES = {
     "bound": "distributions.base:Bound",
+    "conditioned": "distributions.views:Conditioned",
+    "evidence": "table.evidence:Evidence",
     "entry": "model.leaderboard:Entry",
     "evaluation": "evaluation.results:Evaluation",
     "gaussian_mixture": "distributions.mixture:GaussianMixture",

@@ -6,17 +6,22 @@ from typing import Any, TypeAlias
 
 from densitas.errors import DensitasError, check_choice
 from densitas.estimators.base import DensityEstimator
+from densitas.estimators.discounted import Discounted
+from densitas.numerics.arrays import Ints
 from densitas.estimators.histogram import Histogram
 from densitas.estimators.independent import Independent
 from densitas.estimators.kernel import KernelDensity
 from densitas.estimators.latent_tree import LatentTree
 from densitas.estimators.mixture_average import MixtureAverage
+from densitas.estimators.parametric import Parametric, candidates_for
 from densitas.estimators.screened import Screened
+from densitas.families.catalogue import family_names
 from densitas.table.training import Sample
 
 Candidates: TypeAlias = str | Sequence[str | DensityEstimator] | Mapping[str, str | DensityEstimator] | None
 
 STACK = "stack"
+_DISCOUNT_FROM = 1.5  # the weight of a typical row or group
 _MEMBERS = {"quick": 1, "standard": 2, "thorough": 4}
 
 
@@ -70,15 +75,15 @@ class Field:
     stackable: tuple[str, ...]
 
 
-def resolve(candidates: Candidates, sample: Sample, effort: str, target: str | None) -> Field:
+def resolve(candidates: Candidates, sample: Sample, effort: str, target: str | None, groups: Ints | None) -> Field:
     if candidates is None:
-        return _default_field(sample, effort, target)
+        return _default_field(sample, effort, target, groups)
     if isinstance(candidates, str):
         candidates = [name.strip() for name in candidates.split(",")]
     elif not isinstance(candidates, Sequence | Mapping):
         candidates = [candidates]
     if not isinstance(candidates, Mapping):
-        order = [*_RECIPES, STACK]
+        order = [*family_names(), *_RECIPES, STACK]
         if all(isinstance(given, str) and given in order for given in candidates):
             candidates = sorted(candidates, key=order.index)
         candidates = {given if isinstance(given, str) else " ".join(repr(given).split()): given for given in candidates}
@@ -88,11 +93,15 @@ def resolve(candidates: Candidates, sample: Sample, effort: str, target: str | N
     return Field(members, tuple(members) if len(members) < len(candidates) else ())
 
 
-def _default_field(sample: Sample, effort: str, target: str | None) -> Field:
+def _default_field(sample: Sample, effort: str, target: str | None, groups: Ints | None) -> Field:
     size = _Size(len(sample), len(sample.schema.numbers), len(sample.schema.labels))
     if target is not None:  # what counts is the few columns that selection will leave
         size = _Size(size.rows, min(size.numbers, max(5, size.rows // 20)), min(size.labels, 100))
-    members = {name: _estimator(name, effort, target) for name, recipe in _RECIPES.items() if recipe.suits(size)}
+    members: dict[str, DensityEstimator] = dict(candidates_for(sample))
+    members |= {name: _estimator(name, effort, target) for name, recipe in _RECIPES.items() if recipe.suits(size)}
+    if (factor := sample.weights.sum() / (len(sample) if groups is None else groups.max() + 1)) >= _DISCOUNT_FROM:
+        cautious = [name for name in ("independent", "mixture", "warped-mixture", "latent-tree") if name in members]
+        members |= {f"{name} (cautious)": Discounted(members[name], float(factor)) for name in cautious}
     stackable = tuple(members)
     if target is not None and 2 < len(sample.schema) <= len(sample) / 20:
         # Selection tests columns one at a time, so it misses those that inform the target only together.
@@ -103,7 +112,9 @@ def _default_field(sample: Sample, effort: str, target: str | None) -> Field:
 
 def _estimator(given: Any, effort: str, target: str | None) -> DensityEstimator:
     if isinstance(given, str):
-        check_choice("candidate", given, [*_RECIPES, STACK])
+        if given not in _RECIPES:
+            check_choice("candidate", given, [*_RECIPES, STACK, *family_names()])
+            return Parametric(given)
         estimator = _RECIPES[given].build(_MEMBERS[effort])
         screened = _RECIPES[given].is_screened or (target is not None and given != "independent")
         return Screened(estimator, target) if screened else estimator

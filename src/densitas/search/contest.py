@@ -8,6 +8,8 @@ from functools import partial
 import numpy as np
 from sklearn.base import clone
 
+from densitas.distributions.base import Bound, Distribution
+from densitas.distributions.stack import Stack
 from densitas.errors import DensitasError
 from densitas.estimators.base import DensityEstimator
 from densitas.evaluation.density import held_out_scores
@@ -45,6 +47,9 @@ class Contest:
         self._choosing_ends = time.monotonic() + _CHOOSING_TIME * time_limit
         self._samples: dict[bytes, Sample] = {}
         self._outcomes: dict[tuple[str, int], Outcome] = {}  # by name and the split's identity
+        self._judged = {outer.train.tobytes() for outer, _ in plan.judging}
+        self._fits: dict[tuple[str, bytes], Distribution] = {}  # those that may be judged
+        self.held_out: list[tuple[Distribution, Floats]] = []
         self.dropped: list[Entry] = []
 
     @property
@@ -91,11 +96,15 @@ class Contest:
                     raise DensitasError(f"The winner failed on held-out rows: {next(iter(outcomes.values())).error}")
                 weights = self._choice_on(inner, scores).weights
             total = sum(weights.get(name, 0) for name in scores)
-            parts.append(blend(scores, {name: weights[name] / total for name in scores if name in weights}))
+            weights = {name: weights[name] / total for name in scores if name in weights}
+            parts.append(blend(scores, weights))
+            judged = stacked([self._fits[name, outer.train.tobytes()] for name in weights], weights.values())
+            self.held_out.append((judged, judged.schema.recode(self._sample.matrix[outer.test], self._sample.schema)))
         return self._judge.summary(np.concatenate(parts), [outer for outer, _ in self._plan.judging], self._plan.method)
 
     def refit(self, names: Sequence[str], on_fit: Callable[[], None]) -> list[DensityEstimator]:
         self._samples.clear()
+        self._fits.clear()
         seconds = 0.7 * (self._ends - time.monotonic()) / math.ceil(len(names) / thread_count())
 
         def fitted(name: str) -> DensityEstimator:
@@ -130,6 +139,8 @@ class Contest:
         if (key := train.tobytes()) not in self._samples:
             self._samples.setdefault(key, self._sample.take(train))
         distribution = self._fitted(name, self._samples[key], seconds).distribution_
+        if key in self._judged:
+            self._fits[name, key] = distribution
 
         def score(test: Ints) -> Floats:
             rows = self._sample.take(test)
@@ -146,3 +157,8 @@ class Contest:
     def _fitted(self, name: str, rows: Sample, seconds: float) -> DensityEstimator:
         with time_allowed(seconds):
             return clone(self._estimators[name]).seeded(self._seed).fit_sample(rows)
+
+
+def stacked(members: Sequence[Distribution], weights: Iterable[float]) -> Bound:
+    laws = tuple(member.unbound for member in members)
+    return Bound(members[0].schema, laws[0] if len(laws) == 1 else Stack(laws, np.array(list(weights))))

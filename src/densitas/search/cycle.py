@@ -1,24 +1,26 @@
 """The design cycle in one call."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from densitas.distributions.stack import Stack
 from densitas.errors import DensitasError, check_choice
 from densitas.estimators.base import DensityEstimator
+from densitas.estimators.discounted import Discounted
 from densitas.estimators.independent import Independent
 from densitas.estimators.screened import Screened
-from densitas.model.fitted import Model
+from densitas.model.fitted import Model, Training
 from densitas.model.leaderboard import Leaderboard
 from densitas.numerics.arrays import Seed, generator
 from densitas.numerics.threads import serial_blas, thread_limit
 from densitas.search.candidates import Candidates, resolve
-from densitas.search.contest import Contest
+from densitas.search.contest import Contest, stacked
 from densitas.search.inputs import prepare, repeated_rows_note
 from densitas.search.plan import make_plan
 from densitas.search.progress import progress_bar
@@ -72,10 +74,10 @@ def fit(
         raise DensitasError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
     rng = generator(random_state)
     seed = int(random_state) if isinstance(random_state, int | np.integer) else int(rng.integers(2**31))
-    sample, units = prepare(data, schema, target, groups, sample_weight)
+    sample, row_numbers, units = prepare(data, schema, target, groups, sample_weight)
     column = None if target is None else sample.schema.index(target)
     target = None if column is None else sample.schema.names[column]
-    field = resolve(candidates, sample, effort, target)
+    field = resolve(candidates, sample, effort, target, units)
     plan = make_plan(len(sample), units, cv, effort, generator(seed))
     if column is not None:
         plan = plan.scoring_only(~np.isnan(sample.matrix[:, column]))
@@ -88,8 +90,8 @@ def fit(
         evaluation = contest.evaluate()
         members = contest.refit(list(choice.weights), tick)
 
-    laws = tuple(member.distribution_.unbound for member in members)
-    known = members[0].distribution_.schema
+    final = stacked([member.distribution_ for member in members], choice.weights.values())
+    known = final.schema
     notes = (*known.notes, *(repeated_rows_note(sample) if units is None else ()))
     described = [
         member.describe() if len(members) == 1 else f"{weight:.0%} {name} ({member.describe()})"
@@ -97,7 +99,7 @@ def fit(
     ]
     return Model(
         replace(known, notes=notes),
-        laws[0] if len(laws) == 1 else Stack(laws, np.array(list(choice.weights.values()))),
+        final.law,
         winner=choice.winner,
         description="; ".join(described),
         leaderboard=Leaderboard((*choice.entries, *contest.dropped)),
@@ -106,10 +108,36 @@ def fit(
         features=None if target is None else [name for name in _used(members, known.names) if name != target],
         rows=len(sample),
         seed=seed,
+        command=_call(
+            data,
+            seed,
+            effort=effort,
+            cv=cv,
+            time_limit=time_limit,
+            candidates=candidates,
+            schema=schema,
+            target=target,
+            groups=groups,
+            sample_weight=sample_weight,
+        ),
+        training=Training(
+            known.recode(sample.matrix, sample.schema), row_numbers, sample.weights, tuple(contest.held_out)
+        ),
     )
+
+
+def _call(data: Any, seed: int, **options: Any) -> str:
+    """The call in words. It names a file without its folders, and leaves out anything as long as the data."""
+    shown = [repr(Path(data).name) if isinstance(data, str | os.PathLike) else "data"]
+    for name, value in options.items():
+        if value is not None and (name, repr(value)) != ("effort", "'standard'"):
+            is_short = isinstance(value, str) or (name not in ("groups", "sample_weight") and "\n" not in repr(value))
+            shown.append(f"{name}={repr(value) if is_short else name}")
+    return f"densitas.fit({', '.join(shown)}, random_state={seed})"
 
 
 def _used(members: Sequence[DensityEstimator], names: list[str]) -> list[str]:
     """The columns that some member models together with others."""
+    members = [member.estimator_ if isinstance(member, Discounted) else member for member in members]
     joint = [m.kept_ if isinstance(m, Screened) else names for m in members if not isinstance(m, Independent)]
     return [name for name in names if any(name in kept for kept in joint)]

@@ -15,10 +15,12 @@ from densitas.table.inference import SchemaLike
 from densitas.table.training import Sample, checked_weights
 
 
-def prepare(data: Any, schema: SchemaLike, target: Any, groups: Any, sample_weight: Any) -> tuple[Sample, Ints | None]:
-    """The training rows, and each one's group as a number from 0."""
+def prepare(
+    data: Any, schema: SchemaLike, target: Any, groups: Any, sample_weight: Any
+) -> tuple[Sample, Ints, Ints | None]:
+    """The training rows, each one's position in the table, and its group as a number from 0."""
     if isinstance(data, Sample):
-        return data, None
+        return data, np.arange(len(data)), None
     table, roles = Table.of(data), {}
     if isinstance(target, str):
         _column(table, "target", target)
@@ -32,7 +34,8 @@ def prepare(data: Any, schema: SchemaLike, target: Any, groups: Any, sample_weig
         groups = _column(table, "groups", groups)
     sample = Sample.of(replace(table, frame=table.frame.drop(roles)), schema, sample_weight)
     sample = replace(sample, schema=replace(sample.schema, set_aside={**sample.schema.set_aside, **roles}))
-    return sample, None if groups is None else _numbered(groups, checked_weights(sample_weight, len(table)) > 0)
+    kept = checked_weights(sample_weight, len(table)) > 0
+    return sample, np.flatnonzero(kept), None if groups is None else _numbered(groups, kept)
 
 
 def _column(table: Table, option: str, name: str) -> pl.Series:

@@ -1,4 +1,7 @@
-"""The two sorts of column, numbers and labels: how each is coded as floats, and what a surprise in it scores."""
+"""The two sorts of column, numbers and labels: how each is coded as floats, and what a surprise in it scores.
+
+Coding typed columns uses no Polars expression, since those hang in a process that was forked.
+"""
 
 import datetime as dt
 import math
@@ -110,13 +113,12 @@ class Number:
         return np.where(self.is_point_mass(draws), draws, np.clip(self.nearest(draws), self.lower, self.upper))
 
     def decode(self, values: Floats) -> pl.Series:
-        series = pl.Series(self.name, values, nan_to_null=True)
-        if self.storage == "date":
-            return series.round().cast(pl.Int32).cast(pl.Date)
-        if self.storage == "datetime":
+        if self.kind == "date":
             tick = 1000 if self.resolution * MICROSECONDS_A_DAY >= 1000 else 1  # a float day blurs microseconds
-            ticks = (series * (MICROSECONDS_A_DAY / tick)).round().cast(pl.Int64) * tick
-            return ticks.cast(pl.Datetime("us", self.time_zone))
+            units = np.rint(values) if self.storage == "date" else np.rint(values * (MICROSECONDS_A_DAY / tick)) * tick
+            dtype = pl.Date() if self.storage == "date" else pl.Datetime("us", self.time_zone)
+            return pl.Series(self.name, units, nan_to_null=True).cast(pl.Int64).cast(dtype)
+        series = pl.Series(self.name, values, nan_to_null=True)
         whole = self.storage == "integer" and not (np.abs(values) > 2**62).any() and not (values % 1 > 0).any()
         return series.cast(pl.Int64) if whole else series
 
@@ -200,18 +202,24 @@ class Labels:
 
     def encode(self, series: pl.Series) -> Floats:
         """Labels match by value, so 1, 1.0 and "1" are one label in a column that was fitted on numbers."""
-        if series.dtype.is_float():
-            series = series.fill_nan(None)
-            as_floats(series)
-        elif not series.dtype.is_integer():
-            series = series.cast(pl.String)
-        if series.dtype == pl.Float32:
-            series = series.cast(pl.String)  # its shortest spelling is the number that was meant
-        distinct = series.drop_nulls().unique()
-        if not len(distinct):
-            return np.full(len(series), np.nan)
-        codes = [self._find(value) for value in distinct]
-        return series.replace_strict(distinct, codes, default=math.nan, return_dtype=pl.Float64).to_numpy()
+        if series.dtype.is_float() or series.dtype.is_integer():
+            values = as_floats(series) if series.dtype.is_float() else series.cast(pl.Float64).to_numpy()
+            numbers, places = np.unique(values, return_inverse=True)
+            # A float32's shortest spelling is the number that was meant.
+            meant = numbers.astype(np.float32).astype(str).astype(float) if series.dtype == pl.Float32 else numbers
+            if not np.abs(np.nan_to_num(numbers)).max(initial=0) > 2**53:
+                return np.array([math.nan if x != x else self._find(x) for x in meant.tolist()])[places]
+        spellings = series.cast(pl.String)
+        codes = spellings.cast(self._enum, strict=False).to_physical().cast(pl.Float64).to_numpy(writable=True)
+        if len(unmatched := np.flatnonzero(np.isnan(codes))) > spellings.null_count():
+            others = spellings.gather(unmatched).to_list()
+            found = {other: math.nan if other is None else self._find(other) for other in set(others)}
+            codes[unmatched] = [found[other] for other in others]
+        return codes
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(pl.Series(self.labels).cast(pl.String))
 
     @cached_property
     def _codes(self) -> dict[Label, float]:
@@ -262,7 +270,7 @@ Column: TypeAlias = Number | Labels
 def _meaning(label: str) -> Label:
     """The number or truth value that a text spells, or else the text."""
     try:
-        return float(label)
+        return int(label) if label.strip().isdecimal() else float(label)
     except ValueError:
         return text.TRUTH.get(label.strip().lower(), label)
 
@@ -270,7 +278,13 @@ def _meaning(label: str) -> Label:
 def as_floats(series: pl.Series) -> Floats:
     """Numbers as they are, dates as days since 1970, durations as seconds; NaN for gaps."""
     if series.dtype in (pl.Date, pl.Datetime):
-        return series.dt.epoch("us").cast(pl.Float64).to_numpy() / MICROSECONDS_A_DAY
+        return (
+            series.cast(pl.Datetime("us", getattr(series.dtype, "time_zone", None)))
+            .cast(pl.Int64)
+            .cast(pl.Float64)
+            .to_numpy()
+            / MICROSECONDS_A_DAY
+        )
     if series.dtype in (pl.Duration, pl.Time):
         return series.cast(pl.Duration("us")).dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6
     values = series.cast(pl.Float64).to_numpy()

@@ -1,6 +1,7 @@
 """Conditions as typed on the command line, parsed into events. Nothing in them is ever evaluated."""
 
 import csv
+import itertools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -31,13 +32,13 @@ def parse_conditions(schema: Schema, texts: Iterable[str]) -> Event:
 
 def _clauses(text: str, name: str) -> list[str]:
     """Split at each "and" that has a whole comparison on either side, outside quotes."""
-    clauses, start = [], 0
-    for joint in re.finditer(r"\s+(?i:and)\s+|\s*&&?\s*", text):
-        before, after = text[start : joint.start()], re.sub(name, "", text[joint.end() :], count=1)
-        is_range = re.search(r"\s(?i:between)\s+\S+$", before)
-        has_both = re.search(_OPERATOR, re.sub(name, "", before, count=1)) and re.search(_OPERATOR, after)
-        if has_both and not is_range and before.count('"') % 2 == 0:
-            clauses.append(before)
+    masked = re.sub(rf'{name}(?={_OPERATOR})|"[^"]*"', lambda found: "_" * len(found[0]), text)
+    parts, clauses, start = list(re.finditer(r"\s+(?i:and)\s+|\s*&&?\s*|$", masked)), [], 0
+    for joint, following in itertools.pairwise(parts):
+        if re.search(_OPERATOR, masked[start : joint.start()]) and re.search(
+            _OPERATOR, masked[joint.end() : following.start()]
+        ):
+            clauses.append(text[start : joint.start()])
             start = joint.end()
     return [*clauses, text[start:]]
 

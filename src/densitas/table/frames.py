@@ -46,7 +46,7 @@ class Table:
             data = data.collect()
         if isinstance(data, pl.DataFrame | pl.Series):
             return cls(pl.DataFrame(data))
-        if isinstance(data, Mapping):
+        if isinstance(data, Mapping) and not hasattr(data, "toarray"):
             return cls(_frame([_series(str(name), np.atleast_1d(_array(cells))) for name, cells in data.items()]))
         if isinstance(data, list) and data and isinstance(data[0], Mapping):
             return cls(pl.DataFrame(data, infer_schema_length=None, strict=False))
@@ -88,7 +88,7 @@ class Table:
             return result
         frame = self.frame.with_columns(_filled(self.frame[:, place], *fill) for place, fill in fills.items())
         return (
-            frame.to_numpy().reshape(np.shape(self.native))
+            as_array(frame).reshape(np.shape(self.native))
             if self.library == "numpy"
             else to_library(frame, self.library)
         )
@@ -138,6 +138,13 @@ def to_library(frame: pl.DataFrame, library: str) -> Any:
         # Polars' own conversion would need PyArrow.
         return pd.DataFrame({series.name: _to_pandas(series) for series in frame})
     return frame.to_arrow() if library == "pyarrow" and find_spec("pyarrow") else frame
+
+
+def as_array(frame: pl.DataFrame) -> np.ndarray[Any, Any]:
+    columns = [series.to_numpy() for series in frame]
+    return np.column_stack(
+        columns if all(x.dtype.kind in "biuf" for x in columns) else [x.astype(object) for x in columns]
+    )
 
 
 def _to_pandas(series: pl.Series) -> Any:

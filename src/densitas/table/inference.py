@@ -122,7 +122,7 @@ def _typed(series: pl.Series, override: Override, untyped: bool) -> pl.Series:
     if series.dtype == pl.String:
         series = _typed_text(series, override, untyped)
     if series.dtype.is_float():
-        series = series.fill_nan(None)
+        series = pl.Series(series.name, series.to_numpy(), nan_to_null=True)
     if series.null_count() == len(series):
         raise DensitasError(f"Column {series.name!r} has no values: all are missing. Drop it, or declare it 'ignore'.")
     return series
@@ -147,14 +147,15 @@ def _typed_text(series: pl.Series, override: Override, untyped: bool) -> pl.Seri
 
 
 def _reason_to_set_aside(series: pl.Series, table: Table) -> str | None:
-    if not (series.dtype.is_integer() or series.dtype in (pl.String, pl.Categorical)):
+    may_number_rows = series.dtype.is_integer() and table.library != "numpy" and table.frame.width > 1
+    if not (may_number_rows or series.dtype in (pl.String, pl.Categorical)):
         return None
     present = series.drop_nulls()
     if len(present) < _ENOUGH_ROWS:
         return None
     distinct = present.n_unique()
     if series.dtype.is_integer():
-        if table.library == "numpy" or table.frame.width == 1 or distinct < 0.95 * len(present):
+        if distinct < 0.95 * len(present):
             return None
         least, most = present.sort()[[0, -1]]
         if least in (0, 1) and most - least + 1 == distinct == len(present):
@@ -208,7 +209,10 @@ def _labels(series: pl.Series, override: Override) -> Labels:
         return Labels(series.name, kind, tuple(labels.cast(pl.String) if labels.dtype.is_temporal() else labels), True)
     if isinstance(series.dtype, pl.Enum):
         return Labels(series.name, kind if override.kind else "ordinal", tuple(series.dtype.categories), True)
-    present = series.drop_nulls().unique()
+    if series.dtype.is_float() or (series.dtype.is_integer() and not series.has_nulls()):
+        present = pl.Series([x for x in np.unique(series.to_numpy()) if x == x])  # safe in a forked process
+    else:
+        present = series.drop_nulls().unique()
     if present.dtype == pl.Float32 or present.dtype.is_decimal():
         present = present.cast(pl.String).cast(pl.Float64)
     if not present.dtype.is_numeric() and present.dtype != pl.Boolean:
@@ -221,7 +225,7 @@ def _labels(series: pl.Series, override: Override) -> Labels:
                 f"Column {series.name!r} is declared ordinal, but the order of {listing(present.sort())} is unknown. "
                 "Declare it as the list of its labels, lowest first."
             )
-    return Labels(series.name, kind, tuple(present.sort()))
+    return Labels(series.name, kind, tuple(sorted(present)))
 
 
 def _number(series: pl.Series, distinct: Floats, counts: Ints, override: Override) -> Number:

@@ -1,0 +1,35 @@
+"""An estimator that takes each row as less than one independent observation."""
+
+from typing import Self
+
+from sklearn.base import clone
+
+from densitas.distributions.base import Bound
+from densitas.estimators.base import DensityEstimator
+from densitas.numerics.arrays import Seed
+from densitas.table.training import Sample
+
+
+class Discounted(DensityEstimator):
+    """Fits `estimator` with every weight divided by `factor`.
+
+    Estimators size themselves as if each unit of weight were a new observation. Rows that come in groups, or that
+    carry survey weights, say less than that, and would be overfitted.
+    """
+
+    def __init__(self, estimator: DensityEstimator, factor: float, *, random_state: Seed = None) -> None:
+        self.estimator = estimator
+        self.factor = factor
+        self.random_state = random_state
+
+    def fit_sample(self, sample: Sample) -> Self:
+        sample = sample.narrowed()
+        lighter = sample.once(
+            ("discounted", self.factor), lambda: Sample(sample.schema, sample.matrix, sample.weights / self.factor)
+        )
+        self.estimator_ = clone(self.estimator).seeded(self.random_state).fit_sample(lighter)
+        self.distribution_ = Bound(sample.schema, self.estimator_.distribution_.unbound)
+        return self
+
+    def describe(self) -> str:
+        return self.estimator_.describe()
