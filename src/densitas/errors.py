@@ -42,3 +42,7 @@ def check_count(option: str, given: object, least: int = 1, otherwise: str | Non
 def check_level(level: object) -> None:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise DensitasError(f"An interval's level must be between 0 and 1, not {level!r}. For 90%, write 0.9.")
+
+
+def is_number(given: object) -> bool:
+    return isinstance(given, Real) and not isinstance(given, bool)

@@ -63,9 +63,8 @@ def _list_oddest(frame: "pl.DataFrame", found: "pl.DataFrame") -> None:
     oddest = found.with_row_index().drop_nulls().sort("tail_share", "surprise", descending=[False, True])
     note("The oddest rows:")
     for row, share, column, _, expected in oddest.head(_ODDEST_SHOWN).iter_rows():
-        note(
-            f"  row {row + 1}: rarer than {1 - share:.2%} of rows; {column} is {frame[column][row]}, expected {expected}"
-        )
+        blame = f"{column} is {frame[column][row]}, expected {expected}"
+        note(f"  row {row + 1}: rarer than {1 - share:.2%} of rows; {blame}")
 
 
 def sample(
@@ -153,7 +152,7 @@ def impute(
         completed = Table(pl.concat(model.impute_draws(table, draws, seed), how="vertical_relaxed"))
         emit(completed.with_results({"draw": np.arange(1, draws + 1).repeat(len(table))}), output)
         return
-    ends = {}
+    ends: dict[str, pl.Series] = {}
     if level is not None:
         lower, upper = model.impute_interval(table, level)
         for name in (name for name in model.columns if not lower[name].equals(table.frame[name])):

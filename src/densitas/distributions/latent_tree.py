@@ -19,7 +19,8 @@ _WORK_CELLS = 100_000  # states of all nodes in a chunk of rows: about what the 
 class HiddenTree(Law):
     """Node i emits column `columns[i]` with the (state, label) probabilities `tables[i]`.
 
-    Parents come before their children. `transitions` is (node, parent's state, state), and the root's law is its first row.
+    Parents come before their children. `transitions` is (node, parent's state, state).
+    The root's own law is its first row.
     """
 
     columns: tuple[int, ...]

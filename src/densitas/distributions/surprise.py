@@ -34,7 +34,7 @@ class _Panels(NamedTuple):
     at_low: Floats
     at_high: Floats
 
-    def take(self, which: Bools) -> "_Panels":
+    def take(self, which: Bools | np.bool_) -> "_Panels":
         return _Panels(self.row[which], self.low[which], self.high[which], self.at_low[which], self.at_high[which])
 
 
@@ -112,7 +112,7 @@ def _log_level_mass(given: NumberGiven, rows: Ints, values: Floats) -> Floats:
         at_middle = log_density(panels.row, middle)
         count_cells(panels.row, at_middle)
         halves = panels._replace(high=middle, at_high=at_middle), panels._replace(low=middle, at_low=at_middle)
-        panels = _Panels(*map(np.concatenate, zip(*halves, strict=True)))
+        panels = _Panels._make(map(np.concatenate, zip(*halves, strict=True)))
     return np.where(level > -1e300, np.log(np.maximum(found, 1e-12 * column.spread)) + level, -np.inf)
 
 

@@ -1,12 +1,11 @@
 """The kernel density estimator."""
 
-from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
 from densitas.distributions.law import Law
-from densitas.errors import DensitasError, check_choice, check_count, listing
+from densitas.errors import DensitasError, check_choice, check_count, is_number, listing
 from densitas.estimators.base import LawEstimator
 from densitas.learning.bandwidth import RULES
 from densitas.learning.kernel import Settings, fit_kernels
@@ -91,7 +90,7 @@ class KernelDensity(LawEstimator):
         check_count("k", self.k, otherwise="auto")
         if self.k != "auto" and self.k > (rows := round(sample.weights.sum())):
             raise DensitasError(f"k is {self.k}, but there are only {rows} rows. Lower it, or leave it at 'auto'.")
-        if not isinstance(self.tol, Real) or not 0 <= self.tol < 1:
+        if not (is_number(self.tol) and 0 <= self.tol < 1):
             raise DensitasError(f"tol must be a number of at least 0 and below 1, not {self.tol!r}.")
         bandwidth, kernel = self.bandwidth, _OTHER_NAMES.get(self.kernel, self.kernel)
         if isinstance(bandwidth, str):

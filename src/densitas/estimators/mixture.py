@@ -2,14 +2,13 @@
 
 import math
 import warnings
-from numbers import Real
 from typing import Literal
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from densitas.distributions.law import Law
-from densitas.errors import DensitasError, check_choice, check_count
+from densitas.errors import DensitasError, check_choice, check_count, is_number
 from densitas.estimators.base import LawEstimator
 from densitas.learning.mixture import Settings, fit_mixture
 from densitas.learning.mixture_data import MixtureData
@@ -112,7 +111,7 @@ class Mixture(LawEstimator):
         check_count("max_iter", self.max_iter)
         check_choice("method", self.method, ("map", "ml"))
         check_choice("criterion", self.criterion, ("bic", "aic"))
-        if not isinstance(self.tol, Real) or not 0 <= self.tol < math.inf:
+        if not (is_number(self.tol) and 0 <= self.tol < math.inf):
             raise DensitasError(f"tol must be a number of at least 0, not {self.tol!r}.")
         components, restarts = (None if given == "auto" else int(given) for given in (self.n_components, self.n_init))
         return Settings(components, self.criterion, restarts, int(self.max_iter), float(self.tol))

@@ -70,7 +70,7 @@ def _earned_mix(ratios: Floats, weights: Floats) -> Floats:
     mix, best = np.eye(len(ratios))[0], 0.0
     for index in range(1, len(ratios)):
         shares = mixing_weights(logs[[*kept, index]], weights, prior=0.5)
-        gain = weights @ np.log(shares @ ratios[[*kept, index]])
+        gain = float(weights @ np.log(shares @ ratios[[*kept, index]]))
         if gain > best + _LEAST_GAIN:
             kept, best = [*kept, index], gain
             mix[kept] = shares

@@ -1,6 +1,5 @@
 """Between a schema's matrix and the standardised rows that EM works on: there with the data, back with the law."""
 
-from numbers import Real
 from typing import Any, get_args
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from densitas.distributions.law import Law
 from densitas.distributions.mixture import GaussianMixture
 from densitas.distributions.warp import Warp, Warped
-from densitas.errors import DensitasError, check_choice
+from densitas.errors import DensitasError, check_choice, is_number
 from densitas.learning import warps
 from densitas.learning.factors import factor_count
 from densitas.learning.mixture_problem import Covariance, Form, Parameters
@@ -26,7 +25,7 @@ class MixtureData:
         covariance = "diagonal" if covariance == "diag" else covariance  # scikit-learn's spelling
         check_choice("covariance", covariance, get_args(Covariance))
         check_choice("warp", warp, (False, True))
-        if not isinstance(shrinkage, Real) or not 1 <= shrinkage < np.inf:
+        if not (is_number(shrinkage) and 1 <= shrinkage < np.inf):
             raise DensitasError(f"shrinkage must be a number of at least 1, not {shrinkage!r}.")
         schema, matrix, weights = sample.schema, sample.matrix, sample.weights
         # Coarse cells go last, where taking them one at a time is closest to exact.

@@ -9,7 +9,7 @@ from scipy.special import ndtr, ndtri
 
 from densitas.distributions.warp import Warp
 from densitas.learning.heaps import Values, corrections
-from densitas.numerics.arrays import Floats
+from densitas.numerics.arrays import Floats, sums_by
 from densitas.table.columns import ON_GRID, Number
 from densitas.table.training import Sample
 
@@ -71,7 +71,7 @@ def _shape(alone: Sample) -> Shape:
             (distinct[0] if len(distinct) else _inner_point(column)) + column.spread * np.array([-1, 1]), low, high
         )
         return Shape(_with_tails(column, knots, np.array([-1.0, 1.0])), np.empty(0))
-    counts, half = np.bincount(codes, weights[inside]), column.resolution / 2
+    counts, half = sums_by(codes, weights[inside]), column.resolution / 2
     smooth = _power_warp(column, distinct, counts)
     found = corrections(Values(ndtr(smooth.forward(distinct - half)), ndtr(smooth.forward(distinct + half)), counts))
     if found is None:
@@ -114,7 +114,7 @@ def _power_warp(column: Number, distinct: Floats, counts: Floats) -> Warp:
     best = int((merits.round(6) - 1.5 * (np.arange(len(merits)) > 0)).argmax())  # a bend must earn its parameter
 
     ends = np.arcsinh((np.array([least, most]) - pivots[best]) / widths[best])
-    levels = np.linspace(*ends, _KNOTS)
+    levels = np.linspace(ends[0], ends[1], _KNOTS)
     sd = math.sqrt(variances[best] * (total + 1) / max(total - 3, 1))
     levels = np.unique(np.concatenate([ends, levels, np.clip(means[best] + sd * _LEVELS[::2], *ends)]).round(14))
     knots = np.clip(pivots[best] + widths[best] * np.sinh(levels), *_support(column))

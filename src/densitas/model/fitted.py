@@ -65,7 +65,7 @@ class Model(Bound):
     training: Training | None = field(default=None, metadata={"saved": False})
 
     def report(self, path: str | os.PathLike[str], data: Any = None) -> None:
-        """Write a self-contained HTML page on the model. One that was loaded from a file needs `data` to compare with."""
+        """Write a self-contained HTML page on the model. One loaded from a file needs `data` to compare with."""
         from densitas.report.model_page import write_model_report
 
         write_model_report(self, Path(path), data)

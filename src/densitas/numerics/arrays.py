@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from densitas.errors import DensitasError
 
-Floats: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
@@ -54,4 +54,9 @@ def distinct_rows(matrix: NDArray[Any], weights: Floats) -> tuple[Ints, Floats]:
     keys = np.ascontiguousarray(matrix).view(np.dtype((np.void, matrix.itemsize * matrix.shape[1])))[:, 0]
     _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(first)
-    return first[order], np.bincount(copies, weights)[order]
+    return first[order], sums_by(copies, weights)[order]
+
+
+def sums_by(codes: Ints, weights: Floats) -> Floats:
+    """The total weight of each code."""
+    return np.asarray(np.bincount(codes, weights), float)

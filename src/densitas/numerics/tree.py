@@ -53,7 +53,7 @@ def collect(
 
 @kernel
 def descend(node: int, parent: int, transitions: Floats, beliefs: Floats, messages: Floats, work: Floats) -> None:
-    """Given that the parent's belief is its posterior, leave in `work` the prior that the rest of the tree gives `node`.
+    """Once the parent's belief is its posterior, leave in `work` the prior that the rest of the tree gives `node`.
 
     The node's message becomes the parent's posterior with the node's own subtree divided out.
     """

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 from densitas.errors import DensitasError, check_choice
 from densitas.estimators.base import DensityEstimator
 from densitas.estimators.discounted import Discounted
-from densitas.numerics.arrays import Ints
 from densitas.estimators.histogram import Histogram
 from densitas.estimators.independent import Independent
 from densitas.estimators.kernel import KernelDensity
@@ -16,6 +15,7 @@ from densitas.estimators.mixture_average import MixtureAverage
 from densitas.estimators.parametric import Parametric, candidates_for
 from densitas.estimators.screened import Screened
 from densitas.families.catalogue import family_names
+from densitas.numerics.arrays import Ints
 from densitas.table.training import Sample
 
 Candidates: TypeAlias = str | Sequence[str | DensityEstimator] | Mapping[str, str | DensityEstimator] | None

@@ -4,13 +4,12 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Real
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from densitas.errors import DensitasError, check_choice
+from densitas.errors import DensitasError, check_choice, is_number
 from densitas.estimators.base import DensityEstimator
 from densitas.estimators.discounted import Discounted
 from densitas.estimators.independent import Independent
@@ -70,7 +69,7 @@ def fit(
         Whether to draw a progress bar.
     """
     check_choice("effort", effort, ("quick", "standard", "thorough"))
-    if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
+    if time_limit is not None and not (is_number(time_limit) and time_limit > 0):
         raise DensitasError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
     rng = generator(random_state)
     seed = int(random_state) if isinstance(random_state, int | np.integer) else int(rng.integers(2**31))

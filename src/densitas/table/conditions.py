@@ -62,7 +62,7 @@ def _wanted(operator: str, text: str, clause: str) -> Any:
     if not value or "\n" in value or "\r" in value or (operator == "between" and len(ends) != 2):
         raise DensitasError(f"Cannot read the value in the condition {clause!r}. Write it like {_EXAMPLES}.")
     if operator == "between":
-        return Interval(*map(_unquoted, ends))
+        return Interval(_unquoted(ends[0]), _unquoted(ends[1]))
     if operator.endswith("in"):
         inside = re.sub(r"^[\[({](.*)[\])}]$", r"\1", text.strip())
         members = [_unquoted(member) for member in next(csv.reader([inside.strip()], skipinitialspace=True), [])]
