@@ -1,13 +1,16 @@
 """Fitting and scoring learners on splits: the one loop behind every evaluation."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from densitas.errors import DensitasError
+from densitas.evaluation.workers import run_jobs
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.threads import parallel_map, serial_blas
 
 Scorer: TypeAlias = Callable[[Ints], Floats]
 """A fitted model, as the map from test rows to their scores."""
@@ -20,6 +23,21 @@ class Split(NamedTuple):
     test: Ints
 
 
+class Folds(Sequence[Split]):
+    """Each fold held out in turn. Splits are made on demand, since all of leave-one-out's would take n² memory."""
+
+    def __init__(self, fold_of: Ints) -> None:
+        self.fold_of = fold_of
+        self._count = int(fold_of.max()) + 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        held_out = self.fold_of == range(self._count)[index]
+        return Split(np.flatnonzero(~held_out), np.flatnonzero(held_out))
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """One learner on one split: the scores of its test rows, or why there are none."""
@@ -30,30 +48,61 @@ class Outcome:
 
 
 def run_splits(
-    learners: Mapping[str, Learner], splits: Sequence[Split], on_fit: Callable[[], None] = lambda: None
+    learners: Mapping[str, Learner],
+    splits: Sequence[Split],
+    on_fit: Callable[[], None] = lambda: None,
+    *,
+    foreign: Collection[str] = (),
+    n_jobs: int | None = None,
 ) -> dict[str, list[Outcome]]:
-    """Every learner's outcome on every split. Splits with the same training rows share one fit."""
+    """Every learner's outcome on every split. Splits with the same training rows share one fit.
+
+    The learners named in `foreign` are not known to release the GIL or to be safe on threads.
+    """
+
+    def job_of(task: tuple[str, list[int]]) -> Callable[[], list[Outcome]]:
+        return partial(_fit_and_score, learners[task[0]], [splits[index] for index in task[1]])
+
     sharing = training_sets(splits)
-
-    def run(task: tuple[str, list[int]]) -> list[Outcome]:
-        name, members = task
-        outcomes = _fit_and_score(learners[name], [splits[index] for index in members])
-        on_fit()
-        return outcomes
-
-    tasks = [(name, members) for name in learners for members in sharing]
-    with serial_blas:
-        results = parallel_map(run, tasks)
-    found = {
-        (name, index): outcome
-        for (name, members), outcomes in zip(tasks, results, strict=True)
-        for index, outcome in zip(members, outcomes, strict=True)
-    }
+    found: dict[tuple[str, int], Outcome] = {}
+    for holds_gil in (False, True):
+        tasks = [(name, members) for members in sharing for name in learners if (name in foreign) == holds_gil]
+        results = run_jobs(job_of, tasks, on_fit, holds_gil, n_jobs) if tasks else []
+        for (name, members), outcomes in zip(tasks, results, strict=True):
+            found |= {(name, index): outcome for index, outcome in zip(members, outcomes, strict=True)}
     return {name: [found[name, index] for index in range(len(splits))] for name in learners}
+
+
+def first_failure(outcomes: Sequence[Outcome]) -> str | None:
+    """Why a learner lacks some scores, or None if it has them all."""
+    failed = [(place, outcome.error) for place, outcome in enumerate(outcomes, 1) if outcome.error is not None]
+    if not failed or len(failed) == len(outcomes):
+        return failed[0][1] if failed else None
+    return f"{failed[0][1]} (split {failed[0][0]}; {len(failed)} of {len(outcomes)} splits failed)"
+
+
+def reason(error: Exception) -> str:
+    """An exception in one line."""
+    line = str(error).strip().partition("\n")[0]
+    return line if isinstance(error, DensitasError) else f"{type(error).__name__}: {line}"
+
+
+def finite(scores: Floats, rows: Ints) -> Floats:
+    """The scores of `rows`, or the one score of them all, provided that they can be averaged."""
+    bad = ~np.isfinite(scores)
+    if not bad.any():
+        return scores
+    value = scores[bad][0]
+    spelt = "minus infinity (-inf)" if value < 0 else "NaN" if np.isnan(value) else "infinity"
+    where = f"row {rows[bad][0] + 1}" if len(scores) == len(rows) else f"a test set of {len(rows)} rows"
+    advice = "Check that row, or use a model that allows it" if value < 0 else "Check that the score is defined there"
+    raise DensitasError(f"Its held-out score is {spelt} on {where}. {advice}.")
 
 
 def training_sets(splits: Sequence[Split]) -> list[list[int]]:
     """The positions of the splits, grouped by their training rows."""
+    if isinstance(splits, Folds):
+        return [[index] for index in range(len(splits))]
     sharing: dict[bytes, list[int]] = {}
     for index, split in enumerate(splits):
         sharing.setdefault(split.train.tobytes(), []).append(index)
@@ -66,6 +115,5 @@ def _fit_and_score(learner: Learner, splits: Sequence[Split]) -> list[Outcome]:
         scorer = learner(splits[0].train)
         scores = [scorer(split.test) for split in splits]
     except Exception as error:
-        reason = str(error) if isinstance(error, DensitasError) else f"{type(error).__name__}: {error}"
-        return [Outcome(None, (time.perf_counter() - start) / len(splits), reason)] * len(splits)
+        return [Outcome(None, (time.perf_counter() - start) / len(splits), reason(error))] * len(splits)
     return [Outcome(part, (time.perf_counter() - start) / len(splits)) for part in scores]

@@ -1,6 +1,8 @@
 """What an evaluation found. Model files hold these, so nothing here imports scikit-learn."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from densitas.numerics.arrays import Floats
 
@@ -17,6 +19,11 @@ class Evaluation:
         The mean score of each split.
     method
         How the rows were split, in words.
+    metric
+        What was scored.
+    row_scores
+        Each row's mean score when it was held out, NaN if it never was. None where the metric is no mean over
+        rows, and in a `Model`, which keeps nothing of its training rows.
     """
 
     mean: float
@@ -24,7 +31,24 @@ class Evaluation:
     interval: tuple[float, float]
     scores: Floats
     method: str
+    metric: str = "log-density"
+    row_scores: Floats | None = None
 
     def __repr__(self) -> str:
         low, high = self.interval
         return f"{self.mean:.4f} ± {self.se:.4f} (95% interval {low:.4f} to {high:.4f}; {self.method})"
+
+
+def text_table(records: Sequence[Mapping[str, Any]]) -> str:
+    """Records in aligned columns: text to the left, numbers to the right, and no column that is empty."""
+    columns = []
+    for heading in records[0]:
+        values = [record[heading] for record in records]
+        cells = [
+            "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value) for value in values
+        ]
+        if any(cells):
+            width = max(map(len, [heading, *cells]))
+            align = str.ljust if any(isinstance(value, str) for value in values) else str.rjust
+            columns.append([align(cell, width) for cell in [heading, *cells]])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))

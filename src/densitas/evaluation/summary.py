@@ -1,27 +1,100 @@
-"""From held-out scores of rows to a mean with its uncertainty."""
+"""From held-out scores to a mean with its uncertainty."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
 
 from densitas.evaluation.folds import Split
 from densitas.evaluation.results import Evaluation
+from densitas.evaluation.schemes import Scheme
 from densitas.numerics.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """One model's held-out scores, in the form that errors and paired differences are computed from.
+
+    Attributes
+    ----------
+    scores
+        The score of each split.
+    influence
+        What each independent unit (a row, a group, or a block of them) adds to the error of `mean`.
+    values
+        The score of each tested row, split after split, if the metric is a mean over rows.
+    """
+
+    mean: float
+    scores: Floats
+    influence: Floats
+    values: Floats | None = None
+
+    def __sub__(self, other: "Tally") -> "Tally":
+        values = None if self.values is None or other.values is None else self.values - other.values
+        return Tally(self.mean - other.mean, self.scores - other.scores, self.influence - other.influence, values)
+
+    @property
+    def plain_se(self) -> float:
+        """The standard error if the fitted models were fixed, and only the test rows random."""
+        count = len(self.influence)
+        return math.sqrt(self.influence @ self.influence * count / (count - 1)) if count > 1 else math.inf
+
+    def corrected_se(self, overlap: float) -> float:
+        """Nadeau and Bengio's standard error, from the spread of several splits that share training rows."""
+        return math.sqrt(np.var(self.scores - self.scores[0], ddof=1) * (1 / len(self.scores) + overlap))
+
+
+def influence_of(deviations: Floats, rows: Ints, groups: Ints | None) -> Floats:
+    """The deviations of `rows`, summed within each row or group that occurs."""
+    units = rows if groups is None else groups[rows]
+    return np.asarray(np.bincount(units, deviations), float)[np.bincount(units) > 0]
+
+
+def tally_rows(scores: Sequence[Floats], splits: Sequence[Split], weights: Floats, groups: Ints | None) -> Tally:
+    """The weighted mean of the splits' row scores."""
+    scheme, values = Scheme(splits), np.concatenate(scores)
+    shares = weights[scheme.tested] / weights[scheme.tested].sum()
+    mean = float(shares @ values)
+    by_split = np.bincount(scheme.split_of, shares * values) / np.bincount(scheme.split_of, shares)
+    return Tally(mean, by_split, influence_of(shares * (values - mean), scheme.tested, groups), values)
+
+
+def tied_with_best(tallies: Mapping[str, Tally]) -> list[str]:
+    """The names within one standard error of the best, comparing row by row, in the order given."""
+    best = max(tallies.values(), key=lambda tally: tally.mean)
+    gaps = {name: best - tally for name, tally in tallies.items()}
+    return [name for name, gap in gaps.items() if gap.mean <= gap.plain_se + 1e-9 * abs(best.mean)]
 
 
 def summarise_rows(
     scores: Sequence[Floats], splits: Sequence[Split], weights: Floats, groups: Ints | None, method: str
 ) -> Evaluation:
-    """The weighted mean of the splits' row scores. Its error takes rows, or `groups` of them, as independent."""
-    rows, values = np.concatenate([split.test for split in splits]), np.concatenate(scores)
-    shares = weights[rows] / weights[rows].sum()
-    mean = float(shares @ values)
-    _, units = np.unique(rows if groups is None else groups[rows], return_inverse=True)
-    influence = np.bincount(units, shares * (values - mean))
-    count = len(influence)
-    se = math.sqrt(influence @ influence * count / (count - 1)) if count > 1 else math.inf
-    reach = float(stdtrit(max(count - 1, 1), 0.975)) * se
-    by_split = [np.average(part, weights=weights[split.test]) for part, split in zip(scores, splits, strict=True)]
-    return Evaluation(mean, se, (mean - reach, mean + reach), np.array(by_split), method)
+    """The weighted mean of the splits' row scores, with its uncertainty and without the rows."""
+    tally = tally_rows(scores, splits, weights, groups)
+    return Evaluation(tally.mean, *uncertainty(tally, Scheme(splits)), tally.scores, method)
+
+
+def uncertainty(tally: Tally, scheme: Scheme, is_share: bool = False) -> tuple[float, tuple[float, float]]:
+    """The standard error and 95% interval of a mean. `is_share` says that each row scores 0 or 1.
+
+    The spread of the splits allows for models that vary with their training rows, but a few splits can agree by
+    chance or through stratification. So the error is never taken as less than that of the test rows alone.
+    """
+    se, freedom = tally.plain_se, max(len(tally.influence) - 1, 1)
+    if len(tally.scores) > 1:
+        se = max(se, tally.corrected_se(scheme.overlap))
+    quantile = float(stdtrit(freedom, 0.975))
+    if is_share:
+        variance = tally.mean * (1 - tally.mean)
+        trials = variance / se**2 if variance > 0 and se > 1e-12 else len(tally.influence)
+        return se, _wilson(tally.mean, quantile**2 / trials) if trials else (0.0, 1.0)
+    return se, (tally.mean - quantile * se, tally.mean + quantile * se)
+
+
+def _wilson(share: float, pull: float) -> tuple[float, float]:
+    """Wilson's interval, which stays in [0, 1] and keeps a width when every row is right."""
+    centre, reach = share + pull / 2, math.sqrt(max(pull * share * (1 - share), 0) + pull**2 / 4)
+    return max(0.0, min(share, (centre - reach) / (1 + pull))), min(1.0, max(share, (centre + reach) / (1 + pull)))
