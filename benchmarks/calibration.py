@@ -16,6 +16,7 @@ from densitas.evaluation.summary import summarise_rows
 
 ROWS = 200
 SCHEMES = {"kfold": None, "subsample": None, "5x2cv": None, "holdout": None, "bootstrap": 50}
+PUBLISHED = {"corrected-t": "subsample", "5x2cv-f": "5x2cv"}
 
 
 class Nearest(ClassifierMixin, BaseEstimator):
@@ -83,10 +84,10 @@ def differences(trials: int) -> Iterator[list[str]]:
         "none: nearest mean": ("mean", 0.7, 0.7),
         "none: 1-NN": ("row", 0.7, 0.7),
         "none: nearest mean on noise": ("mean", 0.0, 0.0),
-        "real: 81% against 73%": ("mean", 1.0, 0.7),
         "real: 87% against 73%": ("mean", 1.3, 0.7),
+        "real: 93% against 73%": ("mean", 1.7, 0.7),
     }
-    yield ["true difference", *SCHEMES, "plain t-test on subsample"]
+    yield ["true difference", *SCHEMES, *PUBLISHED, "plain t-test on subsample"]
     for name, (of, first, second) in cases.items():
         models, found = {"a": Nearest(of), "b": Nearest(of, (3, 4, 5))}, []
         for trial in range(trials):
@@ -94,6 +95,10 @@ def differences(trials: int) -> Iterator[list[str]]:
             results = {
                 cv: densitas.compare(models, X, y, cv, repeats=repeats, random_state=trial)
                 for cv, repeats in SCHEMES.items()
+            }
+            results |= {
+                test: densitas.compare(models, X, y, cv, test=test, random_state=trial)
+                for test, cv in PUBLISHED.items()
             }
             plain = stats.ttest_rel(*(each.scores for each in results["subsample"].evaluations.values())).pvalue
             found.append([*(result.pair("a", "b").p_value < 0.05 for result in results.values()), plain < 0.05])
@@ -144,7 +149,7 @@ def as_in_fit(model, data, score: Callable) -> tuple[float, float]:
 
 def selection(trials: int) -> Iterator[list[str]]:
     models, found = {f"column {j}": Nearest("row", (j,)) for j in range(15)}, []
-    for trial in range(max(1, trials // 10)):
+    for trial in range(max(1, trials // 2)):
         rng = np.random.default_rng(trial)
         result = densitas.select(models, rng.normal(size=(100, 15)), np.arange(100) % 2, random_state=trial)
         low, high = result.evaluation.interval

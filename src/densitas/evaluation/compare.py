@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from numbers import Real
 from typing import Any
@@ -30,12 +30,12 @@ class Pair:
 
     Attributes
     ----------
-    difference, se, interval, posterior
-        The score of `a` less that of `b`, its standard error, its 95% interval and its whole posterior.
+    difference, se, interval
+        The score of `a` less that of `b`, its standard error and its 95% confidence interval.
     p_value, raw_p_value
         The p-value of no difference, with and without Holm's correction over all pairs in the comparison.
-    prob_better, prob_equivalent, prob_worse
-        The posterior probability that the difference is above `rope`, within it, and below `-rope`.
+    posterior, prob_better, prob_equivalent, prob_worse
+        The Bayesian correlated t-test's posterior of the difference, and its mass above `rope`, within it, and below.
     verdict, conclusion
         "better", "worse", "equivalent" or "not enough data to tell", and the same as a sentence.
     """
@@ -43,6 +43,7 @@ class Pair:
     a: str
     b: str
     posterior: Posterior
+    se: float
     p_value: float
     raw_p_value: float
     rope: float
@@ -52,12 +53,8 @@ class Pair:
         return self.posterior.mean
 
     @property
-    def se(self) -> float:
-        return self.posterior.scale
-
-    @property
     def interval(self) -> tuple[float, float]:
-        return self.posterior.interval()
+        return replace(self.posterior, scale=self.se).interval()
 
     @property
     def prob_better(self) -> float:
@@ -90,8 +87,7 @@ class Pair:
         return f"{self.a} is {self.verdict} than {self.b} ({figures})."
 
     def reversed(self) -> "Pair":
-        mirrored = Posterior(0.0 - self.difference, self.se, self.posterior.df)
-        return Pair(self.b, self.a, mirrored, self.p_value, self.raw_p_value, self.rope)
+        return replace(self, a=self.b, b=self.a, posterior=replace(self.posterior, mean=0.0 - self.difference))
 
     def summary(self) -> dict[str, Any]:
         derived = ("difference", "interval", "prob_better", "prob_equivalent", "prob_worse", "verdict")
@@ -226,18 +222,19 @@ def compare(
         raise DensitasError(f"rope must be a number of at least 0, not {rope!r}.")
     study = Study(named_models(models, 2), X, y, cv, scoring, groups, random_state, repeats, schema, n_jobs)
     metric = study.metric
-    test = choose_test(test, study.scheme, metric.name == "accuracy" and metric.by_row and study.rows.groups is None)
+    test = choose_test(test, study.scheme, metric.is_right_or_wrong and study.rows.groups is None)
     tallies = dict(sorted(study.run(study.standing).items(), key=lambda item: -item[1].mean))
     study.require_survivor()
     if rope is None:
         is_unit_free = not callable(scoring) and not metric.name.startswith("neg_")
         rope = _ROPE if is_unit_free else _ROPE * abs(next(iter(tallies.values())).mean)
-    names, posteriors, raw = list(combinations(tallies, 2)), [], []
-    for a, b in names:
+    pairs = []
+    for a, b in combinations(tallies, 2):
         gap = tallies[a] - tallies[b]
-        posteriors.append(posterior_of(gap, study.scheme))
-        raw.append(p_value(test, gap, posteriors[-1]))
-    adjusted = holm(np.array(raw)).tolist()
-    pairs = tuple(Pair(a, b, posteriors[i], adjusted[i], raw[i], float(rope)) for i, (a, b) in enumerate(names))
+        tested = posterior_of(gap, study.scheme, capped=test == "capped-t")
+        raw = p_value(test, gap, tested)
+        pairs.append(Pair(a, b, posterior_of(gap, study.scheme), tested.scale, raw, raw, float(rope)))
+    adjusted = holm(np.array([pair.raw_p_value for pair in pairs])).tolist()
+    pairs = [replace(pair, p_value=p) for pair, p in zip(pairs, adjusted, strict=True)]
     evaluations = {name: study.evaluation(tally) for name, tally in tallies.items()}
-    return Comparison(evaluations, study.failures, pairs, test, tuple(study.notes), study.library)
+    return Comparison(evaluations, study.failures, tuple(pairs), test, tuple(study.notes), study.library)

@@ -32,6 +32,10 @@ class Metric:
     by_row: bool
     chance: Callable[[Any, Any, Any], float] | None = None
 
+    @property
+    def is_right_or_wrong(self) -> bool:
+        return self.score is _is_right
+
     def no_information(self, model: Any, X: Any, y: Any, rng: np.random.Generator) -> float:
         """The score if the targets had nothing to do with the rows."""
         if self.chance is not None:

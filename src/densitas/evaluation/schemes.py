@@ -73,6 +73,11 @@ class Scheme:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
     @cached_property
+    def passes(self) -> float:
+        """How many times a tested row is tested, on average."""
+        return len(self.tested) / int(np.count_nonzero(np.bincount(self.tested)))
+
+    @cached_property
     def overlap(self) -> float:
         """Test rows for each distinct training row: Nadeau and Bengio's allowance for shared training rows."""
         if isinstance(self.splits, Folds):

@@ -129,13 +129,14 @@ def select(
     study.failures |= nested.failures
     tallies = tallied({name: nested.outcomes[name] for name in study.standing}, plan.choosing)
     honest = study.with_apparent(study.tally(nested.judged, study.scheme), nested.winner)
+    flattery = max(0.0, tallies[nested.winner].mean - honest.mean) if len(set(nested.winners)) > 1 else 0.0
     if len(nested.judged) == 1 and not study.metric.by_row:  # its standard error takes a jackknife
         honest = study.run([nested.winner]).get(nested.winner, honest)
     study.require_survivor()
     return Selection(
         nested.winner,
         study.fitted(nested.winner),
-        study.evaluation(honest, "nested in " if len(nested.judged) == 1 else "nested "),
+        study.evaluation(honest, "nested in " if len(nested.judged) == 1 else "nested ", flattery),
         {name: tallies[name].mean for name in sorted(tallies, key=lambda name: -tallies[name].mean)},
         tuple(tied_with_best(tallies)),
         {name: nested.winners.count(name) for name in study.models},

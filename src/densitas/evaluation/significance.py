@@ -13,6 +13,7 @@ from densitas.numerics.arrays import Floats
 
 TESTS = {
     "corrected-t": "corrected resampled t-test",
+    "capped-t": "corrected resampled t-test, capped for repeats",
     "5x2cv-f": "combined 5x2cv F-test",
     "5x2cv-t": "5x2cv t-test",
     "mcnemar": "McNemar's exact test",
@@ -50,18 +51,19 @@ def choose_test(test: str, scheme: Scheme, is_right_or_wrong: bool) -> str:
     if len(scheme.splits) == 1:
         valid = ["mcnemar", "paired-t"] if is_right_or_wrong else ["paired-t"]
     else:
-        valid = ["5x2cv-f", "5x2cv-t", "corrected-t"] if scheme.kind == "5x2cv" else ["corrected-t"]
+        valid = ["capped-t", "corrected-t"] if scheme.passes > 1 else ["corrected-t", "capped-t"]
+        valid += ["5x2cv-f", "5x2cv-t"] if scheme.kind == "5x2cv" else []
     if test != "auto" and test not in valid:
         raise DensitasError(f"test={test!r} is not valid for this scoring and {scheme.method}. Use {listing(valid)}.")
     return valid[0] if test == "auto" else test
 
 
-def posterior_of(gap: Tally, scheme: Scheme) -> Posterior:
+def posterior_of(gap: Tally, scheme: Scheme, capped: bool = False) -> Posterior:
     """Corani and Benavoli's correlated t posterior for several splits; the plain one over the rows of a lone split."""
     units = max(len(gap.influence) - 1, 1)
     if len(gap.scores) == 1:
         return Posterior(gap.mean, gap.plain_se, units)
-    se = gap.corrected_se(scheme.overlap)
+    se = gap.corrected_se(scheme, capped)
     # Stratified folds can agree to the last digit although their rows do not.
     return Posterior(gap.mean, se if se > 1e-6 * gap.plain_se else gap.plain_se, min(len(gap.scores) - 1, units))
 
@@ -71,12 +73,12 @@ def p_value(test: str, gap: Tally, posterior: Posterior) -> float:
     if test == "mcnemar" and gap.values is not None:
         wins, losses = int(np.sum(gap.values > 0)), int(np.sum(gap.values < 0))
         return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5))) if wins != losses else 1.0
-    if test.startswith("5x2cv") and (variance := gap.scores.reshape(5, 2).var(1, ddof=1).mean()) > 1e-12 * np.mean(
-        gap.scores**2
-    ):
-        if test == "5x2cv-f":  # Alpaydin (1999)
-            return float(fdtrc(10, 5, np.mean(gap.scores**2) / variance))
-        return 2 * float(stdtr(5, -abs(gap.scores[0]) / math.sqrt(variance)))  # Dietterich (1998)
+    if test.startswith("5x2cv"):
+        square, variance = np.mean(gap.scores**2), gap.scores.reshape(5, 2).var(1, ddof=1).mean()
+        if variance > 1e-12 * square:
+            if test == "5x2cv-f":  # Alpaydin (1999)
+                return float(fdtrc(10, 5, square / variance))
+            return 2 * float(stdtr(5, -abs(gap.scores[0]) / math.sqrt(variance)))  # Dietterich (1998)
     return 2 * min(posterior.above(0), posterior.below(0)) if posterior.mean else 1.0
 
 

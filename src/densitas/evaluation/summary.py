@@ -42,9 +42,14 @@ class Tally:
         count = len(self.influence)
         return math.sqrt(self.influence @ self.influence * count / (count - 1)) if count > 1 else math.inf
 
-    def corrected_se(self, overlap: float) -> float:
-        """Nadeau and Bengio's standard error, from the spread of several splits that share training rows."""
-        return math.sqrt(np.var(self.scores - self.scores[0], ddof=1) * (1 / len(self.scores) + overlap))
+    def corrected_se(self, scheme: Scheme, capped: bool) -> float:
+        """Nadeau and Bengio's standard error, from the spread of several splits that share training rows.
+
+        Their formula gives every further split credit, and so is too small for unsteady learners when rows are
+        tested again and again. `capped` counts only as many splits as it takes to test each row once.
+        """
+        splits = len(self.scores) / (scheme.passes if capped else 1)
+        return math.sqrt(np.var(self.scores - self.scores[0], ddof=1) * (1 / splits + scheme.overlap))
 
 
 def influence_of(deviations: Floats, rows: Ints, groups: Ints | None) -> Floats:
@@ -77,15 +82,21 @@ def summarise_rows(
     return Evaluation(tally.mean, *uncertainty(tally, Scheme(splits)), tally.scores, method)
 
 
-def uncertainty(tally: Tally, scheme: Scheme, is_share: bool = False) -> tuple[float, tuple[float, float]]:
+def uncertainty(
+    tally: Tally, scheme: Scheme, is_share: bool = False, flattery: float = 0.0
+) -> tuple[float, tuple[float, float]]:
     """The standard error and 95% interval of a mean. `is_share` says that each row scores 0 or 1.
 
     The spread of the splits allows for models that vary with their training rows, but a few splits can agree by
     chance or through stratification. So the error is never taken as less than that of the test rows alone.
+
+    A choice among near-equals varies from one data set to the next in a way that its splits do not show.
+    `flattery`, the selection score less the honest one, measures that, and counts as two more standard errors.
     """
     se, freedom = tally.plain_se, max(len(tally.influence) - 1, 1)
     if len(tally.scores) > 1:
-        se = max(se, tally.corrected_se(scheme.overlap))
+        se = max(se, tally.corrected_se(scheme, capped=True))
+    se = math.hypot(se, flattery / 2)
     quantile = float(stdtrit(freedom, 0.975))
     if is_share:
         variance = tally.mean * (1 - tally.mean)
