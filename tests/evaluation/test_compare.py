@@ -33,7 +33,11 @@ def test_every_model_sees_the_splits_of_evaluate():
 
 @pytest.mark.parametrize(
     ("cv", "test", "factor"),
-    [("kfold", "auto", 1 / 10 + 1 / 9), ("subsample", "corrected-t", 1 / 30 + 3 / 7), (REPEATED, "auto", 1 / 10 + 1 / 9)],
+    [
+        ("kfold", "auto", 1 / 10 + 1 / 9),
+        ("subsample", "corrected-t", 1 / 30 + 3 / 7),
+        (REPEATED, "auto", 1 / 10 + 1 / 9),
+    ],
 )
 def test_the_corrected_t_test(cv, test, factor):
     result = compare(MODELS, X, Y, cv, test=test)
@@ -99,7 +103,8 @@ def test_folds_that_agree_exactly_give_no_certainty():
 def test_equally_good_models_are_rarely_told_apart(cv):
     models = {"a": Nearest(0), "b": Nearest(1)}
     results = [compare(models, *two_classes(100, 1.5, seed), cv, random_state=seed) for seed in range(150)]
-    assert np.mean([result.pairs[0].p_value < 0.05 for result in results]) <= 0.05
+    false = sum(result.pairs[0].p_value < 0.05 for result in results)
+    assert false <= stats.binom.ppf(0.95, 150, 0.05)
     if cv == "subsample":
         plain = [stats.ttest_rel(*(found.scores for found in r.evaluations.values())).pvalue for r in results]
         assert np.mean(np.array(plain) < 0.05) > 0.45

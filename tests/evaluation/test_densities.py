@@ -9,8 +9,8 @@ from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-import densitas
 from densitas import DensitasError, Independent, Mixture, compare, evaluate, select
+from densitas.evaluation.cells import cell_scores
 
 POINTS = np.random.default_rng(0).normal(size=(60, 2))
 ROUNDED = np.random.default_rng(0).normal(5, 2.5, (400, 1)).round()
@@ -27,6 +27,10 @@ def test_folds_are_scored_without_refitting_where_a_model_can(cv, declines):
 def test_scikit_learns_densities_are_scored_per_row():
     expected = [KernelDensity().fit(POINTS[a]).score(POINTS[b]) / len(b) for a, b in KFold(4).split(POINTS)]
     assert evaluate(KernelDensity(), POINTS, cv=KFold(4)).scores == pytest.approx(expected)
+
+
+def test_a_series_is_one_column():
+    assert evaluate(KernelDensity(), pd.Series(POINTS[:, 0])).mean == evaluate(KernelDensity(), POINTS[:, :1]).mean
 
 
 def test_minus_infinity_is_named_with_its_row():
@@ -52,9 +56,36 @@ def test_spikes_on_ties_do_not_win(ours):
     rows = pd.DataFrame({"x": np.random.default_rng(0).binomial(8, 0.5, 1000)})
     assert compare(models, rows, cv=5, schema="continuous").best == "spikes"
     result = compare(models, rows, cv=5)
-    assert result.best != "spikes" and "rounded" in result.notes[0]
+    assert (
+        result.evaluations["spikes"].mean < stats.binom(8, 0.5).entropy() * -1 + 0.05 and "rounded" in result.notes[0]
+    )
     if ours:
         assert result.pair("ours", "normal").difference == pytest.approx(0, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(GaussianMixture(2, covariance_type=form, random_state=0) for form in ("full", "tied", "diag", "spherical")),
+        KernelDensity(bandwidth=0.5),
+        KernelDensity(bandwidth=0.8, kernel="exponential"),
+    ],
+)
+def test_cell_scores_are_the_mean_density_over_the_cell(model):
+    widths, steps = np.array([0.5, 0.1]), (np.arange(20) + 0.5) / 20 - 0.5
+    rows = ((POINTS + POINTS[:, :1] / 2) / widths).round() * widths
+    grid = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2) * widths
+    model.fit(rows)
+    expected = [np.log(np.exp(model.score_samples(row + grid)).mean()) for row in rows[:10]]
+    assert cell_scores(widths, 0, model, rows[:10]) == pytest.approx(expected, abs=0.01)
+
+
+def test_a_spike_earns_the_probability_of_its_cell():
+    rows = pd.DataFrame({"x": [0.0, 2, 2, 2]})
+    scores = cell_scores(np.array([2.0]), 0, KernelDensity(bandwidth=1e-9).fit(rows), rows)
+    assert scores == pytest.approx(np.log(np.array([1, 3, 3, 3]) / 4 / 2))
+    flat = KernelDensity(bandwidth=5, kernel="tophat").fit(rows)
+    assert cell_scores(np.array([2.0]), 0, flat, rows) == pytest.approx(np.log(0.1))
 
 
 def test_a_label_seen_only_in_held_out_rows_is_new():

@@ -109,7 +109,9 @@ def test_632_plus_sees_through_one_nearest_neighbour_on_noise():
 
 def test_632_plus_by_shuffling_agrees_with_the_closed_form():
     X, y = line(40)
-    exact, shuffled = (evaluate(LinearRegression(), X, y, ".632+", s, repeats=40) for s in ("r2", make_scorer(r2_score)))
+    exact, shuffled = (
+        evaluate(LinearRegression(), X, y, ".632+", s, repeats=40) for s in ("r2", make_scorer(r2_score))
+    )
     assert shuffled.mean == pytest.approx(exact.mean, abs=0.05)
 
 

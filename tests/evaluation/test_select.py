@@ -64,5 +64,5 @@ def test_failures_are_named():
     with pytest.warns(UserWarning, match="brittle failed"):
         result = select({"brittle": Brittle(), "near": Nearest()}, *two_classes())
     assert result.winner == "near" and "diverged" in result.failures["brittle"]
-    with pytest.raises(DensitasError, match="Every candidate failed. brittle: RuntimeError"):
+    with pytest.raises(DensitasError, match=r"Every candidate failed. brittle: RuntimeError"):
         select({"brittle": Brittle()}, *two_classes())

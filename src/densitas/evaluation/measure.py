@@ -10,21 +10,20 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import polars as pl
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from densitas.errors import DensitasError, listing
+from densitas.evaluation.cells import cell_scores
 from densitas.evaluation.folds import Learner, Scorer, finite
 from densitas.evaluation.inputs import settings_of
 from densitas.evaluation.metrics import LOG_DENSITY, Metric, ModelLearner
-from densitas.numerics.arrays import Floats, Ints, log_sum
+from densitas.numerics.arrays import Ints
 from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
-
-_POINTS_A_CELL = 16
 
 
 @dataclass(eq=False)
@@ -46,6 +45,8 @@ def common_measure(models: Mapping[str, Any], X: Any, schema: SchemaLike, seed: 
     is_needed = bool(declared) or schema is not None
     if not is_needed and len(models) < 2:
         return measure
+    if not (is_needed or ours) and (issparse(X) or isinstance(X, list)):
+        return measure  # no table, so there is no schema to infer
     table = Table.of(X)
     schema = _shared(declared) if schema is None else schema
     if schema is None and others:
@@ -62,7 +63,7 @@ def common_measure(models: Mapping[str, Any], X: Any, schema: SchemaLike, seed: 
         why = f"Its density cannot be compared with probabilities of {listing(discrete)}. Drop those columns."
         measure.refused |= dict.fromkeys(others, why)
     elif others and widths.any() and not discrete:
-        metric = Metric(LOG_DENSITY, partial(_cell_average, _cell_points(widths, seed)), True)
+        metric = Metric(LOG_DENSITY, partial(cell_scores, widths, seed), True)
         measure.learners |= {name: ModelLearner(models[name], X, None, metric) for name in others}
         measure.notes.append(f"The data are rounded, so the density of {listing(others)} is averaged over each cell.")
     return measure
@@ -104,25 +105,3 @@ def _learn_coded(model: Any, sample: Sample, train: Ints) -> Scorer:
     return lambda test: finite(
         distribution.score_coded(distribution.schema.recode(sample.take(test).matrix, sample.schema)), test
     )
-
-
-def _cell_points(widths: Floats, seed: int) -> Floats:
-    """Offsets that fill a cell: a Latin hypercube in mirrored pairs, which cancel the density's slope."""
-    rng, half = np.random.default_rng(seed), _POINTS_A_CELL // 2
-    distances = rng.permuted(np.tile((np.arange(half)[:, None] + 0.5) / _POINTS_A_CELL, len(widths)), axis=0)
-    offsets = distances * rng.choice([-1, 1], distances.shape) * widths
-    return np.concatenate([offsets, -offsets])
-
-
-def _cell_average(offsets: Floats, model: Any, X: Any, y: Any) -> Floats:
-    """No point is a cell's centre, so a spike on tied values earns nothing."""
-    if isinstance(X, np.ndarray | list):
-        moved = [np.asarray(X, float) + offset for offset in offsets]
-    else:
-        table = Table.of(X)
-        columns = table.frame.cast(pl.Float64).get_columns()
-        moved = [
-            table.like(table.frame.with_columns(c + shift for c, shift in zip(columns, offset, strict=True)))
-            for offset in offsets
-        ]
-    return log_sum(np.array([model.score_samples(rows) for rows in moved])) - np.log(len(offsets))

@@ -36,6 +36,13 @@ class Metric:
     def is_right_or_wrong(self) -> bool:
         return self.score is _is_right
 
+    @property
+    def ceiling(self) -> float:
+        """The best possible score, where scikit-learn's name for the metric tells it."""
+        if self.name not in get_scorer_names() or self.name in ("mutual_info_score", "positive_likelihood_ratio"):
+            return np.inf
+        return 0.0 if self.name.startswith("neg_") else 1.0
+
     def no_information(self, model: Any, X: Any, y: Any, rng: np.random.Generator) -> float:
         """The score if the targets had nothing to do with the rows."""
         if self.chance is not None:

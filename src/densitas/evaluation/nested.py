@@ -84,16 +84,16 @@ def run_plan(
     def on(splits: Sequence[Split], names: Collection[str]) -> dict[str, list[Outcome]]:
         return {name: [found[name][place[id(split)]] for split in splits] for name in names}
 
+    def judge(name: str, outer: Split) -> Outcome:
+        if id(outer) in place:
+            return found[name][place[id(outer)]]
+        return run_splits({name: learners[name]}, [outer], foreign=foreign, n_jobs=n_jobs)[name][0]
+
     outcomes = on(plan.choosing, learners)
     failures = {name: why for name in learners if (why := first_failure(outcomes[name]) or first_failure(found[name]))}
     while standing := [name for name in learners if name not in failures]:
         winners = [choose(on(inner, standing), inner) for _, inner in plan.judging]
-        judged = []
-        for name, (outer, _) in zip(winners, plan.judging, strict=True):
-            if id(outer) in place:
-                judged.append(found[name][place[id(outer)]])
-            else:
-                judged += run_splits({name: learners[name]}, [outer], foreign=foreign, n_jobs=n_jobs)[name]
+        judged = [judge(name, outer) for name, (outer, _) in zip(winners, plan.judging, strict=True)]
         late = {name: outcome.error for name, outcome in zip(winners, judged, strict=True) if outcome.error}
         if not late:
             return Nested(choose(on(plan.choosing, standing), plan.choosing), outcomes, failures, winners, judged)

@@ -35,8 +35,13 @@ class Evaluation:
     row_scores: Floats | None = None
 
     def __repr__(self) -> str:
-        low, high = self.interval
-        return f"{self.mean:.4f} ± {self.se:.4f} (95% interval {low:.4f} to {high:.4f}; {self.method})"
+        mean, se, low, high = map(figure, (self.mean, self.se, *self.interval))
+        return f"{mean} ± {se} (95% interval {low} to {high}; {self.method})"
+
+
+def figure(value: float) -> str:
+    """Four decimals, unless they would hide the number."""
+    return f"{value:.1e}" if 0 < abs(value) < 1e-3 else f"{value:.4f}"
 
 
 def text_table(records: Sequence[Mapping[str, Any]]) -> str:
@@ -44,9 +49,7 @@ def text_table(records: Sequence[Mapping[str, Any]]) -> str:
     columns = []
     for heading in records[0]:
         values = [record[heading] for record in records]
-        cells = [
-            "" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value) for value in values
-        ]
+        cells = ["" if value is None else figure(value) if isinstance(value, float) else str(value) for value in values]
         if any(cells):
             width = max(map(len, [heading, *cells]))
             align = str.ljust if any(isinstance(value, str) for value in values) else str.rjust

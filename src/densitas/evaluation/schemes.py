@@ -108,13 +108,14 @@ def make_scheme(cv: Any, rows: Rows, seed: int, repeats: int | None = None) -> S
         pairs = splitters.TimeSeriesSplit(folds).split(np.arange(count))
         splits = [Split(*(np.flatnonzero(np.isin(rows.units, part)) for part in pair)) for pair in pairs]
         return Scheme(splits, kind, f"{folds} forward-in-time splits")
-    splits = [split for splitter in _shufflers(kind, folds, repeats, rows, seed) for split in _split(splitter, rows)]
+    shufflers = _shufflers(kind, folds, repeats, rows, seed)
+    splits = [split for splitter in shufflers for split in _split(splitter, rows)]
     if kind in _TEST_SHARE:
         held_out = f"{len(splits[0].test):,} rows"
         method = f"a holdout of {held_out}" if kind == "holdout" else f"{repeats} random 70/30 splits"
     else:
         method = f"{repeats} x " * (repeats > 1) + f"{folds}-fold cross-validation"
-    is_stratified = rows.classes is not None and (rows.groups is None or kind not in _TEST_SHARE)
+    is_stratified = type(shufflers[0]).__name__.startswith("Stratified")
     method += ", stratified" * is_stratified + ", by group" * (rows.groups is not None)
     return Scheme(_as_folds(splits, rows.count), kind, method)
 

@@ -11,7 +11,7 @@ from densitas.errors import check_choice
 from densitas.evaluation.folds import Folds, Outcome, Split
 from densitas.evaluation.inputs import named_models
 from densitas.evaluation.nested import Plan, nested_folds, run_plan
-from densitas.evaluation.results import Evaluation, text_table
+from densitas.evaluation.results import Evaluation, figure, text_table
 from densitas.evaluation.schemes import Scheme, make_scheme
 from densitas.evaluation.study import Study
 from densitas.evaluation.summary import Tally, tied_with_best
@@ -78,7 +78,7 @@ class Selection:
                 "",
                 *self.notes,
                 f"Winner: {self.winner}, {chosen}",
-                f"Selection {self.evaluation.metric}, flattered by winning: {self.selection_score:.4f}",
+                f"Selection {self.evaluation.metric}, flattered by winning: {figure(self.selection_score)}",
                 f"Honest {self.evaluation.metric}: {self.evaluation!r}",
             ]
         )

@@ -106,7 +106,8 @@ class Study:
             tested, count = self.scheme.tested, self.rows.count
             times = np.bincount(tested, minlength=count)
             by_row = np.bincount(tested, tally.values, count) / np.where(times, times, np.nan)
-        se, interval = uncertainty(tally, self.scheme, self.metric.is_right_or_wrong, flattery)
+        se, (low, high) = uncertainty(tally, self.scheme, self.metric.is_right_or_wrong, flattery)
+        interval = low, max(tally.mean, min(high, self.metric.ceiling))
         return Evaluation(tally.mean, se, interval, tally.scores, prefix + self.scheme.method, self.metric.name, by_row)
 
     def fitted(self, name: str) -> Any:
@@ -248,6 +249,8 @@ def _rows(X: Any, y: Any, groups: Any, role: str) -> Rows:
         raise DensitasError(f"A {role} needs targets. Pass y.")
     if role == "density" and isinstance(X, np.ndarray) and X.ndim == 1:
         X = X[:, None]
+    elif role == "density" and len(getattr(X, "shape", ())) == 1 and hasattr(X, "to_frame"):
+        X = X.to_frame("x0" if X.name is None else X.name)
     for option, values in (("y", None if role == "density" else y), ("groups", groups)):
         if values is not None:
             inputs.check_complete(option, values)
