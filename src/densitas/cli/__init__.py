@@ -6,7 +6,7 @@ import sys
 import typer
 
 from densitas import __version__
-from densitas.cli import estimate, fit, rates, use
+from densitas.cli import compare, estimate, fit, rates, use
 from densitas.errors import DensitasError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -20,6 +20,7 @@ for command in (
     use.predict,
     estimate.estimate,
     rates.rates,
+    compare.compare,
 ):
     app.command()(command)
 

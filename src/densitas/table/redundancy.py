@@ -17,7 +17,7 @@ def with_redundancy(schema: Schema, matrix: Floats) -> Schema:
     constant = ~(np.fmin.reduce(matrix[:_SAMPLE]) < np.fmax.reduce(matrix[:_SAMPLE]))
     constant[constant] = np.fmin.reduce(matrix[:, constant]) == np.fmax.reduce(matrix[:, constant])
     notes = [
-        f"{column.name!r} is constant: always {column.spell(np.nanmin(matrix[:, j]))}."
+        f"{column.name!r} is constant: always {column.spell(float(np.nanmin(matrix[:, j])))}."
         for j, column in enumerate(schema)
         if constant[j]
     ]
