@@ -1,6 +1,9 @@
 """`densitas compare`."""
 
+import shlex
+import sys
 import warnings
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -35,10 +38,12 @@ def compare(
     jobs: Annotated[int | None, typer.Option(help="The most cores to use. By default, all.")] = None,
     seed: Seed = 0,
     output: Output = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report.")] = None,
     as_json: Json = False,
 ) -> None:
     """Compare standard models at predicting a column, and test their differences."""
     check_output(output, data)
+    check_output(report, data, *filter(None, [output]))
     from densitas.evaluation.tabular import compare_on_table
 
     names = [name.strip() for given in models or [] for name in given.split(",")]
@@ -64,3 +69,8 @@ def compare(
         print(result)
     if output is not None:
         emit(result.table, output)
+    if report is not None:
+        from densitas.report.comparison_page import write_comparison_report
+
+        write_comparison_report(result, report, shlex.join(["densitas", *sys.argv[1:]]), seed)
+        note(f"Wrote {report}")

@@ -1,12 +1,14 @@
 """`densitas estimate`."""
 
+import shlex
+import sys
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from densitas.cli.common import Data, Json, Seed, print_json
+from densitas.cli.common import Data, Json, Seed, check_output, note, print_json
 from densitas.errors import DensitasError, listing
 
 if TYPE_CHECKING:
@@ -46,9 +48,11 @@ def estimate(
     ] = None,
     level: Annotated[float, typer.Option(help="The level of every interval.")] = 0.95,
     seed: Seed = 0,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report.")] = None,
     as_json: Json = False,
 ) -> None:
     """Estimate a family's parameters, or find which family a column follows."""
+    check_output(report, data)
     from densitas.estimators.parametric import Parametric, PoorFitWarning
     from densitas.estimators.parametric_fitting import batch_of
     from densitas.estimators.parametric_options import Plan
@@ -80,6 +84,12 @@ def estimate(
         print_json(summary.to_dict())
     else:
         print(summary)
+    if report is not None:
+        from densitas.report.fit_page import write_fit_report
+
+        rows = inputs.table if model.family_ == "multivariate_normal" and weights is None else None
+        write_fit_report(model, report, rows, level, shares, shlex.join(["densitas", *sys.argv[1:]]))
+        note(f"Wrote {report}")
 
 
 def _read(

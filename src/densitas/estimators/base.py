@@ -69,6 +69,11 @@ class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type:
         rows = self.distribution_.sample(n, random_state)
         return as_array(rows) if self.distribution_.schema.library == "numpy" else rows
 
+    def plot(self, columns: Any = None, *, data: Any = None, ax: Any = None) -> Any:
+        """Draw one column, or two against each other, beside `data` if given. Returns the Matplotlib axes."""
+        check_is_fitted(self, "distribution_")
+        return self.distribution_.plot(columns, data=data, ax=ax)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True

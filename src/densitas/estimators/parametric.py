@@ -1,10 +1,12 @@
 """The parametric estimator."""
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -271,6 +273,24 @@ class Parametric(DensityEstimator):
             labels,
             getattr(self, "ranking_", None),
         )
+
+    def plot(self, kind: str | None = None, *, data: Any = None, ax: Any = None, parameter: str | None = None) -> Any:
+        """Draw the "density", "cdf", "qq", "pp" or "tail" of the leading families, or a `parameter`'s "posterior".
+
+        The default is the posterior if there is one, and otherwise the density. Returns the Matplotlib axes.
+        """
+        from densitas.report.fit_page import plot_fit
+
+        check_is_fitted(self, "estimate_")
+        return plot_fit(self, kind, parameter, data, ax)
+
+    def report(
+        self, path: str | os.PathLike[str], data: Any = None, *, level: float = 0.95, quantiles: Sequence[float] = ()
+    ) -> None:
+        """Write the summary and every plot as a self-contained HTML page. A fit of several columns needs `data`."""
+        from densitas.report.fit_page import write_fit_report
+
+        write_fit_report(self, Path(path), data, level, quantiles)
 
     def describe(self) -> str:
         params = self._fitted.point.params

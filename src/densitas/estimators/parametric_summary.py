@@ -91,19 +91,35 @@ class FitSummary:
             }
         return _plain(result)
 
-    def __repr__(self) -> str:
-        main = self.main
-        title = f"{self.family}, fitted to {main.rows:,.10g} rows" + f" ({self.censored:,.10g} censored)" * bool(
-            self.censored
-        )
+    def records(self) -> list[dict[str, Any]]:
+        return list(self._entries())
+
+    @property
+    def title(self) -> str:
+        title = f"{self.family}, fitted to {self.main.rows:,.10g} rows"
+        title += f" ({self.censored:,.10g} censored)" if self.censored else ""
         title += f"; p is the probability of {self.labels[1]!r}" if self.family == "bernoulli" and self.labels else ""
-        lines = [*([repr(self.ranking), ""] if self.ranking else []), title, tabulate(list(self._entries()))]
-        lines += [f"No {_TITLES[method]} estimate. {reason}" for method, reason in self.refusals.items()]
+        return title
+
+    @property
+    def remarks(self) -> list[str]:
+        main = self.main
+        lines = [f"No {_TITLES[method]} estimate. {reason}" for method, reason in self.refusals.items()]
         if main.posterior:
             lines.append(f"prior {main.prior!r}, posterior {main.posterior!r}, log evidence {spell(main.log_evidence)}")
         if best := self.estimates.get("ml"):
             lines.append(f"maximum log-likelihood {best.log_likelihood:.2f}, AIC {best.aic:.2f}, BIC {best.bic:.2f}")
-        return "\n".join([*lines, *map(repr, self.quantiles)])
+        return [*lines, *map(repr, self.quantiles)]
+
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        ranked: list[Any] = [self.ranking.to_frame().to_dicts(), self.ranking.verdict] if self.ranking else []
+        return fragment(*ranked, self.title, self.records(), *self.remarks)
+
+    def __repr__(self) -> str:
+        ranked = [repr(self.ranking), ""] if self.ranking else []
+        return "\n".join([*ranked, self.title, tabulate(self.records()), *self.remarks])
 
 
 def _plain(value: Any) -> Any:

@@ -1,10 +1,12 @@
 """Whether one model is better than another."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -93,6 +95,12 @@ class Pair:
         derived = ("difference", "interval", "prob_better", "prob_equivalent", "prob_worse", "verdict")
         return asdict(self) | {name: getattr(self, name) for name in derived}
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the posterior of the difference. Returns the Matplotlib axes."""
+        from densitas.report.plots import plot_pair
+
+        return plot_pair(self, ax)
+
     def __repr__(self) -> str:
         return self.conclusion
 
@@ -180,6 +188,24 @@ class Comparison:
             "scores": {name: found.scores.tolist() for name, found in self.evaluations.items()},
             "notes": list(self.notes),
         }
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the scores with their intervals. Returns the Matplotlib axes."""
+        from densitas.report.plots import plot_comparison
+
+        return plot_comparison(self, ax)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write a self-contained HTML page with the scores and the posterior of each difference from the best."""
+        from densitas.report.comparison_page import write_comparison_report
+
+        write_comparison_report(self, Path(path))
+
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        top = self.evaluations[self.best]
+        return fragment(f"{top.metric}; {top.method}", self.records(), *self.notes, self.conclusion)
 
     def __repr__(self) -> str:
         top = self.evaluations[self.best]

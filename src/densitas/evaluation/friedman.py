@@ -84,9 +84,23 @@ class Ranking:
         top = {"p_value": None, "verdict": "best"}
         return [{"model": name, "mean_rank": rank} | against.get(name, top) for name, rank in self.ranks.items()]
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the mean ranks, with bars as long as the critical difference. Returns the Matplotlib axes."""
+        from densitas.report.plots import plot_ranks
+
+        return plot_ranks(self, ax)
+
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        return fragment(self._heading, self.records(), self.conclusion)
+
+    @property
+    def _heading(self) -> str:
+        return f"Friedman's test on {self.data_sets} data sets: p = {self.p_value:.2g}"
+
     def __repr__(self) -> str:
-        heading = f"Friedman's test on {self.data_sets} data sets: p = {self.p_value:.2g}"
-        return "\n".join([heading, "", text_table(self.records()), "", self.conclusion])
+        return "\n".join([self._heading, "", text_table(self.records()), "", self.conclusion])
 
 
 def friedman(scores: Any) -> Ranking:

@@ -34,6 +34,18 @@ class Evaluation:
     metric: str = "log-density"
     row_scores: Floats | None = None
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each split's score around the estimate. Returns the Matplotlib axes."""
+        from densitas.report.plots import plot_evaluation
+
+        return plot_evaluation(self, ax)
+
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        record, (low, high) = {"metric": self.metric, "mean": self.mean, "se": self.se}, self.interval
+        return fragment([record | {"95% low": low, "95% high": high}], self.method)
+
     def __repr__(self) -> str:
         mean, se, low, high = map(figure, (self.mean, self.se, *self.interval))
         return f"{mean} ± {se} (95% interval {low} to {high}; {self.method})"

@@ -70,6 +70,18 @@ class Selection:
             for name in (*self.scores, *self.failures)
         ]
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the honest score above the candidates' selection scores. Returns the Matplotlib axes."""
+        from densitas.report.plots import plot_selection
+
+        return plot_selection(self, ax)
+
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        honest = f"Honest {self.evaluation.metric}: {self.evaluation!r}"
+        return fragment(self.records(), *self.notes, f"Winner: {self.winner}", honest)
+
     def __repr__(self) -> str:
         chosen = f"chosen in {self.wins[self.winner]} of {sum(self.wins.values())} outer splits"
         return "\n".join(

@@ -144,12 +144,28 @@ class Shrunk:
         raw = pl.Series(self.successes / np.where(self.trials > 0, self.trials, np.nan), nan_to_null=True)
         return pl.DataFrame({"raw_rate": raw, "rate": self.mean, "low": low, "high": high})
 
-    def __repr__(self) -> str:
+    def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:
+        """Draw each group's raw and shrunk rate. Returns the Matplotlib axes."""
+        from densitas.report.plots import plot_shrunk
+
+        return plot_shrunk(self, level, ax)
+
+    def _shown(self) -> tuple[str, list[dict[str, Any]], str]:
+        """A heading, the first groups, and how many more there are."""
         head = Shrunk(self.successes[:_SHOWN], self.trials[:_SHOWN], self.prior, self.priors, self.weights)
-        counts = pl.DataFrame({"successes": head.successes, "trials": head.trials})
-        more = f"\n... and {len(self) - _SHOWN:,} more" if len(self) > _SHOWN else ""
-        table = tabulate(counts.hstack(head.to_frame()).to_dicts())
-        return f"{len(self):,} groups under about {self.prior!r}, with 95% credible intervals\n{table}{more}"
+        counts = pl.DataFrame({"successes": head.successes, "trials": head.trials}).cast(pl.Int64, strict=False)
+        more = f"... and {len(self) - _SHOWN:,} more" if len(self) > _SHOWN else ""
+        heading = f"{len(self):,} groups under about {self.prior!r}, with 95% credible intervals"
+        return heading, counts.hstack(head.to_frame()).to_dicts(), more
+
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        return fragment(*self._shown())
+
+    def __repr__(self) -> str:
+        heading, records, more = self._shown()
+        return f"{heading}\n{tabulate(records)}\n{more}".rstrip()
 
 
 def _matched(mean: Floats, variance: Floats) -> Beta:

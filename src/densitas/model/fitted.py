@@ -89,7 +89,7 @@ class Model(Bound):
             "notes": list(self.schema.notes),
         }
 
-    def __repr__(self) -> str:
+    def _verdict(self) -> list[str]:
         scored = (
             f"Log-density of {self.target!r} given the rest of an unseen row"
             if self.target
@@ -98,9 +98,15 @@ class Model(Bound):
         tie = ", the simplest of those tied for best" if self.winner != self.leaderboard[0].name else ""
         features = [f"Features: {', '.join(self.features) or 'none'}"] if self.features is not None else []
         verdict = [f"Winner: {self.winner}{tie}", f"Fitted to {self.rows:,} rows: {self.description}", *features]
-        return "\n".join(
-            [repr(self.schema), "", repr(self.leaderboard), "", *verdict, f"{scored}: {self.evaluation!r}"]
-        )
+        return [*verdict, f"{scored}: {self.evaluation!r}"]
+
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        return fragment(*self._verdict(), self.leaderboard.records(), self.schema.summary(), *self.schema.notes)
+
+    def __repr__(self) -> str:
+        return "\n".join([repr(self.schema), "", repr(self.leaderboard), "", *self._verdict()])
 
 
 def load(path: str | os.PathLike[str]) -> Model:

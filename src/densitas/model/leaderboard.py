@@ -59,6 +59,17 @@ class Leaderboard:
     def to_frame(self) -> pl.DataFrame:
         return pl.DataFrame(self.records())
 
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the scores with their intervals. Returns the Matplotlib axes."""
+        from densitas.report.plots import plot_leaderboard
+
+        return plot_leaderboard(self, ax)
+
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        return fragment(self.records())
+
     def __repr__(self) -> str:
         width = max(len("candidate"), *(len(entry.name) for entry in self))
         lines = [f"{'candidate':<{width}}  {'score':>10}  {'se':>7}  seconds"]

@@ -1,0 +1,116 @@
+"""The plots of a parametric fit, one at a time or as a report."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from densitas.errors import DensitasError, check_choice
+from densitas.families.base import spell_params
+from densitas.families.univariate import Univariate
+from densitas.learning.conjugate import ConjugateEstimate
+from densitas.report import beliefs
+from densitas.report.columns import Rows, draw_column
+from densitas.report.fits import KINDS, FitPlots
+from densitas.report.markup import check_destination, write_page
+from densitas.report.model_page import column_panels
+from densitas.report.plots import on_axes, plot_distribution
+from densitas.report.svg import panel
+from densitas.table.columns import Number
+
+if TYPE_CHECKING:
+    from densitas.estimators.parametric import Parametric
+    from densitas.learning.ranking import Ranking
+
+_MOST_BELIEFS = 12
+
+
+def _plots(fit: "Parametric") -> FitPlots | None:
+    """None unless the fit is of one number and kept its values."""
+    data, column = fit.observations_, fit.distribution_.schema.columns[0]
+    laws = {entry.family: entry.distribution for entry in getattr(fit, "ranking_", ())}
+    laws = laws or {fit.family_: fit.estimate_.law}
+    if not data or not isinstance(column, Number) or not all(isinstance(law, Univariate) for law in laws.values()):
+        return None
+    return FitPlots(laws, data, column)
+
+
+def _beliefs(fit: "Parametric") -> dict[str, Any]:
+    """A way to draw each parameter that has a posterior."""
+    estimate = fit.estimate_
+    if not isinstance(estimate, ConjugateEstimate) or estimate.posterior is None:
+        return {}
+    return {
+        title: partial(beliefs.draw_beliefs, fit=estimate, title=title, parameter=parameter)
+        for title, parameter in beliefs.parameters(estimate, fit.summary().labels).items()
+    }
+
+
+def _rows(fit: "Parametric", data: Any) -> Rows | None:
+    if data is not None:
+        return Rows.of(fit.distribution_.schema.encode(data))
+    kept = fit.observations_
+    return Rows.of(kept.values[:, None])._replace(weights=kept.weights) if kept else None
+
+
+def plot_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: Any, ax: Any) -> Any:
+    drawings, model = _beliefs(fit), fit.distribution_
+    kind = kind or ("posterior" if (drawings and data is None) or parameter else "density")
+    check_choice("kind of plot", kind, (*KINDS, "posterior"))
+    if kind == "posterior":
+        if not drawings:
+            raise DensitasError("This fit has no posterior to draw. Give a prior, or fit with method='bayes'.")
+        check_choice("parameter", parameter := parameter or next(iter(drawings)), drawings)
+        return on_axes(ax, drawings[parameter])
+    if data is None and (plots := _plots(fit)):
+        return on_axes(ax, getattr(plots, kind))
+    if kind != "density":
+        raise DensitasError(f"A {kind} plot needs the values of one number, all given to fit. Use kind='density'.")
+    if data is None and (rows := _rows(fit, None)):
+        return on_axes(ax, lambda ax: draw_column(ax, model, 0, rows, rows.matrix))
+    return plot_distribution(model, None, data, ax)
+
+
+def write_fit_report(
+    fit: "Parametric",
+    path: Path,
+    data: Any = None,
+    level: float = 0.95,
+    quantiles: Sequence[float] = (),
+    command: str | None = None,
+) -> None:
+    check_destination(path, data)
+    summary, plots, model, drawings = fit.summary(level, quantiles), _plots(fit), fit.distribution_, _beliefs(fit)
+    pictures = {
+        title: panel(getattr(plots, kind), title, 360, 280) for kind, title in KINDS.items() if plots is not None
+    }
+    write_page(
+        "fit.html",
+        path,
+        names=model.columns,
+        summary=summary,
+        ranking=_ranking(summary.ranking) if summary.ranking else [],
+        pictures=pictures,
+        estimator=plots.estimator if plots else "data",
+        columns=[] if plots else column_panels(model, _rows(fit, data), model.sample_coded(4000, 0)),
+        beliefs={title: panel(drawings[title], title, 360, 250) for title in list(drawings)[:_MOST_BELIEFS]},
+        more_beliefs=max(0, len(drawings) - _MOST_BELIEFS),
+        command=command or f"densitas.{fit!r}.fit(data)",
+        seed=fit.random_state if isinstance(fit.random_state, int) else None,
+    )
+
+
+def _ranking(ranking: "Ranking") -> list[dict[str, Any]]:
+    return [
+        {
+            "family": record["family"],
+            "log-likelihood": record["log_likelihood"],
+            "AIC": record["aic"],
+            "BIC": record["bic"],
+            "weight": f"{record['weight']:.3f}",
+            "AD": f"{record['ad']:.2f}" if "ad" in record else None,
+            "tail": {True: "fits", False: "off"}.get(record["tail_fits"]),
+            "parameters": spell_params(record["params"]),
+        }
+        for record in ranking.records()
+    ]

@@ -1,0 +1,207 @@
+"""The report on a model from `densitas.fit`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from densitas.distributions.base import Distribution
+from densitas.errors import DensitasError
+from densitas.learning.dependence import dependence_of
+from densitas.numerics.arrays import Floats
+from densitas.numerics.threads import serial_blas
+from densitas.report import calibration, verdict
+from densitas.report.columns import Drawn, Lane, Rows, draw_column, draw_pairs, percent, some_pairs
+from densitas.report.markup import check_destination, write_page
+from densitas.report.oddities import oddest
+from densitas.report.scores import Z, draw_scores, height_for, leaderboard_scores
+from densitas.report.svg import panel
+from densitas.table.columns import Labels
+from densitas.table.training import Sample
+
+if TYPE_CHECKING:
+    from densitas.model.fitted import Model
+
+_SIMULATED = 4000
+_MOST_PAIRS = 6
+_PAIRS_A_COLUMN = 2
+_CHECKED_CELLS, _CHECKED_COLUMNS, _CHECKED_ROWS = 8000, 30, 2000
+_VISIBLE = 0.05  # the gap in cumulative share between the data and the model that deserves a caution
+_MANY_GAPS = 0.2
+
+
+def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
+    check_destination(path, data)
+    rows, rng = _rows(model, data), np.random.default_rng(0)
+    with serial_blas:
+        simulated = model.sample_coded(_SIMULATED, rng)
+        columns = column_panels(model, rows, simulated)
+        checks = _checks(model, rows, data is None, rng) if rows else []
+        odd, searched = oddest(model, rows, simulated) if rows else ([], 0)
+        pairs = list(_pairs(model, rows, simulated, rng))
+    faults = {check.name: fault for check in checks if (fault := check.fault(len(checks)))}
+    gaps = {column["name"]: column["missing"] for column in columns}
+    misfits = [column["name"] for column in columns if column["misfit"]]
+    scores = leaderboard_scores(model.leaderboard, model.winner)
+    measure = "held-out log-density per row"
+    write_page(
+        "model.html",
+        path,
+        model=model,
+        command=model.command,
+        seed=model.seed,
+        compared=len(rows.matrix) if rows else 0,
+        on_given_data=data is not None,
+        quality=verdict.quality(model),
+        lead=verdict.lead(model),
+        cautions=list(verdict.cautions(model, faults, misfits, [name for name in gaps if gaps[name] > _MANY_GAPS])),
+        cleaned=getattr(model.schema, "cleaned", ()),
+        schema=[
+            r | {"missing": percent(gaps[r["column"]]) if gaps.get(r["column"]) else None}
+            for r in model.schema.summary()
+        ],
+        leaderboard=_leaderboard(model),
+        scores=panel(partial(draw_scores, scores=scores, measure=measure), "Scores", 380, height_for(scores)),
+        columns=columns,
+        pairs=pairs,
+        calibration=_calibration(checks, faults),
+        odd=[_odd_row(record) for record in odd],
+        searched=searched,
+    )
+
+
+def _rows(model: "Model", data: Any) -> Rows | None:
+    if data is None:
+        return (kept := model.training) and Rows(kept.matrix, kept.weights, kept.row_numbers)
+    if not len(matrix := model.schema.encode(data)):
+        raise DensitasError("The data for the report have no rows. Give some, or leave data out.")
+    return Rows.of(matrix)
+
+
+def column_panels(model: Distribution, rows: Rows | None, simulated: Floats) -> list[dict[str, Any]]:
+    def described(j: int) -> dict[str, Any]:
+        column, drawn = model.schema.columns[j], list[Drawn]()
+
+        def draw(ax: Axes) -> None:
+            drawn.append(draw_column(ax, model, j, rows, simulated))
+
+        height = max(150, 36 + 24 * min(len(column.labels), 9)) if isinstance(column, Labels) else 150
+        picture = panel(draw, f"Distribution of {column.name}", 300, height, bare=True)
+        shares = rows.known(j)[1] if rows else np.empty(0)
+        missing = float(np.average(np.isnan(rows.matrix[:, j]), weights=rows.weights)) if rows else 0.0
+        return {
+            "name": column.name,
+            "picture": picture,
+            "remarks": [*drawn[0].remarks, *[f"{percent(missing)} missing"] * bool(missing)],
+            "missing": missing,
+            "misfit": drawn[0].gap > max(_VISIBLE, 2 * np.sqrt(shares @ shares)),
+        }
+
+    return [described(j) for j in range(len(model.schema))]
+
+
+def _leaderboard(model: "Model") -> list[dict[str, Any]]:
+    records = []
+    spelt = partial(verdict.signed, decimals=verdict.decimals_for(model.leaderboard[0].se or 0))
+    for entry in model.leaderboard:
+        record: dict[str, Any] = {"candidate": entry.name, "score": None, "95% interval": None}
+        if entry.score is not None and entry.se is not None:
+            record["score"] = spelt(entry.score)
+            record["95% interval"] = f"{spelt(entry.score - Z * entry.se)} to {spelt(entry.score + Z * entry.se)}"
+        standing = "best score" if entry is model.leaderboard[0] else "tied" * entry.tied
+        remark = entry.error or ("winner" if entry.name == model.winner else standing)
+        records.append(record | {"seconds": f"{entry.seconds:.2f}", "remark": remark})
+    return records
+
+
+def _pairs(model: "Model", rows: Rows | None, simulated: Floats, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+    """The strongest dependences. No column but the target takes many, or one cluster would fill the section."""
+    if (width := len(model.schema)) < 2:
+        return
+    source, columns = rows or Rows.of(simulated), model.schema.columns
+    information, p_values = dependence_of(
+        Sample(model.schema, model.schema.unsurprising(source.matrix), source.weights)
+    )
+    target = None if model.target is None else model.schema.index(model.target)
+    candidates = np.argwhere(np.triu((p_values < 0.02 / (width * (width - 1))) & (information > 0), 1)).tolist()
+    uses = Counter[int]()
+    for i, j in sorted(candidates, key=lambda pair: (target not in pair, -information[*pair])):
+        if uses.total() == 2 * _MOST_PAIRS:
+            return
+        if any(uses[k] >= _PAIRS_A_COLUMN and k != target and width > 4 for k in (i, j)):
+            continue
+        uses.update((i, j))
+        sizes = [len(c.labels) if isinstance(c, Labels) else 0 for c in (columns[i], columns[j])]
+        i, j = (j, i) if sizes[0] > sizes[1] else (i, j)  # labels read best down the side
+        seen = some_pairs(source, (i, j), rng)
+        lanes = Lane(columns[i], seen[:, 0]), Lane(columns[j], seen[:, 1])
+        sides = {"Data": seen, "Model": simulated[: len(seen), [i, j]]} if rows else {"Model": seen}
+        about = f"{columns[j].name} against {columns[i].name}"
+        pictures = {
+            side: panel(
+                partial(draw_pairs, lanes=lanes, pairs=dots, of_model=side == "Model"), f"{side}: {about}", 280, 230
+            )
+            for side, dots in sides.items()
+        }
+        yield {"names": (columns[j].name, columns[i].name), "information": information[i, j], "pictures": pictures}
+
+
+def _checks(model: "Model", rows: Rows, held_out: bool, rng: np.random.Generator) -> list[calibration.Check]:
+    width = len(model.schema)
+    columns = np.unique(np.linspace(0, width - 1, min(width, _CHECKED_COLUMNS)).round().astype(int)).tolist()
+    columns = columns if model.target is None else [model.schema.index(model.target)]
+    pairs = model.training.held_out if held_out and model.training else ((model, rows.matrix),)
+    share = min(_CHECKED_ROWS, _CHECKED_CELLS // len(columns)) / max(1, sum(len(matrix) for _, matrix in pairs))
+    weight_of = _weights_by_row(rows)
+    parts = []
+    for fitted, matrix in pairs:
+        some = matrix[rng.permutation(len(matrix))[: int(np.ceil(share * len(matrix)))]]
+        coded = model.schema.recode(some, fitted.schema)
+        parts.append((fitted, some, np.array([weight_of.get(row.tobytes(), rows.weights.min()) for row in coded])))
+    return calibration.calibrate(parts, columns, rng) if parts else []
+
+
+def _weights_by_row(rows: Rows) -> dict[bytes, float]:
+    """Held-out rows come without their weights, so they find them by their cells. Equal rows share the mean."""
+    found: dict[bytes, list[float]] = {}
+    if np.ptp(rows.weights):
+        for row, weight in zip(rows.matrix, rows.weights.tolist(), strict=True):
+            found.setdefault(row.tobytes(), []).append(weight)
+    return {row: sum(weights) / len(weights) for row, weights in found.items()}
+
+
+def _calibration(checks: list[calibration.Check], faults: dict[str, str]) -> dict[str, Any]:
+    ranks, reliability = (
+        partial(draw, checks=checks) for draw in (calibration.draw_ranks, calibration.draw_reliability)
+    )
+    are_labels = [check.ranks is None for check in checks]
+    return {
+        "ranks": None if all(are_labels) else panel(ranks, "Calibration of numbers", 380),
+        "reliability": panel(reliability, "Calibration of labels", 380) if any(are_labels) else None,
+        "table": [
+            {
+                "column": check.name,
+                "prediction": "likeliest label" if check.ranks is None else f"{calibration.LEVEL:.0%} interval",
+                "promised": f"{check.promised:.0%}",
+                "came true": f"{check.observed:.0%}",
+                "rows": len(check.weights),
+                "finding": faults.get(check.name, ""),
+            }
+            for check in checks
+        ],
+    }
+
+
+def _odd_row(record: dict[str, Any]) -> dict[str, Any]:
+    odds = 1 / record["tail_share"]
+    return {
+        "row": str(record["row"]),
+        "as rare as": f"1 in {float(f'{odds:.2g}'):,.0f}" + "+" * (odds > 10_000),
+        "cell to blame": record["odd_column"],
+        "it holds": record["value"],
+        "expected": record["expected"],
+    }

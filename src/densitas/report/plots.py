@@ -1,0 +1,170 @@
+"""What `.plot()` draws. Each function takes Matplotlib axes, or None for a new figure, and returns them."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.text import Text
+
+from densitas.distributions.base import Distribution
+from densitas.errors import DensitasError
+from densitas.report import style
+from densitas.report.columns import MOST_DOTS, Lane, Rows, draw_column, draw_pairs, some_pairs
+from densitas.report.scales import Scale
+from densitas.report.scores import Score, comparison_scores, draw_difference, draw_scores, leaderboard_scores
+
+if TYPE_CHECKING:
+    from densitas.evaluation.compare import Comparison, Pair
+    from densitas.evaluation.friedman import Ranking
+    from densitas.evaluation.results import Evaluation
+    from densitas.evaluation.select import Selection
+    from densitas.learning.shrinkage import Shrunk
+    from densitas.model.leaderboard import Leaderboard
+
+_SIMULATED = 4000
+_ACROSS = 4
+_MOST_GROUPS = 200
+
+
+def on_axes(ax: Any, draw: Callable[[Axes], object]) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    elif not isinstance(ax, Axes):
+        raise DensitasError(f"ax must be Matplotlib axes, not {type(ax).__name__}. Make some with plt.subplots().")
+    draw(ax)
+    for text in ax.findobj(Text):
+        if not text.get_text().isascii():
+            own = font_manager.findfont(text.get_fontproperties())
+            lacking = [character for character in text.get_text() if ord(character) not in _characters(own)]
+            text.set_fontfamily([*text.get_fontfamily(), *dict.fromkeys(filter(None, map(_font_with, lacking)))])
+    return ax
+
+
+@cache
+def _characters(font: str) -> frozenset[int]:
+    try:
+        return frozenset(font_manager.get_font(font).get_charmap())
+    except (OSError, RuntimeError):  # Matplotlib's list of fonts outlives the files
+        return frozenset()
+
+
+@cache
+def _font_with(character: str) -> str | None:
+    """An installed font that has a character which the default one lacks."""
+    fonts = [f for f in font_manager.fontManager.ttflist if f.style == "normal" and "Last Resort" not in f.name]
+    fonts.sort(key=lambda font: ("Sans" not in font.name, font.name))
+    return next((font.name for font in fonts if ord(character) in _characters(font.fname)), None)
+
+
+def plot_distribution(model: Distribution, columns: str | Sequence[str] | None, data: Any, ax: Any) -> Any:
+    """One column, two against each other, or a panel for each of more, which gives an array of axes."""
+    if columns is not None:
+        kept = [columns] if isinstance(columns, str | int) else list(columns)
+        shown = model.marginal(kept)
+    else:
+        kept, shown = list(model.columns), model
+    rows = None if data is None else Rows.of(_coded(model, shown, data))
+    simulated = shown.sample_coded(_SIMULATED, 0)
+    if len(kept) == 1:
+        return on_axes(ax, lambda ax: draw_column(ax, shown, 0, rows, simulated))
+    if len(kept) == 2 and not np.ndim(ax):
+        return on_axes(ax, lambda ax: _draw_both(ax, shown, rows, simulated))
+    axes = _grid(len(kept)) if ax is None else np.ravel(ax)
+    if len(axes) < len(kept):
+        raise DensitasError(
+            f"{len(kept)} columns need as many axes, not {len(axes)}. Name one or two, as in .plot({kept[0]!r}, ax=ax)."
+        )
+    for j in range(len(kept)):
+        on_axes(axes[j], lambda ax, j=j: draw_column(ax, shown, j, rows, simulated))  # type: ignore[misc]
+        if j and (key := axes[j].get_legend()):
+            key.remove()
+    return axes
+
+
+def _coded(model: Distribution, shown: Distribution, data: Any) -> np.ndarray:
+    """The data need hold only the columns that are drawn. An array without names may hold those, or all."""
+    if isinstance(data, np.ndarray) and data.shape[1:] == (len(model.schema),):
+        return model.schema.encode(data)[:, [model.schema.index(name) for name in shown.columns]]
+    return shown.schema.encode(data)
+
+
+def _grid(panels: int) -> np.ndarray:
+    from matplotlib import pyplot
+
+    across, down = min(panels, _ACROSS), math.ceil(panels / _ACROSS)
+    figure = pyplot.figure(figsize=(3.4 * across, 2.6 * down), layout="constrained")
+    return np.array([figure.add_subplot(down, across, place + 1) for place in range(panels)])
+
+
+def _draw_both(ax: Axes, model: Distribution, rows: Rows | None, simulated: np.ndarray) -> None:
+    seen = some_pairs(rows, (0, 1), np.random.default_rng(0)) if rows else simulated[:0]
+    ranged = seen if len(seen) else simulated
+    lanes = Lane(model.schema.columns[0], ranged[:, 0]), Lane(model.schema.columns[1], ranged[:, 1])
+    draw_pairs(ax, lanes, simulated[: MOST_DOTS if rows else None], of_model=True)
+    if rows:
+        draw_pairs(ax, lanes, seen, of_model=False)
+        ax.lines[-1].set(marker="x", markeredgewidth=0.8, color=style.ACCENT, alpha=0.8)
+        style.legend(ax)
+
+
+def plot_leaderboard(board: "Leaderboard", ax: Any) -> Axes:
+    return on_axes(
+        ax, lambda ax: draw_scores(ax, leaderboard_scores(board), "held-out log-density, with 95% intervals")
+    )
+
+
+def plot_comparison(result: "Comparison", ax: Any) -> Axes:
+    measure = f"{result.evaluations[result.best].metric}, with 95% intervals"
+    return on_axes(ax, lambda ax: draw_scores(ax, comparison_scores(result), measure))
+
+
+def plot_pair(pair: "Pair", ax: Any) -> Axes:
+    return on_axes(ax, lambda ax: draw_difference(ax, pair))
+
+
+def plot_evaluation(found: "Evaluation", ax: Any) -> Axes:
+    def draw(ax: Axes) -> None:
+        ax.axhspan(*found.interval, color=style.MODEL, alpha=0.15, linewidth=0, label="95% interval")
+        ax.axhline(found.mean, color=style.MODEL, label="estimate")
+        ax.plot(np.arange(len(found.scores)) + 1, found.scores, "o", color=style.DATA_DOTS, ms=4, label="each split")
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+        style.frame(ax, "split", found.metric)
+        style.legend(ax)
+
+    return on_axes(ax, draw)
+
+
+def plot_selection(found: "Selection", ax: Any) -> Axes:
+    honest = Score("(honest score)", found.evaluation.mean, *found.evaluation.interval, leads=True)
+    scores = [honest, *(Score(str(name), score, score, score) for name, score in found.scores.items())]
+    return on_axes(ax, lambda ax: draw_scores(ax, scores, found.evaluation.metric))
+
+
+def plot_ranks(found: "Ranking", ax: Any) -> Axes:
+    half = found.critical_difference / 2
+    scores = [Score(name, rank, rank - half, rank + half, name == found.best) for name, rank in found.ranks.items()]
+    return on_axes(ax, lambda ax: draw_scores(ax, scores, "mean rank; bars that do not overlap differ", keep_all=True))
+
+
+def plot_shrunk(found: "Shrunk", level: float, ax: Any) -> Axes:
+    """Groups in order of their rates. Of many, an even selection is drawn."""
+    order = np.argsort(found.mean, kind="stable")
+    places = np.unique(np.linspace(0, len(order) - 1, _MOST_GROUPS).round().astype(int))
+    raw, rate, low, high = found.to_frame(level).to_numpy()[order[places]].T
+
+    def draw(ax: Axes) -> None:
+        ax.vlines(places + 1, low, high, color=style.MODEL, alpha=0.4, linewidth=1.2)
+        ax.plot(places + 1, raw, "x", color=style.ACCENT, markersize=5, label="raw rate")
+        ax.plot(places + 1, rate, "o", color=style.MODEL, ms=4, label=f"shrunk rate, {100 * level:g}% interval")
+        Scale(float(np.nanmin([raw, low])), float(np.nanmax([raw, high]))).apply(ax, "y")
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+        style.frame(ax, "groups, from the lowest rate to the highest", "rate")
+        style.legend(ax, "upper left")
+
+    return on_axes(ax, draw)

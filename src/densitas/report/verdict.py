@@ -1,0 +1,87 @@
+"""What a fit comes to, in plain words."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from densitas.report.scores import Z
+
+if TYPE_CHECKING:
+    from densitas.model.fitted import Model
+
+_BASELINE = "independent"
+_FEW_ROWS = 100
+_MOST_NAMED = 5
+
+
+def signed(value: float, decimals: int = 2) -> str:
+    return f"{value:,.{decimals}f}".replace("-", "−")
+
+
+def decimals_for(se: float) -> int:
+    """Enough to show a standard error to about two digits."""
+    return min(6, max(2, 1 - math.floor(math.log10(se)))) if 0 < se < math.inf else 2
+
+
+def named(names: Sequence[str]) -> str:
+    shown = [f"“{name}”" for name in names[:_MOST_NAMED]]
+    shown += [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def quality(model: "Model") -> str:
+    found, decimals = model.evaluation, decimals_for(model.evaluation.se)
+    mean, low, high = (signed(value, decimals) for value in (found.mean, *found.interval))
+    what = f"“{model.target}”, given the rest of the row," if model.target else "a row"
+    words = f"On rows that took no part in choosing it, the mean log-density of {what} is {mean} "
+    words += f"(95% interval {low} to {high}). Higher is better."
+    scores = {entry.name: entry.score for entry in model.leaderboard if entry.score is not None}
+    gain = scores[model.winner] - scores.get(_BASELINE, math.inf)
+    if gain > 0.01 and len(model.schema) > 1:
+        factor = (
+            f"{math.exp(gain):,.{2 if gain < 0.7 else 1 if gain < 2.3 else 0}f}" if gain < 13.8 else "over a million"
+        )
+        words += f" It finds a typical {'value' if model.target else 'row'} {factor} times as likely"
+        words += " as a model that takes the columns to be unrelated does."
+    return words
+
+
+def lead(model: "Model") -> str:
+    """Whether the winner is really better than the next."""
+    scored = [(e.name, e.score, e.se, e.tied) for e in model.leaderboard if e.score is not None and e.se is not None]
+    _, score, se, _ = next(entry for entry in scored if entry[0] == model.winner)
+    rivals = [entry for entry in scored if entry[0] != model.winner]
+    if not rivals:
+        return "No other candidate has a score, so there is no runner-up to compare it with."
+    name, other, other_se, tied = rivals[0]
+    gap = f"{abs(score - other):.3g}"
+    if other > score:
+        return f"No. {name} scored {gap} higher, which is within noise, so the simpler {model.winner} was chosen."
+    if tied:
+        return f"Not measurably. Its lead of {gap} over {name} is within noise, and either would serve."
+    if score - other > Z * (se + other_se):  # the error of a difference is at most the sum of the two
+        return f"Yes. It leads {name} by {gap} a row, which is well beyond noise."
+    return (
+        f"Probably. It leads {name} by {gap} a row, which is more than one standard error when the two are "
+        "compared row by row. That is enough to choose by, but is not proof."
+    )
+
+
+def cautions(model: "Model", faults: Mapping[str, str], misfits: Sequence[str], gappy: Sequence[str]) -> Iterator[str]:
+    if model.rows < _FEW_ROWS:
+        yield f"There are only {model.rows} rows, so every figure here is rough."
+    if model.winner == _BASELINE and len(model.schema) > 1:
+        yield "The model takes the columns to be unrelated: it will not use one to predict another."
+    for fault in dict.fromkeys(faults.values()):
+        yield f"Predictions of {named([name for name in faults if faults[name] == fault])} are {fault}."
+    if misfits:
+        yield f"The model's distribution of {named(misfits)} differs visibly from the data's."
+    if gappy:
+        yield f"Over a fifth of the values of {named(gappy)} are missing. They are taken to be missing at random."
+    if failed := [entry.name for entry in model.leaderboard if entry.error and "dropped early" not in entry.error]:
+        yield f"{named(failed)} failed or ran out of time. The leaderboard says why."
+    if model.schema.set_aside:
+        yield f"The model leaves out {named(list(model.schema.set_aside))}."
+    yield from model.schema.notes[:3]
+    if len(model.schema.notes) > 3:
+        yield f"There are {len(model.schema.notes) - 3} more notes under “The columns”."
