@@ -113,7 +113,7 @@ def draw_beliefs(ax: Axes, fit: ConjugateEstimate, title: str, parameter: Parame
     # A density may be infinite at an end, so the ends have no say in the height.
     inner = (x > x[0] + 0.01 * np.ptp(x)) & (x < x[-1] - 0.01 * np.ptp(x))
     drawn = np.array([curve for curve in (prior, likelihood, posterior) if curve is not None])
-    ax.set_ylim(0, 1.3 * max(drawn[:, inner].max(initial=0), np.quantile(drawn, 0.97)) or 1)
+    ax.set_ylim(0, 1.3 * float(drawn[:, inner].max(initial=np.quantile(drawn, 0.97))) or 1)
     style.frame(ax, title)
     style.without_y(ax)
     style.legend(ax)

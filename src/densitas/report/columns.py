@@ -15,9 +15,8 @@ from densitas.table.columns import Column, Labels, Number
 from densitas.table.evidence import Evidence
 
 MOST_DOTS = 1000
-_MOST_BARS = 9
-_MOST_LANES = 8
-_MANY_ROWS = 2000
+_MOST_LABELS = 12  # the months fit
+_LEADING_LABELS = 7  # of more than that
 
 
 class Rows(NamedTuple):
@@ -51,6 +50,15 @@ def percent(share: float) -> str:
     if 0 < rest < 0.0005:
         return "<0.1%" if share < 0.5 else ">99.9%"
     return f"{share:.1%}" if 0 < rest < 0.095 else f"{share:.0%}"
+
+
+def _both(seen: float | None, expected: float) -> str:
+    return percent(expected) if seen is None else f"{percent(seen)} of rows, model {percent(expected)}"
+
+
+def height_for_column(column: Column) -> int:
+    labels = len(column.labels) if isinstance(column, Labels) else 0
+    return max(150, 36 + 25 * (labels if labels <= _MOST_LABELS else _LEADING_LABELS + 1))
 
 
 def bin_count(rows: int) -> int:
@@ -89,18 +97,18 @@ def _draw_number(ax: Axes, given: NumberGiven, values: Floats, shares: Floats, s
     edges = scale.edges(25 if is_coarse else bin_count(len(values)))
     remarks, gap, top = [scale.remark], 0.0, 0.0
     if len(values):
-        seen = np.bincount(np.searchsorted(edges, values[spread]), shares[spread], len(edges) + 1)[1:-1]
+        seen = np.bincount(np.searchsorted(edges, values[spread]), shares[spread], len(edges) + 1)[1:-1] * 1.0
         ax.stairs(heights := scale.heights(seen, edges), edges, fill=True, color=style.DATA, linewidth=0, label="data")
         gap, top = np.abs((seen - expected(edges)).cumsum()).max(), heights.max()
         if beyond := np.count_nonzero(spread & ((values <= edges[0]) | (values > edges[-1]))):
             remarks.append(f"{beyond:,} beyond the axis")
-    # With many rounded rows the model learns their heaping, which only the data's own bins compare fairly.
-    fine = edges if column.resolution and len(values) >= _MANY_ROWS else scale.edges(120)
+    # The model learns how rounded values heap, which only the data's own bins compare fairly.
+    fine = edges if column.resolution and len(values) else scale.edges(90)
     curve = scale.heights(expected(fine), fine)
     ax.plot(scale.middles(fine), curve, "o-" if is_coarse else "-", color=style.MODEL, lw=1.6, ms=4, label="model")
     for line, (mass, share) in enumerate(zip(masses, held, strict=True)):
         seen_there = shares[values == mass].sum()
-        words = f"{percent(seen_there)} of rows, model {percent(share)}" if len(values) else percent(share)
+        words = _both(seen_there if len(values) else None, share)
         ax.text(0.01, 0.99 - 0.1 * line, f"Exactly {column.spell(mass)}: {words}", transform=ax.transAxes, va="top")
         gap = max(gap, abs(seen_there - share)) if len(values) else gap
     scale.apply(ax)
@@ -110,14 +118,32 @@ def _draw_number(ax: Axes, given: NumberGiven, values: Floats, shares: Floats, s
     return Drawn(tuple(filter(None, remarks)), float(gap))
 
 
+def draw_tail(ax: Axes, model: Distribution, index: int, data: Rows) -> None:
+    """The share above each value of a column of numbers, on a log scale, where a tail that is too light shows."""
+    column, (values, shares) = model.schema.numbers[index], data.known(index)
+    given = NumberGiven(model, column, index, Evidence.nothing(1, len(model.schema)))
+    scale = Scale.of(values, column, shares, whole=True)
+    x = scale.grid(240)
+    seen = np.bincount(np.searchsorted(x, values), shares, len(x) + 1)[::-1].cumsum()[::-1][1:]
+    ax.step(x, np.maximum(seen, 1e-30), where="post", color=style.DATA_DOTS, linewidth=1.2, label="data")
+    expected = np.exp(given.log_tail(np.zeros(len(x), int), x, above=True))
+    ax.plot(x, np.maximum(expected, 1e-30), color=style.MODEL, linewidth=1.6, label="model")
+    scale.apply(ax)
+    Scale(shares.min() / 3, 1, "log").apply(ax, "y")
+    style.frame(ax, scale.title, "share above (log scale)")
+    style.legend(ax, "lower left")
+
+
 def _draw_labels(ax: Axes, given: LabelGiven, codes: Floats, shares: Floats) -> Drawn:
     column, expected = given.column, np.exp(given.log_probs[0])
-    seen = np.bincount(codes[codes >= 0].astype(int), shares[codes >= 0], len(expected))
-    shown = _leading(column, seen if len(codes) else expected, _MOST_BARS)
+    seen = np.bincount(codes[codes >= 0].astype(int), shares[codes >= 0], len(expected)) * 1.0
+    shown = _leading(column, seen if len(codes) else expected)
     names, bars, dots = [column.spell(code) for code in shown], list(seen[shown]), list(expected[shown])
-    if (others := len(expected) - len(shown)) or (codes < 0).any():
-        names.append(f"({others:,} other labels)" if others else "(new labels)")
-        bars, dots = [*bars, max(0, shares.sum() - sum(bars))], [*dots, max(0, 1 - sum(dots))]
+    rest_seen, rest = max(0.0, shares.sum() - sum(bars)), max(0.0, 1 - sum(dots))
+    gap = max(abs(rest_seen - rest), *np.abs(np.subtract(bars, dots))) if len(codes) else 0.0
+    if (others := len(expected) - len(shown)) or (codes < 0).any():  # in words, since a bar could dwarf the others
+        words = f"{others:,} others" if others else "New labels"
+        ax.text(0, len(names), f"{words}: {_both(rest_seen if len(codes) else None, rest)}", va="baseline")
     places = np.arange(len(names))
     if len(codes):
         ax.barh(places, bars, 0.34, color=style.DATA, linewidth=0, label="data")
@@ -130,15 +156,17 @@ def _draw_labels(ax: Axes, given: LabelGiven, codes: Floats, shares: Floats) -> 
     step = next(step for step in (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25) if top < 5 * step)
     ticks = np.arange(0, top, step).tolist()
     style.mark(ax.xaxis, ticks, [f"{100 * tick:.3g}%" for tick in ticks])
-    ax.set(xlim=(0, top), ylim=(len(names) - 0.5, -0.8 - max(0, 4 - len(names)) / 2))
+    ax.set(
+        xlim=(0, top), ylim=(len(names) - 0.5 + 0.8 * (len(ax.texts) > len(names)), -0.8 - max(0, 4 - len(names)) / 2)
+    )
     style.frame(ax, f"{column.name}: share of rows")
     style.without_y(ax)
-    return Drawn((), float(np.abs(np.subtract(bars, dots)).max()) if len(codes) else 0.0)
+    return Drawn((), float(gap))
 
 
-def _leading(column: Labels, shares: Floats, most: int) -> Ints:
-    """The commonest codes, in their own order if they have one. A single label is never left over."""
-    codes = np.argsort(-shares, kind="stable")[: most if len(shares) <= most else most - 1]
+def _leading(column: Labels, shares: Floats) -> Ints:
+    """The commonest codes, in their own order if they have one."""
+    codes = np.argsort(-shares, kind="stable")[: None if len(shares) <= _MOST_LABELS else _LEADING_LABELS]
     if column.is_numeric:
         return codes[np.argsort(np.array(column.labels)[codes])]
     return np.sort(codes) if column.kind == "ordinal" else codes
@@ -153,7 +181,7 @@ class Lane:
             self._scale = Scale.of(values, column)
         else:
             counts = np.bincount(values[values >= 0].astype(int), minlength=len(column.labels))
-            self._shown = _leading(column, counts * 1.0, _MOST_LANES)
+            self._shown = _leading(column, counts * 1.0)
 
     @property
     def title(self) -> str:

@@ -10,7 +10,7 @@ from densitas.families.univariate import Univariate
 from densitas.learning.observations import Observations
 from densitas.numerics.arrays import Floats
 from densitas.report import style
-from densitas.report.columns import bin_count
+from densitas.report.columns import bin_count, percent
 from densitas.report.empirical import Empirical
 from densitas.report.scales import Scale
 from densitas.table.columns import Number
@@ -49,16 +49,20 @@ class FitPlots:
     def density(self, ax: Axes) -> None:
         scale, values = self._scale, self.data.values
         is_coarse = scale.high - scale.low < 30 * self.column.resolution
-        edges = scale.edges(30 if is_coarse else bin_count(len(values)))
+        edges, fine = scale.edges(30 if is_coarse else bin_count(len(values))), scale.edges(160)
+        if apart := self.column.point_masses == (0,) and not self.column.resolution and scale.low == 0:
+            edges[0] = fine[0] = 1e-300  # a probability has no height on a scale of densities
+            share = percent(self.empirical.cdf(np.zeros(1))[0])
+            ax.text(0.02, 0.99, f"Exactly 0: {share} of rows", transform=ax.transAxes, va="top")
         heights = scale.heights(np.diff(self.empirical.cdf(edges)), edges)
         ax.stairs(heights, edges, fill=True, color=style.DATA, linewidth=0, label=self.estimator)
-        fine, top = scale.edges(160), heights.max()
+        top = heights.max()
         for (name, law), line, marker in zip(self.laws.items(), style.LINES, style.MARKERS, strict=False):
             curve = scale.heights(np.exp(law.log_between(fine[:-1], fine[1:])), fine)
             ax.plot(scale.middles(fine), curve, marker=marker if is_coarse else "", ms=4, lw=1.6, label=name, **line)
             top = max(top, min(curve.max(), 1.5 * heights.max() or np.inf))
         scale.apply(ax)
-        ax.set_ylim(0, 1.1 * top or 1)
+        ax.set_ylim(0, (1.25 if apart else 1.1) * top or 1)
         ax.locator_params(axis="y", nbins=4)
         style.frame(ax, scale.title, "density" if scale.kind == "linear" else "density on this scale")
         style.legend(ax)

@@ -15,16 +15,27 @@ from densitas.learning.dependence import dependence_of
 from densitas.numerics.arrays import Floats
 from densitas.numerics.threads import serial_blas
 from densitas.report import calibration, verdict
-from densitas.report.columns import Drawn, Lane, Rows, draw_column, draw_pairs, percent, some_pairs
+from densitas.report.columns import (
+    Drawn,
+    Lane,
+    Rows,
+    draw_column,
+    draw_pairs,
+    draw_tail,
+    height_for_column,
+    percent,
+    some_pairs,
+)
 from densitas.report.markup import check_destination, write_page
-from densitas.report.oddities import oddest
+from densitas.report.oddities import Trial, oddest
 from densitas.report.scores import Z, draw_scores, height_for, leaderboard_scores
 from densitas.report.svg import panel
 from densitas.table.columns import Labels
+from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
 if TYPE_CHECKING:
-    from densitas.model.fitted import Model
+    from densitas.model.fitted import Model, Training
 
 _SIMULATED = 4000
 _MOST_PAIRS = 6
@@ -32,6 +43,7 @@ _PAIRS_A_COLUMN = 2
 _CHECKED_CELLS, _CHECKED_COLUMNS, _CHECKED_ROWS = 8000, 30, 2000
 _VISIBLE = 0.05  # the gap in cumulative share between the data and the model that deserves a caution
 _MANY_GAPS = 0.2
+_FEW_COLUMNS = 2  # which leave room to show each tail
 
 
 def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
@@ -40,8 +52,13 @@ def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
     with serial_blas:
         simulated = model.sample_coded(_SIMULATED, rng)
         columns = column_panels(model, rows, simulated)
-        checks = _checks(model, rows, data is None, rng) if rows else []
-        odd, searched = oddest(model, rows, simulated) if rows else ([], 0)
+        whole = [Trial(model, rows.matrix, np.arange(len(rows.matrix)))] if rows else []
+        held_out = _held_out(model.training, model.schema) if model.training and data is None else []
+        checks = _checks(model, held_out or whole, rows.weights, rng) if rows else []
+        # A flexible model makes room for the outliers that it was fitted to, so others judge them where they can.
+        covers_all = bool(held_out) and sum(len(trial.places) for trial in held_out) == model.rows
+        odd, searched = oddest(held_out if covers_all else whole, model.schema, rows) if rows else ([], 0)
+        tails = _tails(model, rows) if rows and len(model.schema) <= _FEW_COLUMNS else {}
         pairs = list(_pairs(model, rows, simulated, rng))
     faults = {check.name: fault for check in checks if (fault := check.fault(len(checks)))}
     gaps = {column["name"]: column["missing"] for column in columns}
@@ -59,7 +76,6 @@ def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
         quality=verdict.quality(model),
         lead=verdict.lead(model),
         cautions=list(verdict.cautions(model, faults, misfits, [name for name in gaps if gaps[name] > _MANY_GAPS])),
-        cleaned=getattr(model.schema, "cleaned", ()),
         schema=[
             r | {"missing": percent(gaps[r["column"]]) if gaps.get(r["column"]) else None}
             for r in model.schema.summary()
@@ -67,16 +83,19 @@ def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
         leaderboard=_leaderboard(model),
         scores=panel(partial(draw_scores, scores=scores, measure=measure), "Scores", 380, height_for(scores)),
         columns=columns,
+        tails=tails,
         pairs=pairs,
         calibration=_calibration(checks, faults),
-        odd=[_odd_row(record) for record in odd],
+        odd=odd,
+        odd_held_out=covers_all,
         searched=searched,
     )
 
 
 def _rows(model: "Model", data: Any) -> Rows | None:
     if data is None:
-        return (kept := model.training) and Rows(kept.matrix, kept.weights, kept.row_numbers)
+        kept = model.training
+        return Rows(kept.matrix, kept.weights, kept.row_numbers) if kept else None
     if not len(matrix := model.schema.encode(data)):
         raise DensitasError("The data for the report have no rows. Give some, or leave data out.")
     return Rows.of(matrix)
@@ -89,8 +108,7 @@ def column_panels(model: Distribution, rows: Rows | None, simulated: Floats) -> 
         def draw(ax: Axes) -> None:
             drawn.append(draw_column(ax, model, j, rows, simulated))
 
-        height = max(150, 36 + 24 * min(len(column.labels), 9)) if isinstance(column, Labels) else 150
-        picture = panel(draw, f"Distribution of {column.name}", 300, height, bare=True)
+        picture = panel(draw, f"Distribution of {column.name}", 300, height_for_column(column), bare=True)
         shares = rows.known(j)[1] if rows else np.empty(0)
         missing = float(np.average(np.isnan(rows.matrix[:, j]), weights=rows.weights)) if rows else 0.0
         return {
@@ -98,10 +116,18 @@ def column_panels(model: Distribution, rows: Rows | None, simulated: Floats) -> 
             "picture": picture,
             "remarks": [*drawn[0].remarks, *[f"{percent(missing)} missing"] * bool(missing)],
             "missing": missing,
-            "misfit": drawn[0].gap > max(_VISIBLE, 2 * np.sqrt(shares @ shares)),
+            "misfit": drawn[0].gap > max(_VISIBLE, 2 * float(shares @ shares) ** 0.5),
         }
 
     return [described(j) for j in range(len(model.schema))]
+
+
+def _tails(model: Distribution, rows: Rows) -> dict[str, Any]:
+    return {
+        column.name: panel(partial(draw_tail, model=model, index=j, data=rows), f"Tail of {column.name}", 300, 200)
+        for j, column in model.schema.numbers.items()
+        if len(rows.known(j)[0])
+    }
 
 
 def _leaderboard(model: "Model") -> list[dict[str, Any]]:
@@ -113,7 +139,7 @@ def _leaderboard(model: "Model") -> list[dict[str, Any]]:
             record["score"] = spelt(entry.score)
             record["95% interval"] = f"{spelt(entry.score - Z * entry.se)} to {spelt(entry.score + Z * entry.se)}"
         standing = "best score" if entry is model.leaderboard[0] else "tied" * entry.tied
-        remark = entry.error or ("winner" if entry.name == model.winner else standing)
+        remark = "no score" if entry.error else ("winner" if entry.name == model.winner else standing)
         records.append(record | {"seconds": f"{entry.seconds:.2f}", "remark": remark})
     return records
 
@@ -150,28 +176,31 @@ def _pairs(model: "Model", rows: Rows | None, simulated: Floats, rng: np.random.
         yield {"names": (columns[j].name, columns[i].name), "information": information[i, j], "pictures": pictures}
 
 
-def _checks(model: "Model", rows: Rows, held_out: bool, rng: np.random.Generator) -> list[calibration.Check]:
+def _held_out(training: "Training", schema: Schema) -> list[Trial]:
+    """Held-out rows are kept without their places, so they are found by their cells. Equal rows may swap."""
+    trials, uses = [], np.zeros(len(training.matrix), int)
+    for fitted, matrix in training.held_out:
+        both = np.ascontiguousarray(np.r_[fitted.schema.recode(training.matrix, schema), matrix])
+        kinds = np.unique(both.view(f"V{8 * len(schema)}").ravel(), return_inverse=True)[1]
+        known, wanted = kinds[: len(uses)], kinds[len(uses) :]
+        order, turn = np.lexsort((uses, known)), np.argsort(wanted, kind="stable")
+        repeats = np.arange(len(turn)) - np.searchsorted(wanted[turn], wanted[turn])
+        places = order[np.searchsorted(known[order], wanted[turn]) + repeats]
+        uses[places] += 1
+        trials.append(Trial(fitted, matrix[turn], places))
+    return trials
+
+
+def _checks(model: "Model", trials: list[Trial], weights: Floats, rng: np.random.Generator) -> list[calibration.Check]:
     width = len(model.schema)
     columns = np.unique(np.linspace(0, width - 1, min(width, _CHECKED_COLUMNS)).round().astype(int)).tolist()
     columns = columns if model.target is None else [model.schema.index(model.target)]
-    pairs = model.training.held_out if held_out and model.training else ((model, rows.matrix),)
-    share = min(_CHECKED_ROWS, _CHECKED_CELLS // len(columns)) / max(1, sum(len(matrix) for _, matrix in pairs))
-    weight_of = _weights_by_row(rows)
+    share = min(_CHECKED_ROWS, _CHECKED_CELLS // len(columns)) / sum(len(trial.places) for trial in trials)
     parts = []
-    for fitted, matrix in pairs:
-        some = matrix[rng.permutation(len(matrix))[: int(np.ceil(share * len(matrix)))]]
-        coded = model.schema.recode(some, fitted.schema)
-        parts.append((fitted, some, np.array([weight_of.get(row.tobytes(), rows.weights.min()) for row in coded])))
-    return calibration.calibrate(parts, columns, rng) if parts else []
-
-
-def _weights_by_row(rows: Rows) -> dict[bytes, float]:
-    """Held-out rows come without their weights, so they find them by their cells. Equal rows share the mean."""
-    found: dict[bytes, list[float]] = {}
-    if np.ptp(rows.weights):
-        for row, weight in zip(rows.matrix, rows.weights.tolist(), strict=True):
-            found.setdefault(row.tobytes(), []).append(weight)
-    return {row: sum(weights) / len(weights) for row, weights in found.items()}
+    for fitted, matrix, places in trials:
+        some = rng.permutation(len(places))[: int(np.ceil(share * len(places)))]
+        parts.append((fitted, matrix[some], weights[places[some]]))
+    return calibration.calibrate(parts, columns, rng)
 
 
 def _calibration(checks: list[calibration.Check], faults: dict[str, str]) -> dict[str, Any]:
@@ -193,15 +222,4 @@ def _calibration(checks: list[calibration.Check], faults: dict[str, str]) -> dic
             }
             for check in checks
         ],
-    }
-
-
-def _odd_row(record: dict[str, Any]) -> dict[str, Any]:
-    odds = 1 / record["tail_share"]
-    return {
-        "row": str(record["row"]),
-        "as rare as": f"1 in {float(f'{odds:.2g}'):,.0f}" + "+" * (odds > 10_000),
-        "cell to blame": record["odd_column"],
-        "it holds": record["value"],
-        "expected": record["expected"],
     }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from densitas.report import style
 from densitas.report.columns import MOST_DOTS, Lane, Rows, draw_column, draw_pairs, some_pairs
 from densitas.report.scales import Scale
 from densitas.report.scores import Score, comparison_scores, draw_difference, draw_scores, leaderboard_scores
+from densitas.table.frames import Table
 
 if TYPE_CHECKING:
     from densitas.evaluation.compare import Comparison, Pair
@@ -91,7 +93,10 @@ def _coded(model: Distribution, shown: Distribution, data: Any) -> np.ndarray:
     """The data need hold only the columns that are drawn. An array without names may hold those, or all."""
     if isinstance(data, np.ndarray) and data.shape[1:] == (len(model.schema),):
         return model.schema.encode(data)[:, [model.schema.index(name) for name in shown.columns]]
-    return shown.schema.encode(data)
+    table = Table.of(data)
+    if shown.columns == ["x0"] and table.frame.width == 1:  # a bare family, whose column has no name of its own
+        table = replace(table, library="numpy")
+    return shown.schema.encode(table)
 
 
 def _grid(panels: int) -> np.ndarray:
@@ -110,7 +115,7 @@ def _draw_both(ax: Axes, model: Distribution, rows: Rows | None, simulated: np.n
     if rows:
         draw_pairs(ax, lanes, seen, of_model=False)
         ax.lines[-1].set(marker="x", markeredgewidth=0.8, color=style.ACCENT, alpha=0.8)
-        style.legend(ax)
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, markerscale=2, borderaxespad=0)
 
 
 def plot_leaderboard(board: "Leaderboard", ax: Any) -> Axes:

@@ -17,6 +17,7 @@ from densitas.table.columns import Number
 _HEAVY = 10.0  # the range over the interquartile range; a normal's is 4.6 and an exponential's 6.3
 _OUTER = 0.001
 _SPARE = 0.4  # how far past the bulk, as a share of its range, the axis goes for the sake of a stray value
+_UNNAMED = Number("")
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _DAYS = (-719_000, 2_932_000)  # the years 1 to 9999
 
@@ -30,7 +31,7 @@ class Scale:
     kind: Literal["linear", "log", "asinh"] = "linear"
     centre: float = 0.0
     width: float = 1.0
-    column: Number = Number("")
+    column: Number = _UNNAMED
 
     @classmethod
     def of(cls, values: Floats, column: Number, weights: Floats | None = None, whole: bool = False) -> "Scale":
@@ -66,7 +67,7 @@ class Scale:
 
     @property
     def remark(self) -> str:
-        return {"linear": "", "log": "log scale", "asinh": "log scale in the tails"}[self.kind]
+        return {"linear": "", "log": "log scale", "asinh": "log tails"}[self.kind]
 
     @property
     def title(self) -> str:
@@ -85,7 +86,8 @@ class Scale:
 
     def grid(self, points: int) -> Floats:
         """Points that look evenly spaced, from one end to the other."""
-        inner = self.inverse(np.linspace(*self.forward(np.array([self.low, self.high])), points)[1:-1])
+        start, end = self.forward(np.array([self.low, self.high]))
+        inner = self.inverse(np.linspace(start, end, points)[1:-1])
         return np.r_[self.low, inner, self.high]
 
     def edges(self, bins: int) -> Floats:
@@ -122,7 +124,7 @@ class Scale:
             return _date_ticks(*np.clip([low, high], *_DAYS))
         if self.kind == "linear":
             whole = self.column.resolution >= 1 and self.column.resolution % 1 == 0
-            found = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high))
+            found = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high))
             places = found[(found >= low) & (found <= high)]
         else:
             places = self._powers(low, high)
@@ -136,7 +138,7 @@ class Scale:
         powers = 10.0 ** np.arange(math.floor(math.log10(nearest)), math.log10(farthest) + 1)
         offsets = np.r_[0, np.outer([1, -1, 3, -3] if len(powers) > 3 else [1, -1, 5, -5, 2, -2], powers).ravel()]
         wanted = self.centre + offsets[(offsets >= low - self.centre) & (offsets <= high - self.centre)]
-        room, places, kept = np.ptp(self.forward(np.array([low, high]))) / 8, self.forward(wanted), list[int]()
+        room, places, kept = np.ptp(self.forward(np.array([low, high]))) / 6.5, self.forward(wanted), list[int]()
         for index, place in enumerate(places):
             if (np.abs(places[kept] - place) > room).all():
                 kept.append(index)

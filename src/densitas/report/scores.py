@@ -58,7 +58,7 @@ def draw_scores(ax: Axes, scores: Sequence[Score], measure: str, keep_all: bool 
             ax.plot([max(score.low, 2 * low - high), score.high], [place, place], color=colour, linewidth=1.6)
             ax.plot(score.value, place, "D" if score.leads else "o", color=colour, markersize=6)
         else:
-            ax.text(low, place, f"← {score.value:.4g}", va="center")
+            ax.text(low, place, f"← {score.value:.4g}".replace("-", "−"), va="center")
     Scale(low - reach, high + reach).apply(ax)
     style.mark(ax.yaxis, range(len(scores)), [style.shortened(score.name, 14) for score in scores])
     ax.set_ylim(len(scores) - 0.4, -0.6)

@@ -31,7 +31,8 @@ def panel(
     draw: Callable[[Axes], object], about: str, width: int = 320, height: int = 240, bare: bool = False
 ) -> Markup:
     """What `draw` puts on fresh axes. A `bare` panel leaves its title, legend and scale of heights to the page."""
-    figure = Figure((width / 72, height / 72), dpi=72, frameon=False, layout="none")
+    figure = Figure((width / 72, height / 72), dpi=72, frameon=False)
+    figure.set_layout_engine("none")
     ax = figure.add_axes((0, 0, 1, 1), facecolor="none")
     ax.tick_params(labelsize=_FONT, length=3, pad=3, color=RULE, labelcolor=MUTED, grid_alpha=0)
     ax.spines[:].set(color=RULE, linewidth=1)
@@ -60,7 +61,9 @@ def _lay_out(ax: Axes, width: int, height: int) -> None:
     left = max([14, *(10 + _FONT * ems(text.get_text()) for text in down)]) + 18 * bool(ax.get_ylabel())
     left = max(left, 0.7 * widths[0]) if slanted else left
     bottom = 22 + 0.6 * max(widths) * slanted + 18 * bool(ax.get_xlabel())
-    inner = width - left - 16, height - bottom - 8
+    overhang = 0.0 if slanted else widths[-1] / 2
+    left = max(left, overhang)
+    inner = width - left - max(16, overhang), height - bottom - 8
     ax.set_position((left / width, bottom / height, inner[0] / width, inner[1] / height))
     ax.xaxis.set_label_coords(0.5, (17 - bottom) / inner[1])
     ax.yaxis.set_label_coords((15 - left) / inner[0], 0.5)
@@ -71,7 +74,7 @@ def _lay_out(ax: Axes, width: int, height: int) -> None:
 
 class _Renderer(RendererBase):
     def __init__(self, width: int, height: int) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.width, self.height, self.parts = width, height, list[str]()
         self._flip = Affine2D().scale(1, -1).translate(0, height)
 

@@ -37,10 +37,8 @@ def quality(model: "Model") -> str:
     words += f"(95% interval {low} to {high}). Higher is better."
     scores = {entry.name: entry.score for entry in model.leaderboard if entry.score is not None}
     gain = scores[model.winner] - scores.get(_BASELINE, math.inf)
-    if gain > 0.01 and len(model.schema) > 1:
-        factor = (
-            f"{math.exp(gain):,.{2 if gain < 0.7 else 1 if gain < 2.3 else 0}f}" if gain < 13.8 else "over a million"
-        )
+    if gain > 0.05 and len(model.schema) > 1:
+        factor = f"{float(f'{math.exp(gain):.2g}'):,g}" if gain < 13.8 else "over a million"
         words += f" It finds a typical {'value' if model.target else 'row'} {factor} times as likely"
         words += " as a model that takes the columns to be unrelated does."
     return words
@@ -54,7 +52,7 @@ def lead(model: "Model") -> str:
     if not rivals:
         return "No other candidate has a score, so there is no runner-up to compare it with."
     name, other, other_se, tied = rivals[0]
-    gap = f"{abs(score - other):.3g}"
+    gap = f"{abs(score - other):.3g}" if abs(score - other) >= 0.001 else "under 0.001"
     if other > score:
         return f"No. {name} scored {gap} higher, which is within noise, so the simpler {model.winner} was chosen."
     if tied:
