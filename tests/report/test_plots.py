@@ -118,3 +118,15 @@ def test_results_plot_and_render_in_a_notebook(model, parse):
 def test_identical_models_have_a_page(page_of):
     same = densitas.compare({"a": DummyRegressor(), "b": DummyRegressor()}, SAMPLE[:, None], SAMPLE, cv=3)
     assert "100%: within ±0.01" in page_of(same).plotted
+
+
+def test_a_mass_at_zero_is_not_drawn_as_a_density():
+    x = SAMPLE * (np.arange(200) >= 50)
+    ax = densitas.Parametric("gamma", zero_inflated=True).fit(x).plot()
+    heights, edges, _ = ax.patches[0].get_data()
+    assert heights @ np.diff(edges) == pytest.approx(0.75) and ax.lines[0].get_ydata().max() < 0.2
+    assert ax.texts[0].get_text() == "Exactly 0: 25% of rows"
+
+
+def test_a_bare_family_takes_a_column_of_any_name():
+    assert densitas.Normal(6, 3).plot(data={"height": SAMPLE}).patches[0].get_label() == "data"

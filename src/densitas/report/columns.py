@@ -151,7 +151,7 @@ def _draw_labels(ax: Axes, given: LabelGiven, codes: Floats, shares: Floats) -> 
         ax.barh(places, dots, 0.08, color=style.MODEL, linewidth=0)
     ax.plot(dots, places, "o", color=style.MODEL, markersize=6, label="model", clip_on=False)
     for place, name in enumerate(names):
-        ax.text(0, place - 0.22, style.shortened(name, 26), va="baseline", **style.LITERAL)
+        ax.text(0, place - 0.22, style.shortened(name, 22), va="baseline", **style.LITERAL)
     top = 1.06 * max(*bars, *dots)
     step = next(step for step in (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.25) if top < 5 * step)
     ticks = np.arange(0, top, step).tolist()

@@ -108,7 +108,7 @@ def column_panels(model: Distribution, rows: Rows | None, simulated: Floats) -> 
         def draw(ax: Axes) -> None:
             drawn.append(draw_column(ax, model, j, rows, simulated))
 
-        picture = panel(draw, f"Distribution of {column.name}", 300, height_for_column(column), bare=True)
+        picture = panel(draw, f"Distribution of {column.name}", 270, height_for_column(column), bare=True)
         shares = rows.known(j)[1] if rows else np.empty(0)
         missing = float(np.average(np.isnan(rows.matrix[:, j]), weights=rows.weights)) if rows else 0.0
         return {

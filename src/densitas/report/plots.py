@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -57,9 +58,19 @@ def _characters(font: str) -> frozenset[int]:
 
 
 @cache
+def _fonts() -> list[font_manager.FontEntry]:
+    """Matplotlib lists the fonts once, and misses any that were installed afterwards."""
+    manager = font_manager.fontManager
+    for path in sorted(set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}):
+        with suppress(OSError, RuntimeError, ValueError):
+            manager.addfont(path)
+    return manager.ttflist
+
+
+@cache
 def _font_with(character: str) -> str | None:
     """An installed font that has a character which the default one lacks."""
-    fonts = [f for f in font_manager.fontManager.ttflist if f.style == "normal" and "Last Resort" not in f.name]
+    fonts = [f for f in _fonts() if f.style == "normal" and "Last Resort" not in f.name]
     fonts.sort(key=lambda font: ("Sans" not in font.name, font.name))
     return next((font.name for font in fonts if ord(character) in _characters(font.fname)), None)
 

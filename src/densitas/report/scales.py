@@ -100,7 +100,7 @@ class Scale:
             return np.unique(self.column.nearest(self.grid(bins + 1) - 0.499 * step) + step / 2)
         cells = max(1, round((self.high - self.low) / step))
         run = math.ceil(cells / bins)
-        return self.low + step * run * np.arange(math.ceil(cells / run) + 1)
+        return self.low + step * np.r_[run * np.arange(max(1, round(cells / run))), cells]
 
     def middles(self, edges: Floats) -> Floats:
         places = self.forward(edges)
@@ -129,7 +129,7 @@ class Scale:
         else:
             places = self._powers(low, high)
         labels = spell_ticks(places, exact=self.kind == "linear" or bool(self.centre))
-        stride = 1 + len(labels) * max(map(len, labels), default=0) // 42
+        stride = 1 + len(labels) * (1 + max(map(len, labels), default=0)) // 38
         return places[::stride].tolist(), labels[::stride]
 
     def _powers(self, low: float, high: float) -> Floats:
