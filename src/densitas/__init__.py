@@ -29,6 +29,7 @@ _HOMES = {
     "NeighborDensity": "estimators.neighbors",
     "evaluate": "evaluation.evaluate",
     "compare": "evaluation.compare",
+    "friedman": "evaluation.friedman",
     "select": "evaluation.select",
 } | {name: f"families.{module}" for name, module in families.HOMES.items()}
 __all__ = list(_HOMES)

@@ -204,3 +204,9 @@ def test_heavy_penguins_by_species():
     for species, masses in frame.dropna(subset="body_mass_g").groupby("species").body_mass_g:
         found = model.given({"species": species}).probability({"body_mass_g": (5000, None)})
         assert found == pytest.approx((masses >= 5000).mean(), abs=0.04 if species == "Gentoo" else 0.02)
+
+
+@pytest.mark.parametrize("shape, mean, sd", [(4, 8 / 3, np.sqrt(8 / 9)), (1.6, 16 / 3, np.inf), (0.8, np.inf, np.inf)])
+def test_the_moments_of_heavy_tails(shape, mean, sd):
+    tail = densitas.Pareto(shape, 1).given({0: (2, None)})
+    assert (tail.mean(), tail.std()) == pytest.approx((mean, sd), rel=1e-4)

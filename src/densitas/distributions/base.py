@@ -20,6 +20,7 @@ from densitas.table.events import Event, boxes_of, fixed_values
 from densitas.table.evidence import Evidence
 from densitas.table.frames import Table, to_library
 from densitas.table.schema import Schema
+from densitas.table.sources import batches_of, is_dask
 
 _MOST_VALUES = 2000
 
@@ -41,8 +42,20 @@ class Distribution(OneNumberQueries):
         return self
 
     def logpdf(self, rows: Any) -> Floats:
-        """The log-density of each row, in the data's own units. Missing cells are integrated out."""
-        return self.score_coded(self.schema.encode(rows))
+        """The log-density of each row, in the data's own units. Missing cells are integrated out.
+
+        A Dask frame gives a lazy series.
+        """
+        if is_dask(rows):
+            return rows.map_partitions(self._bare()._logpdf_series, meta=("log_density", float))
+        return np.concatenate([self.score_coded(self.schema.encode(batch)) for batch in batches_of(rows)])
+
+    def _logpdf_series(self, frame: Any) -> Any:
+        return frame.assign(log_density=self.logpdf(frame))["log_density"]
+
+    def _bare(self) -> "Distribution":
+        """Without whatever else a subclass keeps, such as training rows, so that little is sent to workers."""
+        return Bound(self.schema, self.unbound)
 
     def score_coded(self, matrix: Floats) -> Floats:
         """`logpdf` of rows that are already coded under `schema`."""
@@ -86,6 +99,8 @@ class Distribution(OneNumberQueries):
 
     def impute(self, rows: Any) -> Any:
         """The table with each gap filled from the rest of its row: the median, or the mode of unordered labels."""
+        if is_dask(rows):
+            return rows.map_partitions(self._bare().impute, meta=rows._meta, enforce_metadata=False)
         table = Table.of(rows)
         matrix = self.schema.encode(table)
         return self._filled(table, matrix, self._in_gaps(matrix, lambda given, _: given.typical()[:, None])[..., 0])

@@ -177,7 +177,8 @@ class KernelSums:
         images = np.array([1, 2, 32])[sides]  # how far folding can raise a kernel
         ceilings = np.log(np.where(widths > 0, np.minimum(widths, 1), 1)).sum(0) + np.log(images).sum()
         asked = np.empty((rows, len(self.columns) - plain), np.int64)
-        questions, label_costs, count, start = [np.empty((0, 3))], [np.empty(0)], 0, 0
+        label_costs: list[Floats] = [np.empty(0)]
+        questions, count, start = [np.empty((0, 3))], 0, 0
         for place, j in enumerate(self.columns[plain:], plain):
             if place < numbers:
                 firsts, kinds = distinct_rows(np.column_stack([lower[place], upper[place]]))

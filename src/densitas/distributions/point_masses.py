@@ -18,18 +18,37 @@ from densitas.table.schema import Schema
 
 def with_point_masses(learn: Callable[[Schema, Floats], Law], schema: Schema, matrix: Floats) -> Law:
     """Learn a law of `matrix` with `learn`, which is handed a schema and a matrix that have no point masses."""
-    split = {j: column for j, column in schema.numbers.items() if column.point_masses}
-    if not split:
-        return learn(schema, matrix)
-    columns, inner = list(schema.columns), np.asfortranarray(np.hstack([matrix, matrix[:, list(split)]]))
-    for place, (j, column) in enumerate(split.items(), len(schema)):
-        values, count = matrix[:, j], len(column.point_masses)
-        below, held = np.searchsorted(column.point_masses, values), column.is_point_mass(values)
-        inner[:, j] = np.where(held, np.nan, values - below * column.resolution)
-        inner[:, place] = np.where(np.isnan(values), np.nan, np.where(held, below, count))
-        columns[j] = replace(column, point_masses=(), upper=column.upper - count * column.resolution)
-        columns.append(Labels(f"point mass of {column.name}", "categorical", tuple(range(count + 1)), declared=True))
-    return PointMasses(learn(Schema(tuple(columns)), inner), tuple(split), tuple(split.values()))
+    separation = Separation(schema)
+    return separation.law((learn(separation.schema, separation.matrix(matrix)),))
+
+
+class Separation:
+    """A schema's point masses moved into label columns of their own, and back."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._split = {j: column for j, column in schema.numbers.items() if column.point_masses}
+        columns = list(schema.columns)
+        for j, column in self._split.items():
+            count = len(column.point_masses)
+            columns[j] = replace(column, point_masses=(), upper=column.upper - count * column.resolution)
+            columns.append(
+                Labels(f"point mass of {column.name}", "categorical", tuple(range(count + 1)), declared=True)
+            )
+        self.schema = Schema(tuple(columns)) if self._split else schema
+
+    def matrix(self, matrix: Floats) -> Floats:
+        if not self._split:
+            return matrix
+        inner = np.asfortranarray(np.hstack([matrix, matrix[:, list(self._split)]]))
+        for place, (j, column) in enumerate(self._split.items(), matrix.shape[1]):
+            values = matrix[:, j]
+            below, held = np.searchsorted(column.point_masses, values), column.is_point_mass(values)
+            inner[:, j] = np.where(held, np.nan, values - below * column.resolution)
+            inner[:, place] = np.where(np.isnan(values), np.nan, np.where(held, below, len(column.point_masses)))
+        return inner
+
+    def law(self, inner: tuple[Law, ...]) -> Law:
+        return PointMasses(inner[0], tuple(self._split), tuple(self._split.values())) if self._split else inner[0]
 
 
 @dataclass(frozen=True, eq=False)

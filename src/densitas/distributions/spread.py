@@ -6,6 +6,8 @@ from densitas.distributions.conditionals import NumberGiven
 from densitas.numerics.arrays import Floats
 
 _TAILS = np.array([1e-15, 1e-9, 1e-4, 0.02, 0.25, 0.5])
+_FAR_FINENESS = 0.003  # or, out in a heavy tail, while its width exceeds this share of its distance
+_MANY_CELLS = 8
 _FINENESS = 2e-6  # a panel is split while its probability times its width exceeds this share of the scale
 
 
@@ -13,10 +15,12 @@ def mean_and_sd(given: NumberGiven) -> tuple[float, float]:
     """Split the axis into panels until each is narrow or light, and take the density in each as linear."""
     column, step = given.column, given.column.resolution
     shares = np.r_[_TAILS, 1 - _TAILS]
-    marks = np.unique(np.r_[given.quantile(np.zeros(len(shares), int), shares), column.point_masses])
+    quantiles = given.quantile(np.zeros(len(shares), int), shares)
+    marks = np.unique(np.r_[quantiles[np.isfinite(quantiles)], column.point_masses])
     if len(marks) == 1:
         return float(marks[0]), 0.0
-    centre, scale = np.median(marks), np.ptp(marks[len(marks) // 3 : len(marks) - len(marks) // 3]) or np.ptp(marks)
+    centre, (low, high) = quantiles[len(_TAILS) - 1], quantiles[[3, len(_TAILS) + 3]]
+    scale = (high - low) / 2 or np.ptp(marks)
     # Single values: every mark's cell, or else the point masses. Panels lie strictly between them.
     singles = marks if step else np.array(column.point_masses)
     points, masses = [singles], [np.exp(given.log_at(np.zeros(len(singles), int), singles))]
@@ -33,13 +37,10 @@ def mean_and_sd(given: NumberGiven) -> tuple[float, float]:
         left, right = _mass(given, lower, middle), _mass(given, middle, upper)
         mass, far = left + right, np.maximum(1, np.abs(middle - centre) / scale)
         is_cell = width < 1.5 * step
+        is_fine = (mass * width * far < _FINENESS * scale) | (width < _FAR_FINENESS * (far - 1) * scale)
         done = (
-            is_cell
-            | (middle <= lower)
-            | (middle >= upper)
-            | ((mass * width * far < _FINENESS * scale) & (width > 64 * step))
+            is_cell | (middle <= lower) | (middle >= upper) | (is_fine & (width > _MANY_CELLS * step)) | (mass < 1e-18)
         )
-        done |= mass < 1e-18
         lean = np.where(is_cell, 0, 2 / 3 * ((middle - lower) / width - left / np.maximum(mass, 1e-300)))
         points.append((lower + width * (0.5 + lean))[done])
         masses.append(mass[done])
@@ -48,7 +49,13 @@ def mean_and_sd(given: NumberGiven) -> tuple[float, float]:
     offsets, weights = np.concatenate(points) - centre, np.concatenate(masses)
     mean = np.average(offsets, weights=weights)
     variance = np.average((offsets - mean) ** 2 + np.concatenate(variances), weights=weights)
-    return float(centre + mean), float(np.sqrt(max(variance, 0.0)))
+    # A moment that comes largely from the outermost billionth has no finite value.
+    outermost = (offsets < quantiles[1] - centre) | (offsets > quantiles[len(_TAILS) + 1] - centre)
+    has_mean, has_sd = (
+        (weights * np.abs(offsets - mean) ** power)[outermost].sum() <= 0.3 * weights @ np.abs(offsets - mean) ** power
+        for power in (1, 2)
+    )
+    return float(centre + mean if has_mean else np.sign(mean) * np.inf), float(np.sqrt(variance) if has_sd else np.inf)
 
 
 def _mass(given: NumberGiven, lower: Floats, upper: Floats) -> Floats:

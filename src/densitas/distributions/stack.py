@@ -16,8 +16,12 @@ class Stack(Law):
     weights: Floats
 
     @classmethod
+    def of(cls, weights: Sequence[float], members: Sequence[Law]) -> Law:
+        return members[0] if len(members) == 1 else cls(tuple(members), np.array(weights))
+
+    @classmethod
     def average(cls, members: Sequence[Law]) -> Law:
-        return members[0] if len(members) == 1 else cls(tuple(members), np.full(len(members), 1 / len(members)))
+        return cls.of([1 / len(members)] * len(members), members)
 
     def log_prob(self, evidence: Evidence) -> Floats:
         return log_sum(self._joint(evidence))

@@ -1,12 +1,15 @@
 """Monotone maps of single numbers, under which a law on the whole real line respects bounds and follows skew."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from densitas.distributions.law import Law, Profile
-from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.jit import kernel
+from densitas.numerics.scalar import fast_log
 from densitas.table.evidence import Evidence
 
 
@@ -23,16 +26,7 @@ class Warp:
     reaches: tuple[float, float]
 
     def forward(self, x: Floats) -> Floats:
-        y = np.interp(x, self.knots, self.heights)
-        for end, side, slope, reach in self.ends:
-            past = side * (x - self.knots[end])
-            outside = past > 0
-            t = past[outside]
-            if np.isfinite(reach):
-                with np.errstate(divide="ignore"):
-                    t = reach * np.log1p(np.maximum(t / reach, -1))
-            y[outside] += side * slope * t
-        return y
+        return _heights(np.ascontiguousarray(x), self.knots, self.heights, self._slopes, *self.reaches, False)[0]
 
     def inverse(self, y: Floats) -> Floats:
         x = np.interp(y, self.heights, self.knots)
@@ -44,21 +38,23 @@ class Warp:
             x[outside] += side * (reach * np.expm1(np.clip(t / reach, -30, 300)) if np.isfinite(reach) else t)
         return x
 
+    def exact(self, x: Floats) -> tuple[Floats, Floats]:
+        """The heights of exact values, and the log-Jacobian there. Gaps stay gaps, and add nothing."""
+        return _heights(np.ascontiguousarray(x), self.knots, self.heights, self._slopes, *self.reaches, True)
+
     def limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
-        """The warped limits, and the log-Jacobian of those that are exact values."""
+        """The warped limits, and the log-Jacobian of those that are exact values: -inf where nothing is left."""
         exact = lower == upper
-        x, log_jacobian = lower[exact], np.zeros(len(lower))
-        log_slopes = np.log(self._slopes[np.searchsorted(self.knots[1:-1], x)])
-        for end, side, _, reach in self.ends:
-            stretch = 1 + np.maximum(side * (x - self.knots[end]), 0) / reach
-            # The bound itself has no image, so a value on it scores as the nearest knot does.
-            x = np.where(stretch > 0, x, self.knots[end])
-            log_slopes -= quiet_log(np.where(stretch > 0, stretch, 1))
+        if not (lower < upper).any():
+            heights, log_jacobian = self.exact(lower)
+            return heights, heights, log_jacobian
         low, high = self.forward(lower), self.forward(upper)
         impossible = ~exact & (low >= high)
-        low[exact] = high[exact] = self.forward(x)
         low[impossible] = high[impossible] = np.nan
-        log_jacobian[exact], log_jacobian[impossible] = log_slopes, -np.inf
+        log_jacobian = np.where(impossible, -np.inf, 0.0)
+        if exact.any():
+            low[exact], log_jacobian[exact] = self.exact(lower[exact])
+            high[exact] = low[exact]
         return low, high, log_jacobian
 
     @cached_property
@@ -70,6 +66,30 @@ class Warp:
         """For each end: its index, its direction, its slope and its reach."""
         slopes = self._slopes
         return [(0, -1, slopes[0], self.reaches[0]), (-1, 1, slopes[-1], self.reaches[1])]
+
+
+@kernel
+def _heights(
+    x: Floats, knots: Floats, heights: Floats, slopes: Floats, below: float, above: float, are_exact: bool
+) -> tuple[Floats, Floats]:
+    y, log_slopes = np.empty(len(x)), np.zeros(len(x))
+    for i in range(len(x)):
+        piece, left = 0, len(slopes)
+        while left > 1:  # a search without branches, which random values would mispredict
+            piece += left // 2 * (knots[piece + left // 2] <= x[i])
+            left -= left // 2
+        inside = min(max(x[i], knots[0]), knots[-1])
+        past, stretch = x[i] - inside, 1.0
+        reach = below if past < 0 else above
+        if past != 0 and math.isfinite(reach):
+            stretch = max(1 + abs(past) / reach, 0.0)
+            # A bound has no image, so an exact value on it scores as the nearest knot does.
+            stretch = 1.0 if are_exact and stretch == 0 else stretch
+            past = math.copysign(1.0, past) * reach * math.log(stretch)
+        y[i] = math.nan if math.isnan(x[i]) else heights[piece] + slopes[piece] * (inside - knots[piece] + past)
+        if are_exact and not math.isnan(x[i]):
+            log_slopes[i] = fast_log(slopes[piece] / stretch)
+    return y, log_slopes
 
 
 @dataclass(frozen=True, eq=False)

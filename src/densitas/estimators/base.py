@@ -9,12 +9,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from densitas.distributions.base import Bound, Distribution
 from densitas.distributions.law import Law
-from densitas.distributions.point_masses import with_point_masses
+from densitas.distributions.point_masses import Separation
+from densitas.errors import DensitasError
+from densitas.estimators.streaming import refine
+from densitas.learning.refining import Composite, Fixed, Refiner
 from densitas.numerics.arrays import Floats, Seed, generator
 from densitas.numerics.threads import serial_blas, thread_limit
 from densitas.table.frames import Table, as_array
 from densitas.table.inference import SchemaLike
 from densitas.table.schema import Schema
+from densitas.table.sources import Source, source_of
+from densitas.table.survey import survey
 from densitas.table.training import Sample, checked_weights
 
 
@@ -31,11 +36,35 @@ class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type:
         """Set `distribution_`, and the other fitted attributes, from rows that are already coded."""
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit to `X`: a path, an array or a data frame. A 1-D input is one column, and `y` is ignored."""
-        table = Table.of(X)
-        self.fit_sample(Sample.of(table, self.schema, sample_weight))
+        """Fit to `X`: a path, an array or a data frame. A 1-D input is one column, and `y` is ignored.
+
+        A folder, a large file or a Dask frame is fitted on a uniform sample, and then refined on every row.
+        """
+        if (source := source_of(X)) is None:
+            table = Table.of(X)
+            self.fit_sample(Sample.of(table, self.schema, sample_weight))
+        elif sample_weight is not None:
+            raise DensitasError("These data are read in batches. To weight them, give densitas.fit a column's name.")
+        else:
+            found = survey(source, self.schema, (), int(generator(self.random_state).integers(2**31)), lambda: None)
+            self.fit_sample(Sample.of(table := found.table, found.schema))
+            if found.rows > len(table):
+                with thread_limit(self.n_jobs):
+                    self._refine(source)
         self._remember_input(table)
         return self
+
+    @property
+    def refiner(self) -> Refiner:
+        """The fit, in the form that can go on to more rows."""
+        return getattr(self, "_refiner", None) or Fixed(self.distribution_.unbound)
+
+    def _adopt(self, refiner: Refiner, schema: Schema | None = None) -> None:
+        self._refiner, self.distribution_ = refiner, Bound(schema or self.distribution_.schema, refiner.law)
+
+    def _refine(self, source: Source) -> None:
+        if self.refiner.can_learn:
+            self._adopt(refine(self.refiner, source, self.distribution_.schema, most_passes=2).refiner)
 
     def seeded(self, seed: Seed) -> Self:
         """Take `seed`, unless the estimator has one of its own."""
@@ -84,15 +113,15 @@ class LawEstimator(DensityEstimator):
     """An estimator whose law handles numbers, labels and gaps. Point masses and surprises are handled for it."""
 
     @abstractmethod
-    def _learn(self, sample: Sample, rng: np.random.Generator) -> Law:
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Law | Refiner:
         """A law of rows whose schema has no point masses, with all of its mass within the columns' supports."""
 
     def fit_sample(self, sample: Sample) -> Self:
-        sample, rng = sample.narrowed(), generator(self.random_state)
-
-        def learn(schema: Schema, matrix: Floats) -> Law:
-            return self._learn(sample.recoded(schema, matrix), rng)
-
+        sample = sample.narrowed()
+        separation = Separation(sample.schema)
+        plain = sample.recoded(separation.schema, separation.matrix(sample.matrix))
         with thread_limit(self.n_jobs), serial_blas:
-            self.distribution_ = Bound(sample.schema, with_point_masses(learn, sample.schema, sample.matrix))
+            learned = self._learn(plain, generator(self.random_state))
+            inner = learned if isinstance(learned, Refiner) else Fixed(learned)
+            self._adopt(Composite((inner,), (separation.matrix,), separation.law), sample.schema)
         return self

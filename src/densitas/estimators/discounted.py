@@ -2,10 +2,11 @@
 
 from typing import Self
 
+import numpy as np
 from sklearn.base import clone
 
-from densitas.distributions.base import Bound
 from densitas.estimators.base import DensityEstimator
+from densitas.learning.refining import Composite, only
 from densitas.numerics.arrays import Seed
 from densitas.table.training import Sample
 
@@ -28,7 +29,7 @@ class Discounted(DensityEstimator):
             ("discounted", self.factor), lambda: Sample(sample.schema, sample.matrix, sample.weights / self.factor)
         )
         self.estimator_ = clone(self.estimator).seeded(self.random_state).fit_sample(lighter)
-        self.distribution_ = Bound(sample.schema, self.estimator_.distribution_.unbound)
+        self._adopt(Composite((self.estimator_.refiner,), (np.asarray,), only, self.factor), sample.schema)
         return self
 
     def describe(self) -> str:

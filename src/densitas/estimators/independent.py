@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from densitas.distributions.law import Law
 from densitas.estimators.base import LawEstimator
 from densitas.learning.mixture import Settings, fit_mixture
 from densitas.learning.mixture_data import MixtureData
+from densitas.learning.refining import Refiner
 from densitas.table.inference import SchemaLike
 from densitas.table.training import Sample
 
@@ -23,9 +23,9 @@ class Independent(LawEstimator):
         self.schema = schema
 
     def describe(self) -> str:
-        return "each column on its own"
+        return "each column on its own" if len(self.distribution_.schema) > 1 else "a smooth shape, with any heaps"
 
-    def _learn(self, sample: Sample, rng: np.random.Generator) -> Law:
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Refiner:
         data = MixtureData(sample, "diagonal", warp=True, shrinkage=1)
         fit = fit_mixture(data, Settings(1, "bic", 1, 200, 1e-6), np.random.default_rng(0))
-        return data.law(data.mixture(fit.parameters))
+        return fit.refiner(data)

@@ -4,14 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from densitas.distributions.latent_tree import HiddenTree
-from densitas.distributions.law import Law
-from densitas.distributions.stack import Stack
 from densitas.errors import check_count
 from densitas.estimators.base import LawEstimator
 from densitas.learning.bins import BinnedRows
 from densitas.learning.dependence import bootstrapped, coarsened, dependence_of, pairwise
-from densitas.learning.latent_tree import fit_tree
+from densitas.learning.latent_tree import TreeFit, TreeRefiner, fit_tree
+from densitas.learning.refining import Refiner
 from densitas.numerics.arrays import Seed
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map
@@ -58,7 +56,7 @@ class LatentTree(LawEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learn(self, sample: Sample, rng: np.random.Generator) -> Law:
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Refiner:
         check_count("n_states", self.n_states, otherwise="auto")
         check_count("n_trees", self.n_trees)
         scale = np.sqrt(sample.weights.sum())
@@ -68,16 +66,18 @@ class LatentTree(LawEstimator):
         rows = BinnedRows.of(sample, int(np.clip(0.7 * scale, 4, 96)))
         coarse, information, streams = coarsened(sample), dependence_of(sample).information, rng.spawn(self.n_trees)
 
-        def tree(index: int) -> HiddenTree | None:
+        def tree(index: int) -> TreeFit | None:
             if index and out_of_time():
                 return None
             own = pairwise(bootstrapped(coarse, streams[index])).information if index else information
             return fit_tree(rows, own, self.n_states_, streams[index])
 
         trees = [found for found in parallel_map(tree, range(self.n_trees)) if found]
-        names = [sample.schema.names[j] for j in trees[0].columns]
-        self.edges_ = [(names[parent], name) for parent, name in zip(trees[0].parents[1:], names[1:], strict=True)]
-        return rows.law(Stack.average(trees))
+        names = [sample.schema.names[j] for j in trees[0].order]
+        self.edges_ = [
+            (names[parent], name) for parent, name in zip(trees[0].layout.parents[1:], names[1:], strict=True)
+        ]
+        return TreeRefiner(rows.binning, tuple(trees))
 
     def describe(self) -> str:
         return f"{self.n_trees} tree{'s' * (self.n_trees > 1)} with {self.n_states_} hidden states a column"

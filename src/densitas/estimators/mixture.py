@@ -2,20 +2,29 @@
 
 import math
 import warnings
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from densitas.distributions.law import Law
+from densitas.distributions.point_masses import Separation
 from densitas.errors import DensitasError, check_choice, check_count, is_number
 from densitas.estimators.base import LawEstimator
+from densitas.estimators.streaming import refine
 from densitas.learning.mixture import Settings, fit_mixture
 from densitas.learning.mixture_data import MixtureData
 from densitas.learning.mixture_problem import Covariance
+from densitas.learning.mixture_refiner import MixtureRefiner, running_average
+from densitas.learning.refining import Composite, Gathered, Refiner
 from densitas.numerics.arrays import Seed
+from densitas.numerics.threads import serial_blas, thread_limit
+from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike
-from densitas.table.training import Sample
+from densitas.table.schema import Schema
+from densitas.table.sources import Source
+from densitas.table.training import Sample, checked_weights
 
 
 class Mixture(LawEstimator):
@@ -84,7 +93,7 @@ class Mixture(LawEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learn(self, sample: Sample, rng: np.random.Generator) -> Law:
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Refiner:
         settings = self._settings()
         data = MixtureData(sample, self.covariance, self.warp, self.shrinkage, has_prior=self.method == "map")
         fit = fit_mixture(data, settings, rng)
@@ -95,11 +104,52 @@ class Mixture(LawEstimator):
                 "From every start, maximum likelihood put a spike on a few rows. Use method='map' or fewer components."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        mixture = data.mixture(fit.parameters)
+        self._running = fit.problem.statistics(fit.parameters)
+        self._record(fit.refiner(data), fit.run.steps, fit.run.converged, fit.run.objectives)
+        return self._mixtures
+
+    def _record(self, mixtures: MixtureRefiner, steps: int, converged: bool, objectives: Sequence[float]) -> None:
+        self._mixtures, mixture = mixtures, mixtures.mixture
         self.n_components_, self.weights_ = len(mixture.weights), mixture.weights
         self.means_, self.covariances_ = mixture.dense_moments()
-        self.n_iter_, self.converged_, self.objectives_ = fit.run.steps, fit.run.converged, np.array(fit.run.objectives)
-        return data.law(mixture)
+        self.n_iter_, self.converged_, self.objectives_ = steps, converged, np.array(objectives)
+
+    def _refine(self, source: Source) -> None:
+        passes = refine(self.refiner, source, self.distribution_.schema, self.max_iter, self.tol)
+        self._adopt(passes.refiner)
+        mixtures = cast(MixtureRefiner, cast(Composite, passes.refiner).members[0])
+        self._record(mixtures, len(passes.objectives), passes.converged, passes.objectives)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch, by online EM.
+
+        The first batch is fitted in full, and settles the schema and the number of components. Bounds count only
+        if they are declared, and a label that the first batch lacks must be declared too.
+        """
+        table = Table.of(X)
+        if not hasattr(self, "distribution_"):
+            sample = Sample.of(table, self.schema, sample_weight)
+            self.fit_sample(replace(sample, schema=_with_declared_bounds(sample.schema)))
+            self._remember_input(table)
+            return self
+        schema, weights = self.distribution_.schema, checked_weights(sample_weight, len(table))
+        matrix = schema.encode(table)
+        for j, column in enumerate(schema):
+            if (unknown := column.is_surprise(matrix[:, j]) & (weights > 0)).any():
+                raise DensitasError(
+                    f"Column {column.name!r}, row {unknown.argmax() + 1} is outside the schema that the first batch "
+                    f"settled ({column.describe()}). Declare the column in full with schema=, and start again."
+                )
+        if not len(matrix):
+            return self
+        separation = Separation(schema)
+        with thread_limit(self.n_jobs), serial_blas:
+            (batch,) = self._mixtures.gather(separation.matrix(schema.unsurprising(matrix)), weights).parts
+            self._running = running_average(self._running, batch)
+            mixtures = self._mixtures.updated(Gathered(0.0, (self._running,)))
+        self._adopt(Composite((mixtures,), (separation.matrix,), separation.law))
+        self._record(mixtures, self.n_iter_ + 1, False, [])
+        return self
 
     def describe(self) -> str:
         components = f"{self.n_components_} component{'s' * (self.n_components_ > 1)}"
@@ -115,3 +165,10 @@ class Mixture(LawEstimator):
             raise DensitasError(f"tol must be a number of at least 0, not {self.tol!r}.")
         components, restarts = (None if given == "auto" else int(given) for given in (self.n_components, self.n_init))
         return Settings(components, self.criterion, restarts, int(self.max_iter), float(self.tol))
+
+
+def _with_declared_bounds(schema: Schema) -> Schema:
+    for j, column in schema.numbers.items():
+        lower, upper = np.where(column.declared, column.bounds, (-np.inf, np.inf)).tolist()
+        schema = schema.with_column(j, replace(column, lower=lower, upper=upper))
+    return schema

@@ -4,13 +4,12 @@ from typing import Literal
 
 import numpy as np
 
-from densitas.distributions.law import Law
-from densitas.distributions.mixture import GaussianMixture
 from densitas.errors import check_count
 from densitas.estimators.base import LawEstimator
 from densitas.learning.growth import grow_mixtures
 from densitas.learning.mixture_data import MixtureData
 from densitas.learning.mixture_problem import Covariance
+from densitas.learning.refining import Refiner
 from densitas.numerics.arrays import Seed
 from densitas.table.inference import SchemaLike
 from densitas.table.training import Sample
@@ -53,12 +52,12 @@ class MixtureAverage(LawEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _learn(self, sample: Sample, rng: np.random.Generator) -> Law:
+    def _learn(self, sample: Sample, rng: np.random.Generator) -> Refiner:
         check_count("n_chains", self.n_chains)
         data = MixtureData(sample, self.covariance, self.warp, self.shrinkage)
-        members = [data.mixture(parameters) for parameters in grow_mixtures(data, self.n_chains, rng)]
-        self.sizes_ = sorted(len(member.weights) for member in members)
-        return data.law(GaussianMixture.average(members))
+        grown = grow_mixtures(data, self.n_chains, rng)
+        self.sizes_ = sorted(components for components, _ in grown.members)
+        return grown
 
     def describe(self) -> str:
         return f"mixtures of {', '.join(map(str, self.sizes_))} components"

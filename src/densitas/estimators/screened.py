@@ -1,15 +1,17 @@
 """Feature selection around any estimator."""
 
+from functools import partial
+from operator import itemgetter
 from typing import Self
 
 from sklearn.base import clone
 
-from densitas.distributions.base import Bound
 from densitas.distributions.product import Product
 from densitas.errors import listing
 from densitas.estimators.base import DensityEstimator
 from densitas.estimators.independent import Independent
 from densitas.learning.features import dependent_columns, informative_columns
+from densitas.learning.refining import Composite
 from densitas.numerics.arrays import Seed
 from densitas.numerics.threads import serial_blas
 from densitas.table.inference import SchemaLike
@@ -54,10 +56,12 @@ class Screened(DensityEstimator):
         rest = tuple(j for j in range(len(sample.schema)) if j not in kept)
         self.estimator_ = clone(self.estimator).seeded(self.random_state).fit_sample(sample.select(kept))
         self.kept_ = [sample.schema.names[j] for j in kept]
-        law = self.estimator_.distribution_.unbound
+        refiner = self.estimator_.refiner
         if rest:
-            law = Product((law, Independent().fit_sample(sample.select(rest)).distribution_.unbound), (kept, rest))
-        self.distribution_ = Bound(sample.schema, law)
+            members = refiner, Independent().fit_sample(sample.select(rest)).refiner
+            views = itemgetter((slice(None), list(kept))), itemgetter((slice(None), list(rest)))
+            refiner = Composite(members, views, partial(Product, columns=(kept, rest)))
+        self._adopt(refiner, sample.schema)
         return self
 
     def describe(self) -> str:

@@ -1,33 +1,16 @@
-"""Density estimators as learners, all scored under one schema."""
-
-from collections.abc import Callable
+"""A distribution's scores on rows that are coded under the whole table's schema."""
 
 import numpy as np
 
 from densitas.distributions.base import Distribution
 from densitas.errors import DensitasError
-from densitas.evaluation.folds import Learner, Scorer
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Floats
 from densitas.table.training import Sample
 
 
-def density_learner(fit: Callable[[Sample], Distribution], sample: Sample, target: int | None = None) -> Learner:
-    """Scores are each row's log-density, or that of its `target` column given the rest."""
-
-    def learn(train: Ints) -> Scorer:
-        distribution = fit(sample.take(train))
-        return lambda test: held_out_scores(distribution, sample.take(test), target)
-
-    return learn
-
-
-def held_out_scores(distribution: Distribution, rows: Sample, target: int | None = None) -> Floats:
-    matrix = distribution.schema.recode(rows.matrix, rows.schema)
-    scores = distribution.score_coded(matrix)
+def held_out_scores(distribution: Distribution, rows: Sample) -> Floats:
+    """A label that the distribution's training rows lacked counts as new."""
+    scores = distribution.score_coded(distribution.schema.recode(rows.matrix, rows.schema))
     if not np.isfinite(scores).all():
         raise DensitasError(f"It gives {np.sum(~np.isfinite(scores))} held-out row(s) no probability.")
-    if target is None:
-        return scores
-    rest = matrix.copy("F")
-    rest[:, target] = np.nan
-    return scores - distribution.score_coded(rest)
+    return scores

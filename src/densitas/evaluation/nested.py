@@ -25,9 +25,11 @@ class Plan:
 
     @cached_property
     def splits(self) -> list[Split]:
-        """The splits on which every learner is run, each once."""
-        inner = (split for _, splits in self.judging for split in splits)
-        return list({id(split): split for split in (*self.choosing, *inner)}.values())
+        """The splits on which every learner is run, each once: those that choose, and others that need no new fit."""
+        splits = [*self.choosing, *(split for _, inner in self.judging for split in inner)]
+        trained = {id(split.train) for split in splits}
+        splits += [outer for outer, _ in self.judging if id(outer.train) in trained]
+        return list({id(split): split for split in splits}.values())
 
 
 class Nested(NamedTuple):

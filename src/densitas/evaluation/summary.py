@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
@@ -11,6 +11,8 @@ from densitas.evaluation.folds import Split
 from densitas.evaluation.results import Evaluation
 from densitas.evaluation.schemes import Scheme
 from densitas.numerics.arrays import Floats, Ints
+
+_ENOUGH_TO_TRIM = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +73,15 @@ def tied_with_best(tallies: Mapping[str, Tally]) -> list[str]:
     """The names within one standard error of the best, comparing row by row, in the order given."""
     best = max(tallies.values(), key=lambda tally: tally.mean)
     gaps = {name: best - tally for name, tally in tallies.items()}
-    return [name for name, gap in gaps.items() if gap.mean <= gap.plain_se + 1e-9 * abs(best.mean)]
+    return [name for name, gap in gaps.items() if gap.mean <= _usual_se(gap) + 1e-9 * abs(best.mean)]
+
+
+def _usual_se(gap: Tally) -> float:
+    """A few disastrous rows would inflate the error as much as the gap, so it is taken without the extremes."""
+    if len(gap.influence) < _ENOUGH_TO_TRIM:
+        return gap.plain_se
+    usual = np.minimum(gap.influence, np.sort(gap.influence)[-1 - len(gap.influence) // _ENOUGH_TO_TRIM])
+    return replace(gap, influence=usual - usual.mean()).plain_se
 
 
 def summarise_rows(

@@ -26,7 +26,7 @@ class Spread(NamedTuple):
         probes = values[:: 1 + len(values) // 64]
         probes = np.sort(probes[~np.isnan(probes)])
         shift = probes[len(probes) // 2] if len(probes) else np.nanmin(values)
-        count, first, second = _power_sums(np.ascontiguousarray(values), weights, shift)
+        count, first, second = _power_sums(np.ascontiguousarray(values), weights, float(shift))
         return cls(count, math.sqrt(max(second - first * (first / count), 0) / (count - 1)) if count > 1 else 0.0)
 
 

@@ -16,27 +16,19 @@ from densitas.table.training import Sample
 
 
 @dataclass(frozen=True, eq=False)
-class BinnedRows:
-    """Distinct rows of codes, with -1 for a gap.
+class Binning:
+    """`cuts` are in the data's units, and `edges` are the same under `warps`, with the two infinities."""
 
-    Attributes
-    ----------
-    shares
-        For each column, the smoothed share of each code.
-    ordered
-        For each column, whether neighbouring codes are alike.
-    """
-
-    codes: Ints
-    weights: Floats
-    shares: Sequence[Floats]
-    ordered: Sequence[bool]
+    cuts: dict[int, Floats]
     warps: dict[int, Warp]
     edges: dict[int, Floats]
 
-    @classmethod
-    def of(cls, sample: Sample, bins: int) -> "BinnedRows":
-        return sample.once(("bins", bins), lambda: _binned(sample, bins))
+    def codes(self, matrix: Floats) -> Ints:
+        """Each cell's label or bin, and -1 for a gap."""
+        codes = np.nan_to_num(matrix, nan=-1).clip(-1, 2**30).astype(np.int32)
+        for j, cuts in self.cuts.items():
+            codes[:, j] = np.where(np.isnan(matrix[:, j]), -1, np.searchsorted(cuts, matrix[:, j]))
+        return codes
 
     def law(self, of_codes: Law) -> Law:
         """The law of the table, given that of its codes."""
@@ -46,23 +38,40 @@ class BinnedRows:
         return Warped(Binned(of_codes, places, tuple(self.edges.values())), places, tuple(self.warps.values()))
 
 
-def _binned(sample: Sample, bins: int) -> BinnedRows:
-    codes, edges, shares = np.nan_to_num(sample.matrix, nan=-1).clip(-1, 2**30).astype(np.int32), {}, []
-    shapes = shapes_of(sample)
-    for j, column in enumerate(sample.schema):
-        known = ~np.isnan(sample.matrix[:, j])
-        if isinstance(column, Number):
-            cuts = _cuts(column, shapes[j], sample.matrix[known, j], sample.weights[known], bins)
-            codes[:, j] = np.where(known, np.searchsorted(cuts, sample.matrix[:, j]), -1)
-            edges[j] = np.concatenate([[-np.inf], shapes[j].warp.forward(cuts), [np.inf]])
-            shares.append(np.diff(ndtr(edges[j])))
-        else:
-            counts = 0.5 + np.bincount(codes[known, j], sample.weights[known], len(column.labels))
-            shares.append(counts / counts.sum())
-    first, weights = distinct_rows(codes, sample.weights)
-    ordered = [column.kind != "categorical" for column in sample.schema]
-    warps = {j: shape.warp for j, shape in shapes.items()}
-    return BinnedRows(codes[first], weights, shares, ordered, warps, edges)
+@dataclass(frozen=True, eq=False)
+class BinnedRows:
+    """Distinct rows of codes.
+
+    Attributes
+    ----------
+    shares
+        For each column, the smoothed share of each code.
+    ordered
+        For each column, whether neighbouring codes are alike.
+    """
+
+    binning: Binning
+    codes: Ints
+    weights: Floats
+    shares: Sequence[Floats]
+    ordered: Sequence[bool]
+
+    @classmethod
+    def of(cls, sample: Sample, bins: int) -> "BinnedRows":
+        shapes, cuts, edges = shapes_of(sample), {}, {}
+        for j, column in sample.schema.numbers.items():
+            known = ~np.isnan(sample.matrix[:, j])
+            cuts[j] = _cuts(column, shapes[j], sample.matrix[known, j], sample.weights[known], bins)
+            edges[j] = np.concatenate([[-np.inf], shapes[j].warp.forward(cuts[j]), [np.inf]])
+        binning = Binning(cuts, {j: shape.warp for j, shape in shapes.items()}, edges)
+        codes = binning.codes(sample.matrix)
+        shares = {j: np.maximum(np.diff(ndtr(own)), 1e-12) for j, own in edges.items()}
+        for j, labels in sample.schema.labels.items():
+            counts = 0.5 + np.bincount(codes[:, j] + 1, sample.weights, len(labels.labels) + 1)[1:]
+            shares[j] = counts / counts.sum()
+        first, weights = distinct_rows(codes, sample.weights)
+        ordered = [column.kind != "categorical" for column in sample.schema]
+        return cls(binning, codes[first], weights, [shares[j] for j in range(len(ordered))], ordered)
 
 
 def _cuts(column: Number, shape: Shape, values: Floats, weights: Floats, bins: int) -> Floats:

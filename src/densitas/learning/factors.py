@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from densitas.learning.mixture_problem import MixtureProblem
-from densitas.learning.tiles import Rows
+from densitas.learning.mixture_problem import Form, MixtureProblem, Statistics
+from densitas.learning.tiles import Rows, Tiles
 from densitas.numerics.arrays import Floats
 
 _LEAST_NOISE = 1e-4  # of a column's variance
@@ -31,8 +31,8 @@ def factor_count(rows: Rows) -> int:
 class FactorProblem(MixtureProblem):
     """Each M step is the full one, followed by one step of factor analysis on its result."""
 
-    def step(self, parameters: Floats) -> tuple[float, Floats]:
-        objective, following = super().step(parameters)
+    def maximise(self, parameters: Floats, statistics: Statistics) -> tuple[float, Floats]:
+        objective, following = super().maximise(parameters, statistics)
         if np.isfinite(objective):
             self._project(following, self.unpack(parameters).log_noise)
         return objective, following
@@ -52,3 +52,7 @@ class FactorProblem(MixtureProblem):
         noise = np.maximum(variances - (loadings**2).sum(2), _LEAST_NOISE * variances)
         full[:] = loadings @ loadings.swapaxes(1, 2) + noise[:, :, None] * np.eye(full.shape[1])
         new.log_noise[:] = np.log(noise)
+
+
+def problem_for(tiles: Tiles | None, form: Form, components: int) -> MixtureProblem:
+    return (FactorProblem if form.factors else MixtureProblem)(tiles, form, components)

@@ -6,7 +6,8 @@ import numpy as np
 
 from densitas.learning.em import Run, climb
 from densitas.learning.mixture_data import MixtureData
-from densitas.learning.mixture_problem import MixtureProblem, Parameters
+from densitas.learning.mixture_problem import MixtureProblem
+from densitas.learning.mixture_refiner import MixtureRefiner
 from densitas.learning.seeding import split_start
 from densitas.learning.workbench import Workbench
 from densitas.numerics.clock import out_of_time
@@ -18,7 +19,7 @@ _STEPS, _LAST_STEPS, _STEPS_ON_ALL_ROWS = 12, 21, 6
 _TOLERANCE = 1e-3  # nats a row; an average gains little from its members' last digits
 
 
-def grow_mixtures(data: MixtureData, chains: int, rng: np.random.Generator) -> list[Parameters]:
+def grow_mixtures(data: MixtureData, chains: int, rng: np.random.Generator) -> MixtureRefiner:
     """One chain grows until AIC turns, and the others to about that size. Returns the fits that are near it."""
     bench = Workbench(data, rng)
     affordable = _MOST_WORK / (bench.weight * data.form.work(1) / 3)
@@ -57,5 +58,5 @@ def grow_mixtures(data: MixtureData, chains: int, rng: np.random.Generator) -> l
         if 0.6 * best <= problem.components <= 2 * best and math.isfinite(run.objective):
             if bench.is_sampled and not out_of_time():
                 run = bench.on_all_rows(problem.components, run, _STEPS_ON_ALL_ROWS, _TOLERANCE)[1]
-            members.append(problem.unpack(run.parameters))
-    return members
+            members.append((problem.components, run.parameters))
+    return MixtureRefiner(data.coding, tuple(members))

@@ -26,7 +26,8 @@ _MOST_SEARCHED = 50_000
 def fit_histogram(sample: Sample, choices: Mapping[int, Choice]) -> Bins:
     """`choices` has a rule, a number of bins, edges or "cv" for each column of numbers."""
     schema, matrix, weights = sample.schema, sample.matrix, sample.weights
-    edges, bounds = [np.empty(0)] * len(schema), np.tile([-np.inf, np.inf], (len(schema), 1))
+    edges: list[Floats] = [np.empty(0)] * len(schema)
+    bounds = np.tile([-np.inf, np.inf], (len(schema), 1))
     searched = {}
     for j, column in schema.numbers.items():
         bounds[j], choice = column.support, choices[j]

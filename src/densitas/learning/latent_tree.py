@@ -1,15 +1,22 @@
 """Learning a latent tree: Chow and Liu's structure, then stepwise EM with smoothing and early stopping."""
 
 import math
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
 from densitas.distributions.latent_tree import HiddenTree
-from densitas.learning.bins import BinnedRows
+from densitas.distributions.law import Law
+from densitas.distributions.stack import Stack
+from densitas.learning.bins import BinnedRows, Binning
+from densitas.learning.refining import Gathered, Refiner
 from densitas.learning.tree_steps import Layout, Tables, sweep, update_parameters
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.clock import out_of_time
+from densitas.numerics.threads import chunks, parallel_map
 
 _TILE = 64
 _BATCH = 256
@@ -22,7 +29,56 @@ _LEAST_GAIN = 0.002  # of all that has been gained over independent columns
 _REACH = 0.6  # how much a column counts in the first states of the next node along
 
 
-def fit_tree(rows: BinnedRows, information: Floats, states: int, rng: np.random.Generator) -> HiddenTree:
+class TreeFit(NamedTuple):
+    """Node i emits the column `order[i]`."""
+
+    order: Ints
+    layout: Layout
+    tables: Tables
+
+    @property
+    def law(self) -> HiddenTree:
+        transitions = _normalised(self.tables.transitions.astype(float))
+        tables = np.split(self.tables.emissions * self.layout.shares, self.layout.starts[1:], axis=1)[:-1]
+        return HiddenTree(tuple(self.order.tolist()), self.layout.parents, transitions, tuple(map(_normalised, tables)))
+
+    def expected_counts(self, codes: Ints, weights: Floats) -> Gathered:
+        def of(rows: slice) -> Gathered:
+            tiles, padding = -(-len(weights[rows]) // _TILE), -len(weights[rows]) % _TILE
+            own = np.pad(_renumbered(codes[rows], self.order, self.layout.starts), ((0, padding), (0, 0)))
+            own = np.ascontiguousarray(own.reshape(1, tiles, _TILE, -1).swapaxes(2, 3))
+            tables = Tables._make(table.copy() for table in self.tables)
+            score = sweep(own, np.pad(weights[rows], (0, padding)).reshape(1, tiles, _TILE), 1.0, self.layout, tables)
+            return Gathered(score, (tables.pairs.astype(float), tables.emitted.astype(float)))
+
+        # Longer runs would lose small counts to single precision.
+        return reduce(Gathered.merge, parallel_map(of, chunks(len(codes), _EPOCH_ROWS)))
+
+    def updated(self, gathered: Gathered) -> "TreeFit":
+        return self._replace(tables=_tables(self.layout, *gathered.parts))
+
+
+@dataclass(frozen=True, eq=False)
+class TreeRefiner(Refiner):
+    """An average of trees over the same bins."""
+
+    binning: Binning
+    trees: tuple[TreeFit, ...]
+
+    @property
+    def law(self) -> Law:
+        return self.binning.law(Stack.average([tree.law for tree in self.trees]))
+
+    def gather(self, matrix: Floats, weights: Floats) -> Gathered:
+        codes = self.binning.codes(matrix)
+        parts = tuple(tree.expected_counts(codes, weights) for tree in self.trees)
+        return Gathered(sum(part.log_likelihood for part in parts) / len(parts), parts)
+
+    def updated(self, gathered: Gathered) -> Refiner:
+        return replace(self, trees=tuple(map(TreeFit.updated, self.trees, gathered.parts)))
+
+
+def fit_tree(rows: BinnedRows, information: Floats, states: int, rng: np.random.Generator) -> TreeFit:
     order, parents = _structure(information)
     starts = np.cumsum([0, *(len(rows.shares[j]) for j in order)])
     shares = np.concatenate([*(rows.shares[j] for j in order), [1.0]])
@@ -30,13 +86,22 @@ def fit_tree(rows: BinnedRows, information: Floats, states: int, rng: np.random.
     layout = Layout(parents, starts, shares, np.array(rows.ordered)[order], float(np.clip(50 / len(order), 0.5, 4)))
     # A row that stands for many is split, or it would throw every batch that it falls in.
     copies = np.ceil(rows.weights / (2 * rows.weights.mean())).astype(int)
-    codes = np.where(rows.codes[:, order] < 0, starts[-1], rows.codes[:, order] + starts[:-1]).astype(np.int32)
-    shuffled = rng.permutation(np.repeat(np.arange(len(codes)), copies))
-    trainer = _Trainer(codes[shuffled], (rows.weights / copies)[shuffled], layout, states, rng)
+    shuffled = rng.permutation(np.repeat(np.arange(len(copies)), copies))
+    codes, weights = _renumbered(rows.codes, order, starts)[shuffled], (rows.weights / copies)[shuffled]
+    trainer = _Trainer(codes, weights, layout, states, rng)
     trainer.train()
-    transitions = trainer.tables.transitions.astype(float)
-    tables = np.split(trainer.tables.emissions * shares, starts[1:], axis=1)[:-1]
-    return HiddenTree(tuple(order.tolist()), parents, _normalised(transitions), tuple(map(_normalised, tables)))
+    return TreeFit(order, layout, trainer.tables)
+
+
+def _renumbered(codes: Ints, order: Ints, starts: Ints) -> Ints:
+    return np.where(codes[:, order] < 0, starts[-1], codes[:, order] + starts[:-1]).astype(np.int32)
+
+
+def _tables(layout: Layout, pairs: Floats, emitted: Floats) -> Tables:
+    pairs, emitted = pairs.astype(np.float32), emitted.astype(np.float32)
+    tables = Tables(pairs, emitted, np.empty_like(pairs), np.ones_like(emitted))
+    update_parameters(layout, tables)
+    return tables
 
 
 def _normalised(table: Floats) -> Floats:
@@ -56,9 +121,7 @@ class _Trainer:
     def __init__(self, codes: Ints, weights: Floats, layout: Layout, states: int, rng: np.random.Generator) -> None:
         self._codes, self._weights, self._layout, self._rng = codes, weights, layout, rng
         self._held = min(int(_VALIDATION_SHARE * len(codes)), _EPOCH_ROWS // 8)
-        pairs, emitted = (counts.astype(np.float32) for counts in self._first_counts(states))
-        self.tables = Tables(pairs, emitted, np.empty_like(pairs), np.ones_like(emitted))
-        update_parameters(layout, self.tables)
+        self.tables = _tables(layout, *self._first_counts(states))
 
     def train(self) -> None:
         everything, best, patience = np.arange(len(self._codes)), -math.inf, 2

@@ -9,6 +9,7 @@ from densitas.errors import DensitasError
 from densitas.learning.em import Run, climb
 from densitas.learning.mixture_data import MixtureData
 from densitas.learning.mixture_problem import MixtureProblem, Parameters
+from densitas.learning.mixture_refiner import MixtureRefiner
 from densitas.learning.workbench import Workbench
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map
@@ -41,6 +42,9 @@ class Fit:
     def parameters(self) -> Parameters:
         return self.problem.unpack(self.run.parameters)
 
+    def refiner(self, data: MixtureData) -> MixtureRefiner:
+        return MixtureRefiner(data.coding, ((self.problem.components, self.run.parameters),))
+
 
 def fit_mixture(data: MixtureData, settings: Settings, rng: np.random.Generator) -> Fit:
     _check_enough_rows(data, settings.components or 1)
@@ -54,10 +58,10 @@ def _check_enough_rows(data: MixtureData, components: int) -> None:
     if components > rows:
         raise DensitasError(f"n_components={components} is more than the {rows} rows. Ask for fewer.")
     needed = components + size if data.form.covariance == "tied" else components * (size + 1)
-    if data.numbers and not data.form.has_prior and rows < needed:
+    if data.coding.numbers and not data.form.has_prior and rows < needed:
         raise DensitasError(
             f"Maximum likelihood needs at least {needed} rows for {components} component(s) with a "
-            f"{data.form.covariance} covariance of {len(data.numbers)} columns, and there are {rows}. Use method='map'."
+            f"{data.form.covariance} covariance of {len(data.coding.numbers)} columns, and there are {rows}. Use method='map'."
         )
 
 
@@ -67,7 +71,7 @@ class _Search:
         self._bench = Workbench(data, rng, may_sample=settings.tolerance > 0)
         self._singular = 0
         if not data.form.has_prior and settings.components != 1:
-            self._singular = data.collapsed_directions(self.best_of_restarts(1).parameters)
+            self._singular = data.coding.collapsed_directions(self.best_of_restarts(1).parameters)
 
     def best_size(self) -> Fit:
         """Climb a ladder of sizes until the criterion stops improving, then try those between the best rungs."""
@@ -132,9 +136,9 @@ class _Search:
 
     def _judged(self, problem: MixtureProblem, run: Run) -> Fit:
         is_sound = math.isfinite(run.objective)
-        if is_sound and problem.components > 1 and self._data.numbers and not self._data.form.has_prior:
+        if is_sound and problem.components > 1 and self._data.coding.numbers and not self._data.form.has_prior:
             parameters, form = problem.unpack(run.parameters), self._data.form
             needed = 0 if form.covariance == "tied" else form.blocks[1] + 1
-            is_sound = self._data.collapsed_directions(parameters) <= self._singular
+            is_sound = self._data.coding.collapsed_directions(parameters) <= self._singular
             is_sound &= bool(np.exp(parameters.log_weights.min()) * self._bench.weight >= needed)
         return Fit(problem, run, is_sound)

@@ -1,25 +1,25 @@
 """Between a schema's matrix and the standardised rows that EM works on: there with the data, back with the law."""
 
-from typing import Any, get_args
+from typing import get_args
 
 import numpy as np
 
 from densitas.distributions.law import Law
 from densitas.distributions.mixture import GaussianMixture
-from densitas.distributions.warp import Warp, Warped
+from densitas.distributions.warp import Warped
 from densitas.errors import DensitasError, check_choice, is_number
 from densitas.learning import warps
 from densitas.learning.factors import factor_count
 from densitas.learning.mixture_problem import Covariance, Form, Parameters
 from densitas.learning.tiles import Rows
-from densitas.numerics.arrays import Floats
+from densitas.numerics.arrays import Floats, sums_by
 from densitas.numerics.gaussian import interval_moments
 from densitas.table.columns import PRECISION, Number
 from densitas.table.training import Sample
 
 
 class MixtureData:
-    """Training rows, and the form of mixture to fit to them. The schema must have no point masses."""
+    """Training rows as EM takes them, and the form of mixture to fit. The schema must have no point masses."""
 
     def __init__(self, sample: Sample, covariance: str, warp: bool, shrinkage: float, has_prior: bool = True) -> None:
         covariance = "diagonal" if covariance == "diag" else covariance  # scikit-learn's spelling
@@ -27,50 +27,57 @@ class MixtureData:
         check_choice("warp", warp, (False, True))
         if not (is_number(shrinkage) and 1 <= shrinkage < np.inf):
             raise DensitasError(f"shrinkage must be a number of at least 1, not {shrinkage!r}.")
-        schema, matrix, weights = sample.schema, sample.matrix, sample.weights
-        # Coarse cells go last, where taking them one at a time is closest to exact.
-        self.numbers = sorted(
-            schema.numbers, key=lambda j: round(schema.numbers[j].resolution / schema.numbers[j].spread, 9)
-        )
-        self.labels = list(schema.labels)
-        self._warps: dict[int, Warp] = {}
-        values, blur = np.empty((2, len(self.numbers), len(matrix)))
-        self._centres, self._scales, self._floors, self._cells = np.empty((4, len(self.numbers)))
-        shapes = warps.shapes_of(sample) if warp else {}
-        for place, j in enumerate(self.numbers):
-            # Bending a column that is a sum of others would break the sum.
-            learned = shapes[j].warp if warp and not schema.numbers[j].in_sum else None
-            values[place], blur[place] = self._add_number(place, j, schema.numbers[j], matrix[:, j], learned)
-        if covariance == "spherical" and self.numbers:
-            self._scales[:] = self._scales.mean()  # a sphere in the data's own units
-        values -= self._centres[:, None]
-        values /= self._scales[:, None]
-        blur /= self._scales[:, None] ** 2
-
-        levels = np.array([len(column.labels) for column in schema.labels.values()], int)
-        ends = levels.cumsum()
-        codes = np.nan_to_num(matrix[:, self.labels] + (ends - levels), nan=levels.sum()).astype(np.int32)
+        self.coding = Coding(sample, warp, is_spherical=covariance == "spherical")
+        self.rows = values, blur, codes, weights = self.coding.rows(sample.matrix, sample.weights)
+        levels = self.coding.levels
         counts = 0.5 + np.bincount(codes.ravel(), np.repeat(weights, len(levels)), levels.sum() + 1)[:-1]
-        shares: Any = counts / np.repeat(np.add.reduceat(counts, ends - levels), levels) if len(levels) else counts
-        self.rows = Rows(values.T, blur.T, codes, weights)
-        variances = np.array([_predictive_variance(x, b, weights) for x, b in zip(values, blur, strict=True)])
-        factors = factor_count(self.rows) if covariance == "factor" and len(self.numbers) > 1 else 0
-        self.form = Form(covariance, factors, float(shrinkage) * has_prior, variances, shares, ends)
+        shares = counts / np.repeat(sums_by(np.repeat(np.arange(len(levels)), levels), counts), levels)
+        variances = np.array([_predictive_variance(x, b, weights) for x, b in zip(values.T, blur.T, strict=True)])
+        factors = factor_count(self.rows) if covariance == "factor" and len(variances) > 1 else 0
+        self.form = Form(covariance, factors, float(shrinkage) * has_prior, variances, shares, levels.cumsum())
+        self.coding.form = self.form
 
-    def _add_number(
-        self, place: int, j: int, column: Number, values: Floats, learned: Warp | None
-    ) -> tuple[Floats, Floats | float]:
-        """Choose a column's warp and scale. Returns where each value lies, and the variance of that."""
-        if chosen := learned or warps.fence(column, values):
-            self._warps[j] = chosen
-        self._centres[place], self._scales[place] = (0.0, 1.0) if learned else (column.centre, column.spread)
-        self._cells[place] = 0.0 if learned else column.resolution**2 / 12
-        self._floors[place] = max(self._cells[place], (PRECISION * self._scales[place]) ** 2 / 12)
-        if not learned:
-            return values, self._floors[place]
-        lower, upper, _ = learned.limits(values - column.resolution / 2, values + column.resolution / 2)
-        _, mean, variance = interval_moments(lower, upper)
-        return np.where(np.isnan(values), np.nan, mean), variance + self._floors[place]
+
+class Coding:
+    """Each column's warp and scale, as a sample chose them."""
+
+    form: Form
+
+    def __init__(self, sample: Sample, warp: bool, is_spherical: bool) -> None:
+        columns = sample.schema.numbers
+        # Coarse cells go last, where taking them one at a time is closest to exact.
+        self.numbers = sorted(columns, key=lambda j: round(columns[j].resolution / columns[j].spread, 9))
+        self.labels = list(sample.schema.labels)
+        self.levels = np.array([len(column.labels) for column in sample.schema.labels.values()], int)
+        # Bending a column that is a sum of others would break the sum.
+        self._learned = {j: s.warp for j, s in warps.shapes_of(sample).items() if not columns[j].in_sum} if warp else {}
+        chosen = {j: self._learned.get(j) or warps.fence(columns[j], sample.matrix[:, j]) for j in self.numbers}
+        self._warps = {j: found for j, found in chosen.items() if found}
+        scaled = [Number("") if j in self._learned else columns[j] for j in self.numbers]
+        self._resolutions = [columns[j].resolution for j in self.numbers]
+        self._centres, self._scales = np.array([c.centre for c in scaled]), np.array([c.spread for c in scaled])
+        self._cells = np.array([column.resolution**2 / 12 for column in scaled])
+        self._floors = np.maximum(self._cells, (PRECISION * self._scales) ** 2 / 12)
+        if is_spherical and self.numbers:
+            self._scales[:] = self._scales.mean()  # a sphere in the data's own units
+
+    def rows(self, matrix: Floats, weights: Floats) -> Rows:
+        values, blur = np.empty((2, len(self.numbers), len(matrix)))
+        for place, (j, resolution) in enumerate(zip(self.numbers, self._resolutions, strict=True)):
+            own, blur[place] = matrix[:, j], self._floors[place] / self._scales[place] ** 2
+            if j not in self._learned:
+                values[place] = (own - self._centres[place]) / self._scales[place]
+            elif not resolution:
+                values[place] = self._learned[j].exact(own)[0] / self._scales[place]
+            else:  # a cell becomes the mean and variance of a standard normal within it
+                distinct, places = np.unique(own, return_inverse=True)
+                lower, upper, _ = self._learned[j].limits(distinct - resolution / 2, distinct + resolution / 2)
+                _, mean, variance = interval_moments(lower, upper)
+                values[place] = np.where(np.isnan(lower), np.nan, mean)[places] / self._scales[place]
+                blur[place] += variance[places] / self._scales[place] ** 2
+        starts = self.levels.cumsum() - self.levels
+        codes = np.fmin(matrix[:, self.labels] + starts, self.levels.sum()).astype(np.int32)
+        return Rows(values.T, blur.T, codes, weights)
 
     def collapsed_directions(self, parameters: Parameters) -> int:
         """The most directions in which any one component has shrunk to the precision of unrounded numbers."""

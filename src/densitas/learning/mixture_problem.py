@@ -93,7 +93,9 @@ class Statistics(NamedTuple):
 
 
 class MixtureProblem:
-    def __init__(self, tiles: Tiles, form: Form, components: int) -> None:
+    """Without `tiles`, it can only take the M step on statistics that were gathered elsewhere."""
+
+    def __init__(self, tiles: Tiles | None, form: Form, components: int) -> None:
         self.form, self.components = form, components
         blocks, size = form.blocks
         self._shapes = [
@@ -107,9 +109,7 @@ class MixtureProblem:
         self._parts = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
         self.size = ends[-1]
 
-        pieces = tiles.weights.size * form.work(components) / _CHUNK_WORK
-        pieces = min(2 ** int(np.log2(max(pieces, 1))), _MOST_CHUNKS)
-        self._chunks = [tiles.take(part) for part in chunks(len(tiles.weights), -(-len(tiles.weights) // pieces))]
+        self._chunks = [] if tiles is None else _chunked(tiles, form.work(components))
 
         self._sharing = {"tied": maximisation.TIED, "spherical": maximisation.SPHERICAL}.get(
             form.covariance, maximisation.FULL
@@ -134,8 +134,11 @@ class MixtureProblem:
         return reduce(Statistics.merge, parallel_map(gather, self._chunks))
 
     def step(self, parameters: Floats) -> tuple[float, Floats]:
+        return self.maximise(parameters, self.statistics(self.unpack(parameters)))
+
+    def maximise(self, parameters: Floats, statistics: Statistics) -> tuple[float, Floats]:
         now, following = self.unpack(parameters), np.zeros(self.size)
-        log_likelihood, (weight, mean, scatter), label_counts = self.statistics(now)
+        log_likelihood, (weight, mean, scatter), label_counts = statistics
         new = self.unpack(following)
         log_prior = maximisation.update_gaussians(
             weight[:, 0],
@@ -162,3 +165,8 @@ class MixtureProblem:
         maximisation.normalise(views.log_weights[None], self._weight_ends)
         maximisation.normalise(views.log_labels, self.form.label_ends)
         return parameters
+
+
+def _chunked(tiles: Tiles, work: int) -> list[Tiles]:
+    pieces = min(2 ** int(math.log2(max(tiles.weights.size * work / _CHUNK_WORK, 1))), _MOST_CHUNKS)
+    return [tiles.take(part) for part in chunks(len(tiles.weights), -(-len(tiles.weights) // pieces))]

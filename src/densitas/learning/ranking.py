@@ -201,6 +201,11 @@ class Ranking(Sequence[Entry]):
     def to_frame(self) -> pl.DataFrame:
         return pl.DataFrame([record | {"params": spell_params(record["params"])} for record in self.records()])
 
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        return fragment(self.to_frame().to_dicts(), self.verdict)
+
     def __repr__(self) -> str:
         rows = [
             {

@@ -234,9 +234,9 @@ def _learn_prior(successes: Floats, trials: Floats) -> tuple[Beta, Floats, Float
     root = found.axes / np.sqrt(posterior.groups)
     odds_sd, strength_sd = np.linalg.norm(root, axis=1)
     if max(odds_sd, strength_sd) < _SETTLED:
-        nodes, weights = np.polynomial.hermite_e.hermegauss(3)
+        nodes, masses = np.polynomial.hermite_e.hermegauss(3)
         points = found.point + np.stack(np.meshgrid(nodes, nodes), -1).reshape(-1, 2) @ root.T
-        weights = np.outer(weights, weights).ravel()
+        weights: Floats = np.outer(masses, masses).ravel()
     else:
         points, weights = _grid(posterior, found.point, odds_sd, min(strength_sd, 2.0))
     kept = weights > 1e-6 * weights.sum()

@@ -18,7 +18,7 @@ _POINTS = 256
 _KNOTS = 12
 _REACHES = np.array([0.02, 0.06, 0.15, 0.35, 0.8, 2.0, 5.0])
 _WIDTHS = np.array([0.1, 0.3, 0.7, 1.5])
-_LEVELS = np.linspace(-4, 4, 65)
+_LEVELS = np.linspace(-4, 4, 97)
 _EASING = 2.0 ** np.arange(-2, 10)
 _BULK = 4.0  # sds
 
@@ -116,7 +116,7 @@ def _power_warp(column: Number, distinct: Floats, counts: Floats) -> Warp:
     ends = np.arcsinh((np.array([least, most]) - pivots[best]) / widths[best])
     levels = np.linspace(ends[0], ends[1], _KNOTS)
     sd = math.sqrt(variances[best] * (total + 1) / max(total - 3, 1))
-    levels = np.unique(np.concatenate([ends, levels, np.clip(means[best] + sd * _LEVELS[::2], *ends)]).round(14))
+    levels = np.unique(np.concatenate([ends, levels, np.clip(means[best] + sd * _LEVELS, *ends)]).round(14))
     knots = np.clip(pivots[best] + widths[best] * np.sinh(levels), *_support(column))
     knots[[0, -1]] = np.clip([least, most], *_support(column))
     heights = (levels - means[best]) / sd

@@ -3,7 +3,7 @@
 import numpy as np
 
 from densitas.learning.em import Run, climb
-from densitas.learning.factors import FactorProblem
+from densitas.learning.factors import problem_for
 from densitas.learning.mixture_data import MixtureData
 from densitas.learning.mixture_problem import MixtureProblem
 from densitas.learning.seeding import Seeder, resample
@@ -19,7 +19,6 @@ class Workbench:
 
     def __init__(self, data: MixtureData, rng: np.random.Generator, may_sample: bool = True) -> None:
         self._form, self._seed = data.form, int(rng.integers(2**63))
-        self._kind = FactorProblem if data.form.factors else MixtureProblem
         self.total = self.weight = float(data.rows.weights.sum())
         self._all_tiles = self._tiles = Tiles.of(data.rows)
         self.seeder = Seeder(resample(data.rows, _SEEDING_ROWS), data.form.variances, data.form.label_shares, rng)
@@ -32,7 +31,7 @@ class Workbench:
         return self._tiles is not self._all_tiles
 
     def problem(self, components: int) -> MixtureProblem:
-        return self._kind(self._tiles, self._form, components)
+        return problem_for(self._tiles, self._form, components)
 
     def rng(self, *purpose: int) -> np.random.Generator:
         """A stream that depends on what it is for, and not on the order in which threads ask."""
@@ -46,6 +45,6 @@ class Workbench:
         return (log_likelihood - free / 2) * self.total / self.weight + free / 2 - cost * free
 
     def on_all_rows(self, components: int, run: Run, max_steps: int, tolerance: float) -> tuple[MixtureProblem, Run]:
-        problem = self._kind(self._all_tiles, self._form, components)
+        problem = problem_for(self._all_tiles, self._form, components)
         start = Run(run.parameters) if self.is_sampled else Run(run.parameters, run.steps, False, run.objectives)
         return problem, climb(problem, start, max_steps, tolerance * self.total)

@@ -49,6 +49,9 @@ class Model(Bound):
         The column whose prediction was scored, if any, and the columns used to predict it.
     rows, seed
         The number of training rows, and the `random_state` that reproduces the fit.
+    rows_used
+        How many rows served for the "schema", for "choosing" and "judging" the winner, for its "structure" (warps,
+        trees, kernel centres and sizes) and for its "parameters".
     command
         The call, or the command line, that made the model.
     """
@@ -60,6 +63,7 @@ class Model(Bound):
     target: str | None
     features: list[str] | None
     rows: int
+    rows_used: dict[str, int]
     seed: int
     command: str
     training: Training | None = field(default=None, metadata={"saved": False})
@@ -80,6 +84,7 @@ class Model(Bound):
             "winner": self.winner,
             "description": self.description,
             "rows": self.rows,
+            "rows_used": self.rows_used,
             "seed": self.seed,
             "target": self.target,
             "features": self.features,
@@ -98,6 +103,8 @@ class Model(Bound):
         tie = ", the simplest of those tied for best" if self.winner != self.leaderboard[0].name else ""
         features = [f"Features: {', '.join(self.features) or 'none'}"] if self.features is not None else []
         verdict = [f"Winner: {self.winner}{tie}", f"Fitted to {self.rows:,} rows: {self.description}", *features]
+        if self.rows_used["structure"] < self.rows:
+            verdict.append("Rows used: " + ", ".join(f"{count:,} for {use}" for use, count in self.rows_used.items()))
         return [*verdict, f"{scored}: {self.evaluation!r}"]
 
     def _repr_html_(self) -> str:

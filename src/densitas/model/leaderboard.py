@@ -23,6 +23,8 @@ class Entry:
         The time that all of its fits took.
     error
         Why it failed or was dropped, or None.
+    gap_se
+        The standard error of its difference from the best, comparing row by row.
     """
 
     name: str
@@ -31,6 +33,7 @@ class Entry:
     tied: bool
     seconds: float
     error: str | None = None
+    gap_se: float | None = None
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,8 +9,12 @@ from contextvars import ContextVar
 _deadline = ContextVar("densitas_deadline", default=math.inf)
 
 
+def time_left() -> float:
+    return _deadline.get() - time.monotonic()
+
+
 def out_of_time() -> bool:
-    return time.monotonic() > _deadline.get()
+    return time_left() < 0
 
 
 @contextmanager

@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from densitas.report.scores import Z
-
 if TYPE_CHECKING:
     from densitas.model.fitted import Model
 
 _BASELINE = "independent"
+_BEYOND_NOISE = 3  # standard errors; two would forget that the rows' scores come from shared training rows
 _FEW_ROWS = 100
 _MOST_NAMED = 5
 
@@ -46,18 +45,18 @@ def quality(model: "Model") -> str:
 
 def lead(model: "Model") -> str:
     """Whether the winner is really better than the next."""
-    scored = [(e.name, e.score, e.se, e.tied) for e in model.leaderboard if e.score is not None and e.se is not None]
-    _, score, se, _ = next(entry for entry in scored if entry[0] == model.winner)
+    scored = [(e.name, e.score, e.gap_se or 0.0, e.tied) for e in model.leaderboard if e.score is not None]
+    _, score, _, _ = next(entry for entry in scored if entry[0] == model.winner)
     rivals = [entry for entry in scored if entry[0] != model.winner]
     if not rivals:
         return "No other candidate has a score, so there is no runner-up to compare it with."
-    name, other, other_se, tied = rivals[0]
+    name, other, gap_se, tied = rivals[0]
     gap = f"{abs(score - other):.3g}" if abs(score - other) >= 0.001 else "under 0.001"
     if other > score:
         return f"No. {name} scored {gap} higher, which is within noise, so the simpler {model.winner} was chosen."
     if tied:
         return f"Not measurably. Its lead of {gap} over {name} is within noise, and either would serve."
-    if score - other > Z * (se + other_se):  # the error of a difference is at most the sum of the two
+    if score - other > _BEYOND_NOISE * gap_se:
         return f"Yes. It leads {name} by {gap} a row, which is well beyond noise."
     return (
         f"Probably. It leads {name} by {gap} a row, which is more than one standard error when the two are "

@@ -8,6 +8,7 @@ from densitas.search import cycle
 from densitas.search.candidates import Candidates
 from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike
+from densitas.table.sources import source_of
 from densitas.table.training import Sample
 
 
@@ -47,14 +48,14 @@ class AutoDensity(DensityEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Run the design cycle on `X`. Rows that share a value of `groups` stay in one fold; `y` is ignored."""
-        table = Table.of(X)
-        self._remember_input(table)
-        return self._run(table, sample_weight=sample_weight, groups=groups)
+        if source_of(X) is None:
+            self._remember_input(X := Table.of(X))
+        return self._run(X, sample_weight=sample_weight, groups=groups)
 
     def fit_sample(self, sample: Sample) -> Self:
         return self._run(sample)
 
-    def _run(self, data: Table | Sample, **options: Any) -> Self:
+    def _run(self, data: Any, **options: Any) -> Self:
         self.distribution_ = model = cycle.fit(data, **self.get_params(deep=False), **options)
         self.leaderboard_, self.evaluation_ = model.leaderboard, model.evaluation
         return self

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,13 +14,13 @@ from densitas.errors import DensitasError
 from densitas.estimators.base import DensityEstimator
 from densitas.evaluation.density import held_out_scores
 from densitas.evaluation.folds import Outcome, Scorer, Split, run_splits, training_sets
+from densitas.evaluation.nested import Plan
 from densitas.evaluation.results import Evaluation
 from densitas.model.leaderboard import Entry
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.clock import time_allowed
 from densitas.numerics.threads import parallel_map, thread_count
 from densitas.search.candidates import Field
-from densitas.search.plan import Plan
 from densitas.search.ranking import Choice, Judge, blend
 from densitas.table.training import Sample
 
@@ -43,8 +43,8 @@ class Contest:
     ) -> None:
         self._sample, self._plan, self._target, self._seed = sample, plan, target, seed
         self._estimators, self._judge = dict(field.estimators), Judge(sample.weights, groups, field.stackable)
-        self._ends = time.monotonic() + time_limit
-        self._choosing_ends = time.monotonic() + _CHOOSING_TIME * time_limit
+        self._ends = time.time() + time_limit
+        self._choosing_ends = time.time() + _CHOOSING_TIME * time_limit
         self._samples: dict[bytes, Sample] = {}
         self._outcomes: dict[tuple[str, int], Outcome] = {}  # by name and the split's identity
         self._judged = {outer.train.tobytes() for outer, _ in plan.judging}
@@ -55,15 +55,15 @@ class Contest:
     @property
     def fits(self) -> int:
         """About how many fits there are to do."""
-        return len(self._estimators) * (len(training_sets(self._plan.shared_splits)) + 1)
+        return len(self._estimators) * (len(training_sets(self._plan.splits)) + 1)
 
     def drop_hopeless(self) -> None:
         """On a large table, first try every candidate on a part of the training rows."""
         train, test = self._plan.choosing[0]
-        if len(train) < _PILOT_FROM or not self._plan.has_holdout or len(self._estimators) < 4:
+        if len(train) < _PILOT_FROM or len(self._plan.choosing) > 1 or len(self._estimators) < 4:
             return
         pilot = Split(train[:: round(1 / _PILOT_SHARE)], test)
-        self._run(self._estimators, [pilot], lambda: None, (self._choosing_ends - time.monotonic()) * _PILOT_SHARE)
+        self._run(self._estimators, [pilot], lambda: None, (self._choosing_ends - time.time()) * _PILOT_SHARE)
         outcomes = {name: self._outcomes.pop((name, id(pilot))) for name in self._estimators}
         scores = {name: found.scores for name, found in outcomes.items() if found.scores is not None}
         totals = {name: blend(scores, {name: 1.0}) for name in scores}
@@ -77,7 +77,7 @@ class Contest:
                 del self._estimators[name]
 
     def choose(self, on_fit: Callable[[], None]) -> Choice:
-        self._run(self._estimators, self._plan.shared_splits, on_fit, self._choosing_ends - time.monotonic())
+        self._run(self._estimators, self._plan.splits, on_fit, self._choosing_ends - time.time())
         return self._choice_on(self._plan.choosing)
 
     def evaluate(self) -> Evaluation:
@@ -86,7 +86,7 @@ class Contest:
         for outer, inner in self._plan.judging:
             weights = self._choice_on(inner).weights
             unfitted = [name for name in weights if (name, id(outer)) not in self._outcomes]
-            self._run(unfitted, [outer], lambda: None, (self._ends - time.monotonic()) / 2, may_skip=False)
+            self._run(unfitted, [outer], lambda: None, (self._ends - time.time()) / 2, may_skip=False)
             outcomes = {name: self._outcomes[name, id(outer)] for name in weights}
             scores = {name: found.scores for name, found in outcomes.items() if found.scores is not None}
             if not scores:  # the choice failed on these rows, so they get the one that is made without it
@@ -98,14 +98,23 @@ class Contest:
             total = sum(weights.get(name, 0) for name in scores)
             weights = {name: weights[name] / total for name in scores if name in weights}
             parts.append(blend(scores, weights))
-            judged = stacked([self._fits[name, outer.train.tobytes()] for name in weights], weights.values())
-            self.held_out.append((judged, judged.schema.recode(self._sample.matrix[outer.test], self._sample.schema)))
+            self._keep_for_report(weights, outer)
         return self._judge.summary(np.concatenate(parts), [outer for outer, _ in self._plan.judging], self._plan.method)
+
+    def _keep_for_report(self, weights: Mapping[str, float], outer: Split) -> None:
+        keys = [(name, outer.train.tobytes()) for name in weights]
+        for key in keys if not self.held_out else []:
+            if key not in self._fits:  # it was fitted in another process
+                self._learn(key[0], self._ends - time.time(), False, outer.train)
+        if all(key in self._fits for key in keys):
+            laws = [self._fits[key].unbound for key in keys]
+            judged = Bound(self._fits[keys[0]].schema, Stack.of(list(weights.values()), laws))
+            self.held_out.append((judged, judged.schema.recode(self._sample.matrix[outer.test], self._sample.schema)))
 
     def refit(self, names: Sequence[str], on_fit: Callable[[], None]) -> list[DensityEstimator]:
         self._samples.clear()
         self._fits.clear()
-        seconds = 0.7 * (self._ends - time.monotonic()) / math.ceil(len(names) / thread_count())
+        seconds = 0.7 * (self._ends - time.time()) / math.ceil(len(names) / thread_count())
 
         def fitted(name: str) -> DensityEstimator:
             estimator = self._fitted(name, self._sample, seconds)
@@ -133,7 +142,7 @@ class Contest:
             self._outcomes |= {(name, id(split)): outcome for split, outcome in zip(splits, outcomes, strict=True)}
 
     def _learn(self, name: str, seconds: float, may_skip: bool, train: Ints) -> Scorer:
-        if may_skip and time.monotonic() > self._choosing_ends:
+        if may_skip and time.time() > self._choosing_ends:
             raise DensitasError("dropped: the time limit was reached")
         # Candidates share each training set's sample, and with it the shapes and bins that they all need.
         if (key := train.tobytes()) not in self._samples:
@@ -157,8 +166,3 @@ class Contest:
     def _fitted(self, name: str, rows: Sample, seconds: float) -> DensityEstimator:
         with time_allowed(seconds):
             return clone(self._estimators[name]).seeded(self._seed).fit_sample(rows)
-
-
-def stacked(members: Sequence[Distribution], weights: Iterable[float]) -> Bound:
-    laws = tuple(member.unbound for member in members)
-    return Bound(members[0].schema, laws[0] if len(laws) == 1 else Stack(laws, np.array(list(weights))))

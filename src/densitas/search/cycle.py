@@ -4,26 +4,34 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
+from densitas.distributions.stack import Stack
 from densitas.errors import DensitasError, check_choice, is_number
 from densitas.estimators.base import DensityEstimator
 from densitas.estimators.discounted import Discounted
 from densitas.estimators.independent import Independent
 from densitas.estimators.screened import Screened
+from densitas.estimators.streaming import refine
+from densitas.learning.refining import Composite, Refiner
 from densitas.model.fitted import Model, Training
 from densitas.model.leaderboard import Leaderboard
 from densitas.numerics.arrays import Seed, generator
+from densitas.numerics.clock import time_allowed, time_left
 from densitas.numerics.threads import serial_blas, thread_limit
 from densitas.search.candidates import Candidates, resolve
-from densitas.search.contest import Contest, stacked
+from densitas.search.cluster import spread_over
+from densitas.search.contest import Contest
 from densitas.search.inputs import prepare, repeated_rows_note
-from densitas.search.plan import make_plan
+from densitas.search.plan import make_plan, scoring_only
 from densitas.search.progress import progress_bar
 from densitas.table.inference import SchemaLike
+
+_PASSES = {"quick": 1, "standard": 1, "thorough": 4}  # of EM over every row, after the fit to a sample
 
 
 def fit(
@@ -46,7 +54,7 @@ def fit(
     Parameters
     ----------
     data
-        A path, an array, or a pandas, Polars or Arrow frame.
+        A file, a folder of files, an array, or a pandas, Polars, Arrow or Dask frame.
     schema
         A `Schema`, a dict of overrides by column, or "continuous" to take every number as exact and unbounded.
     target
@@ -73,31 +81,57 @@ def fit(
         raise DensitasError(f"time_limit must be a positive number of seconds, not {time_limit!r}.")
     rng = generator(random_state)
     seed = int(random_state) if isinstance(random_state, int | np.integer) else int(rng.integers(2**31))
-    sample, row_numbers, units = prepare(data, schema, target, groups, sample_weight)
-    column = None if target is None else sample.schema.index(target)
-    target = None if column is None else sample.schema.names[column]
-    field = resolve(candidates, sample, effort, target, units)
-    plan = make_plan(len(sample), units, cv, effort, generator(seed))
-    if column is not None:
-        plan = plan.scoring_only(~np.isnan(sample.matrix[:, column]))
-    contest = Contest(sample, field, plan, units, column, seed, time_limit or math.inf)
+    call = _call(
+        data,
+        seed,
+        effort=effort,
+        cv=cv,
+        time_limit=time_limit,
+        candidates=candidates,
+        schema=schema,
+        target=target,
+        groups=groups,
+        sample_weight=sample_weight,
+    )
+    with thread_limit(n_jobs), serial_blas, time_allowed(time_limit or math.inf):
+        inputs = prepare(data, schema, target, groups, sample_weight, seed, progress)
+        sample = inputs.sample
+        column = None if target is None else sample.schema.index(target)
+        target = None if column is None else sample.schema.names[column]
+        field = resolve(candidates, sample, effort, target, inputs.groups)
+        plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed))
+        plan = plan if column is None else scoring_only(plan, ~np.isnan(sample.matrix[:, column]))
+        contest = Contest(sample, field, plan, inputs.groups, column, seed, time_left() / (2 if inputs.source else 1))
+        with progress_bar("Fitting", contest.fits, progress) as tick, spread_over(inputs.source):
+            if candidates is None:
+                contest.drop_hopeless()
+            choice = contest.choose(tick)
+            evaluation = contest.evaluate()
+            members = contest.refit(list(choice.weights), tick)
+        known = members[0].distribution_.schema
+        views = (np.asarray,) * len(members)
+        final: Refiner = Composite(
+            tuple(m.refiner for m in members), views, partial(Stack.of, list(choice.weights.values()))
+        )
+        passes = 0
+        if inputs.source and final.can_learn:
+            with progress_bar("Refining", _PASSES[effort] * inputs.source.steps, progress) as tick:
+                refined = refine(final, inputs.source, known, _PASSES[effort], 0.0, sample_weight, tick)
+            final, passes = refined.refiner, len(refined.objectives)
 
-    with thread_limit(n_jobs), serial_blas, progress_bar("Fitting", contest.fits, progress) as tick:
-        if candidates is None:
-            contest.drop_hopeless()
-        choice = contest.choose(tick)
-        evaluation = contest.evaluate()
-        members = contest.refit(list(choice.weights), tick)
-
-    final = stacked([member.distribution_ for member in members], choice.weights.values())
-    known = final.schema
-    notes = (*known.notes, *(repeated_rows_note(sample) if units is None else ()))
     described = [
         member.describe() if len(members) == 1 else f"{weight:.0%} {name} ({member.describe()})"
         for member, (name, weight) in zip(members, choice.weights.items(), strict=True)
     ]
+    rows_used = {
+        "schema": inputs.rows,
+        "choosing": len(np.unique(np.concatenate([part for split in plan.choosing for part in split]))),
+        "judging": len(np.unique(np.concatenate([outer.test for outer, _ in plan.judging]))),
+        "structure": len(sample),
+        "parameters": inputs.rows if passes else len(sample),
+    }
     return Model(
-        replace(known, notes=notes),
+        replace(known, notes=(*known.notes, *repeated_rows_note(inputs))),
         final.law,
         winner=choice.winner,
         description="; ".join(described),
@@ -105,22 +139,12 @@ def fit(
         evaluation=evaluation,
         target=target,
         features=None if target is None else [name for name in _used(members, known.names) if name != target],
-        rows=len(sample),
+        rows=inputs.rows,
+        rows_used=rows_used,
         seed=seed,
-        command=_call(
-            data,
-            seed,
-            effort=effort,
-            cv=cv,
-            time_limit=time_limit,
-            candidates=candidates,
-            schema=schema,
-            target=target,
-            groups=groups,
-            sample_weight=sample_weight,
-        ),
+        command=call,
         training=Training(
-            known.recode(sample.matrix, sample.schema), row_numbers, sample.weights, tuple(contest.held_out)
+            known.recode(sample.matrix, sample.schema), inputs.row_numbers, sample.weights, tuple(contest.held_out)
         ),
     )
 

@@ -1,41 +1,69 @@
 """The table that `fit` works on, with the columns that weight and group its rows taken out."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, unknown
-from densitas.numerics.arrays import Ints
+from densitas.numerics.arrays import Bools, Ints, distinct_rows
+from densitas.search.progress import progress_bar
 from densitas.table.columns import Number
 from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike
+from densitas.table.sources import Source, source_of
+from densitas.table.survey import survey
 from densitas.table.training import Sample, checked_weights
 
 
-def prepare(
-    data: Any, schema: SchemaLike, target: Any, groups: Any, sample_weight: Any
-) -> tuple[Sample, Ints, Ints | None]:
-    """The training rows, each one's position in the table, and its group as a number from 0."""
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The rows in memory, each one's position in the user's table, and its group as a number from 0.
+
+    If they are only a sample, `source` has all of the `rows`.
+    """
+
+    sample: Sample
+    row_numbers: Ints
+    groups: Ints | None
+    rows: int
+    source: Source | None = None
+
+
+def prepare(data: Any, schema: SchemaLike, target: Any, groups: Any, weights: Any, seed: int, progress: bool) -> Inputs:
     if isinstance(data, Sample):
-        return data, np.arange(len(data)), None
-    table, roles = Table.of(data), {}
+        return Inputs(data, np.arange(len(data)), None, len(data))
+    roles = {weights: "it weights the rows"} if isinstance(weights, str) else {}
+    # Held-out groups are always new, so their labels could only cost.
+    if isinstance(groups, str) and not (isinstance(schema, Mapping) and groups in schema):
+        roles[groups] = "it groups the rows"
+    if (source := source_of(data)) is None:
+        return _in_memory(Table.of(data), schema, target, groups, weights, roles)
+    if not all(given is None or isinstance(given, str) for given in (groups, weights)):
+        raise DensitasError("These data are read in batches, so groups and sample_weight must be names of columns.")
+    with progress_bar("Reading", 2 * source.steps, progress) as tick:
+        found = survey(source, schema, roles, seed, tick)
+    inputs = _in_memory(found.table, found.schema, target, groups, weights, roles)
+    if found.rows == len(found.table):
+        return inputs
+    return replace(inputs, row_numbers=found.row_numbers[inputs.row_numbers], rows=found.rows, source=source)
+
+
+def _in_memory(
+    table: Table, schema: SchemaLike, target: Any, groups: Any, weights: Any, roles: dict[str, str]
+) -> Inputs:
     if isinstance(target, str):
         _column(table, "target", target)
-    if isinstance(sample_weight, str):
-        roles[sample_weight] = "it weights the rows"
-        sample_weight = Number(sample_weight).encode(_column(table, "sample_weight", sample_weight))
+    if isinstance(weights, str):
+        weights = Number(weights).encode(_column(table, "sample_weight", weights))
     if isinstance(groups, str):
-        # Held-out groups are always new, so their labels could only cost.
-        if not (isinstance(schema, Mapping) and groups in schema):
-            roles[groups] = "it groups the rows"
         groups = _column(table, "groups", groups)
-    sample = Sample.of(replace(table, frame=table.frame.drop(roles)), schema, sample_weight)
+    sample = Sample.of(replace(table, frame=table.frame.drop(roles)) if roles else table, schema, weights)
     sample = replace(sample, schema=replace(sample.schema, set_aside={**sample.schema.set_aside, **roles}))
-    kept = checked_weights(sample_weight, len(table)) > 0
-    return sample, np.flatnonzero(kept), None if groups is None else _numbered(groups, kept)
+    kept = checked_weights(weights, len(table)) > 0
+    return Inputs(sample, np.flatnonzero(kept), None if groups is None else _numbered(groups, kept), len(sample))
 
 
 def _column(table: Table, option: str, name: str) -> pl.Series:
@@ -44,7 +72,7 @@ def _column(table: Table, option: str, name: str) -> pl.Series:
     return table.frame[name]
 
 
-def _numbered(groups: Any, kept: np.ndarray) -> Ints:
+def _numbered(groups: Any, kept: Bools) -> Ints:
     frame = Table.of(groups).frame.fill_nan(None)
     if frame.shape != (len(kept), 1):
         raise DensitasError(f"groups has shape {frame.shape}, but there are {len(kept)} rows. Give one value a row.")
@@ -53,12 +81,13 @@ def _numbered(groups: Any, kept: np.ndarray) -> Ints:
     return frame[:, 0].cast(pl.String).filter(kept).rank("dense").to_numpy().astype(np.int64) - 1
 
 
-def repeated_rows_note(sample: Sample) -> list[str]:
+def repeated_rows_note(inputs: Inputs) -> list[str]:
     """Copies on both sides of a split flatter a model, unless new rows will repeat old ones as often."""
-    repeats = len(sample) - pl.DataFrame(sample.matrix, orient="row").hash_rows().n_unique()
-    if not repeats:
+    sample = inputs.sample
+    repeats = len(sample) - len(distinct_rows(sample.matrix, sample.weights)[0])
+    if not repeats or inputs.groups is not None or len(sample.schema) == 1:
         return []
     return [
-        f"{repeats:,} of {len(sample):,} rows are duplicates of an earlier one. If they are copies of one record, "
-        "remove them or keep them together with groups."
+        f"{repeats:,} of {len(sample):,} {'sampled ' * bool(inputs.source)}rows are duplicates of an earlier one. "
+        "If they are copies of one record, remove them or keep them together with groups."
     ]

@@ -1,12 +1,12 @@
 """Which rows choose the winner, and which rows then judge it."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from densitas.errors import DensitasError, check_count
 from densitas.evaluation.folds import Split
+from densitas.evaluation.nested import Plan, nested_folds
 from densitas.numerics.arrays import Bools, Ints
 
 _SMALL = {"quick": 500, "standard": 2000, "thorough": 5000}  # up to this many rows, a holdout would be too noisy
@@ -16,39 +16,18 @@ _HELD_OUT_SHARE = 0.125
 _MOST_HELD_OUT = 10_000
 
 
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """`choosing` picks the winner. Each of `judging` holds out rows from a choice made on its own inner splits."""
+def scoring_only(plan: Plan, scored: Bools) -> Plan:
+    """The plan with just the given rows in its test sets."""
+    splits = [*plan.splits, *(outer for outer, _ in plan.judging)]
+    narrowed = {id(split): Split(split.train, split.test[scored[split.test]]) for split in splits}
 
-    choosing: list[Split]
-    judging: list[tuple[Split, list[Split]]]
-    method: str
-    has_holdout: bool = False
+    def among(some: list[Split]) -> list[Split]:
+        return [narrowed[id(split)] for split in some if len(narrowed[id(split)].test)]
 
-    @property
-    def shared_splits(self) -> list[Split]:
-        """The splits on which every candidate is scored: those that choose, and any others that need no new fit."""
-        splits = [*self.choosing, *(split for _, inner in self.judging for split in inner)]
-        trained = {split.train.tobytes() for split in splits}
-        splits += [outer for outer, _ in self.judging if outer.train.tobytes() in trained]
-        return list({id(split): split for split in splits}.values())
-
-    def scoring_only(self, scored: Bools) -> "Plan":
-        """The plan with just the given rows in its test sets."""
-        splits = [*self.choosing, *(split for outer, inner in self.judging for split in (outer, *inner))]
-        narrowed = {id(split): Split(split.train, split.test[scored[split.test]]) for split in splits}
-
-        def among(some: list[Split]) -> list[Split]:
-            return [narrowed[id(split)] for split in some if len(narrowed[id(split)].test)]
-
-        judging = [
-            (among([outer])[0], among(inner)) for outer, inner in self.judging if among([outer]) and among(inner)
-        ]
-        if not judging or not among(self.choosing):
-            raise DensitasError(
-                f"The target is known in only {scored.sum()} rows, too few to choose and judge a model."
-            )
-        return Plan(among(self.choosing), judging, self.method, self.has_holdout)
+    judging = [(among([outer])[0], among(inner)) for outer, inner in plan.judging if among([outer]) and among(inner)]
+    if not judging or not among(plan.choosing):
+        raise DensitasError(f"The target is known in only {scored.sum()} rows, too few to choose and judge a model.")
+    return Plan(among(plan.choosing), judging, plan.method)
 
 
 def make_plan(rows: int, groups: Ints | None, cv: Any, effort: str, rng: np.random.Generator) -> Plan:
@@ -66,7 +45,7 @@ def make_plan(rows: int, groups: Ints | None, cv: Any, effort: str, rng: np.rand
         )
     if cv == "holdout" or (cv is None and rows > _SMALL[effort] and count >= 100):
         return _holdout(units, effort)
-    return _nested(units % folds, units)
+    return nested_folds(units % folds, None if folds > 2 else units // 2 % 2)
 
 
 def _holdout(units: Ints, effort: str) -> Plan:
@@ -78,19 +57,7 @@ def _holdout(units: Ints, effort: str) -> Plan:
     train = np.flatnonzero((place >= 2 * share) & (place < last))
     outer = Split(train if last >= 1 else np.flatnonzero(place >= share), judged)
     choosing = [Split(train, validation)]
-    return Plan(choosing, [(outer, choosing)], f"{len(judged):,} rows held out, {len(outer.train):,} fitted", True)
-
-
-def _folds(rows: Ints, fold_of: Ints) -> list[Split]:
-    return [Split(rows[fold_of[rows] != fold], rows[fold_of[rows] == fold]) for fold in np.unique(fold_of[rows])]
-
-
-def _nested(fold_of: Ints, units: Ints) -> Plan:
-    """The inner folds are the other outer ones, so each pair of outer folds shares one inner fit."""
-    outer = _folds(np.arange(len(units)), fold_of)
-    inner_fold_of = fold_of if len(outer) > 2 else units // 2 % 2
-    judging = [(split, _folds(split.train, inner_fold_of)) for split in outer]
-    return Plan(outer, judging, f"nested {len(outer)}-fold cross-validation")
+    return Plan(choosing, [(outer, choosing)], f"{len(judged):,} rows held out, {len(outer.train):,} fitted")
 
 
 def _by_splitter(splitter: Any, rows: int, groups: Ints | None) -> Plan:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from densitas.errors import DensitasError
-from densitas.evaluation.folds import Outcome, Split
+from densitas.evaluation.folds import Outcome, Split, first_failure
 from densitas.evaluation.results import Evaluation
-from densitas.evaluation.summary import summarise_rows
+from densitas.evaluation.summary import summarise_rows, tally_rows, tied_with_best
 from densitas.model.leaderboard import Entry
 from densitas.numerics.arrays import Floats, Ints, log_sum
 from densitas.numerics.stacking import mixing_weights
@@ -38,7 +38,7 @@ class Judge:
 
     def choose(self, outcomes: Mapping[str, Sequence[Outcome]], splits: Sequence[Split]) -> Choice:
         """The simplest candidate that is within one standard error of the best, comparing row by row."""
-        errors = {name: next((o.error for o in found if o.error), None) for name, found in outcomes.items()}
+        errors = {name: first_failure(found) for name, found in outcomes.items()}
         scores = {name: _joined(found) for name, found in outcomes.items() if not errors[name]}
         if not scores:
             raise DensitasError("Every candidate failed. " + " ".join(f"{n}: {error}" for n, error in errors.items()))
@@ -49,27 +49,22 @@ class Judge:
         if len(mix) > 1:
             totals[STACK] = self._cross_fitted(members, rows)
         summaries = {name: self.summary(total, splits) for name, total in totals.items()}
-        best = max(summaries, key=lambda name: summaries[name].mean)
+        tallies = {name: tally_rows([total], splits, self.weights, self.groups) for name, total in totals.items()}
+        tied, best = tied_with_best(tallies), max(tallies.values(), key=lambda tally: tally.mean)
         seconds = {name: sum(o.seconds for o in found) for name, found in outcomes.items()}
         entries = []
         for name, summary in summaries.items():
             spent = seconds[name] if name in seconds else sum(seconds[member] for member in mix)
             entries.append(
-                Entry(name, summary.mean, summary.se, self._is_tied(totals[best] - totals[name], splits), spent)
+                Entry(name, summary.mean, summary.se, name in tied, spent, None, (best - tallies[name]).plain_se)
             )
-        winner = next(entry.name for entry in entries if entry.tied)
+        winner = tied[0]
         entries.sort(key=lambda entry: -summaries[entry.name].mean)
         entries += [Entry(name, None, None, False, seconds[name], error) for name, error in errors.items() if error]
         return Choice(winner, mix if winner == STACK else {winner: 1.0}, entries)
 
-    def _is_tied(self, gaps: Floats, splits: Sequence[Split]) -> bool:
-        """A few disastrous rows would inflate the error as much as the gap, so the error is taken without them."""
-        usual = np.clip(gaps, *np.quantile(gaps, [0.02, 0.98]))
-        return self.summary(gaps, splits).mean <= self.summary(usual, splits).se + 1e-9
-
     def summary(self, scores: Floats, splits: Sequence[Split], method: str = "") -> Evaluation:
-        parts = np.split(scores, np.cumsum([len(split.test) for split in splits])[:-1])
-        return summarise_rows(parts, splits, self.weights, self.groups, method)
+        return summarise_rows([scores], splits, self.weights, self.groups, method)
 
     def stack_weights(self, scores: Mapping[str, Floats], rows: Ints) -> dict[str, float]:
         joint, given = np.array(list(scores.values())).transpose(2, 0, 1)

@@ -1,0 +1,27 @@
+"""Simulated tables for benchmarks."""
+
+import numpy as np
+import pandas as pd
+
+
+def clusters(rows: int, columns: int, components: int, seed: int = 0) -> np.ndarray:
+    rng = np.random.default_rng(seed)
+    centres = 3 * rng.normal(size=(components, columns))
+    return centres[rng.integers(components, size=rows)] + rng.normal(size=(rows, columns))
+
+
+def mixed(rows: int, numbers: int = 6, labels: int = 2, levels: int = 4, seed: int = 0) -> pd.DataFrame:
+    """Skewed, rounded numbers and labels that all follow a few hidden groups and two hidden factors."""
+    rng = np.random.default_rng(seed)
+    loadings, centres = rng.normal(size=(2, numbers + labels)), rng.normal(size=(5, numbers + labels))
+    hidden = centres[rng.integers(5, size=rows)] + rng.normal(size=(rows, 2)) @ loadings
+    hidden = (hidden + 0.5 * rng.normal(size=hidden.shape)) / np.sqrt(1.25 + (loadings**2).sum(0))
+    columns = {f"n{j}": (np.exp(hidden[:, j] / 2) if j % 2 else hidden[:, j]).round(j % 3 + 1) for j in range(numbers)}
+    for j in range(labels):
+        codes = np.clip((hidden[:, numbers + j] + 2) / 4 * levels, 0, levels - 1).astype(int)
+        columns[f"c{j}"] = np.char.add("level ", rng.permutation(levels).astype(str))[codes].astype(object)
+    return pd.DataFrame(columns)
+
+
+def blanked(frame: pd.DataFrame, share: float, seed: int = 0) -> pd.DataFrame:
+    return frame.mask(np.random.default_rng(seed).random(frame.shape) < share)
