@@ -2,7 +2,9 @@
 
 import json
 import math
+import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -17,7 +19,9 @@ if TYPE_CHECKING:
 
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A CSV or Parquet file.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by `densitas fit`.")]
-Output = Annotated[Path | None, typer.Option("--output", "-o", help="Write a CSV or Parquet file instead of printing.")]
+Output = Annotated[
+    Path | None, typer.Option("--output", "-o", help="Write a .csv, .tsv, .jsonl or .parquet file instead of printing.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Makes the result repeatable.")]
 
@@ -57,11 +61,21 @@ def check_output(output: Path | None, *inputs: Path) -> None:
     """Refuse, before any work is done, an output that would destroy an input or that has nowhere to go."""
     if output is None:
         return
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+    if output.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise DensitasError(
+            f"densitas does not write {output.suffix} files. For a table, use .csv, .jsonl or .parquet."
+        )
+    if any(_is_same_file(output, path) for path in inputs):
         raise DensitasError(f"The output {output} is also an input, and would be overwritten. Choose another path.")
     if output.is_dir() or not output.parent.is_dir():
         cause = "it is a folder" if output.is_dir() else f"the folder {output.parent} does not exist"
         raise DensitasError(f"Cannot write {output}: {cause}. Choose another path.")
+
+
+def _is_same_file(output: Path, other: Path) -> bool:
+    if str(other) == "-":  # standard input may be a file that the shell opened
+        return output.is_file() and os.path.samestat(output.stat(), os.fstat(0))
+    return output.samefile(other) if output.exists() and other.exists() else output.resolve() == other.resolve()
 
 
 def print_json(summary: Any) -> None:
@@ -77,28 +91,34 @@ def print_json(summary: Any) -> None:
     print(json.dumps(finite(summary), indent=2, ensure_ascii=False))
 
 
-def emit(frame: "pl.DataFrame", output: Path | None) -> None:
-    """A table, to a file, as CSV to a pipe, or laid out for a terminal."""
-    from densitas.table.files import csv_bytes, write_table
+def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Path | None) -> None:
+    """A table or a stream of its batches: to a file, as CSV to a pipe, or laid out for a terminal."""
+    import polars as pl
 
+    from densitas.table.writing import csv_bytes, write_batches
+
+    batches = [frames] if isinstance(frames, pl.DataFrame) else frames
     if output is not None:
-        write_table(frame, output)
-        note(f"Wrote {frame.height:,} rows to {output}")
+        note(f"Wrote {write_batches(batches, output):,} rows to {output}")
     elif not sys.stdout.isatty():
-        for part in csv_bytes(frame):
+        for part in csv_bytes(batches):
             sys.stdout.buffer.write(part)
     else:
-        _show(frame)
+        _show(batches)
 
 
-def _show(frame: "pl.DataFrame") -> None:
-    shown = frame.head(_ROWS_ON_SCREEN)
-    columns = [[series.name, *map(_spelt, series)] for series in shown]
-    widths = [max(map(len, column)) for column in columns]
-    for row in zip(*columns, strict=True):
-        print("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
-    if frame.height > shown.height:
-        note(f"... and {frame.height - shown.height:,} more rows. Use -o FILE, or a pipe, to get them all.")
+def _show(frames: "Iterable[pl.DataFrame]") -> None:
+    lines: list[list[str]] = []
+    rows = 0
+    for frame in frames:
+        lines = lines or [frame.columns]
+        lines += [list(map(_spelt, row)) for row in frame.head(max(0, _ROWS_ON_SCREEN - rows)).iter_rows()]
+        rows += frame.height
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)))
+    if rows > _ROWS_ON_SCREEN:
+        note(f"... and {rows - _ROWS_ON_SCREEN:,} more rows. Use -o FILE, or a pipe, to get them all.")
 
 
 def _spelt(cell: Any) -> str:

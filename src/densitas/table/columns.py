@@ -5,7 +5,7 @@ Coding typed columns uses no Polars expression, since those hang in a process th
 
 import datetime as dt
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
@@ -15,7 +15,10 @@ import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
 from densitas.numerics.arrays import Bools, Floats
-from densitas.table import text
+from densitas.table.cells import GAP_MARKS, GAP_WORDS, GAPS_AMONG_VALUES, CellError, Spelling
+from densitas.table.labels import folded, trimmed
+from densitas.table.numerals import CURRENCIES
+from densitas.table.text import TRUTH, Interpreter
 
 Label: TypeAlias = str | int | float | bool
 
@@ -41,6 +44,8 @@ class Number:
         Whether it takes part in an exact linear relation with other columns.
     centre, spread
         A typical value and a typical distance, which outliers do not move.
+    spelling
+        How the training file wrote it, which settles a later file that is ambiguous.
     """
 
     name: str
@@ -57,6 +62,7 @@ class Number:
     storage: Literal["float", "integer", "date", "datetime"] = "float"
     time_zone: str | None = None
     in_sum: bool = False
+    spelling: Spelling | None = field(default=None, compare=False)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -71,17 +77,25 @@ class Number:
     def can_surprise(self) -> bool:
         return any(math.isfinite(bound) and not hard for bound, hard in zip(self.bounds, self.declared, strict=True))
 
-    def encode(self, series: pl.Series) -> Floats:
+    def encode(self, series: pl.Series, reader: Interpreter | None = None) -> Floats:
         if series.null_count() == len(series):
             return np.full(len(series), np.nan)
         if not series.dtype.is_numeric() and not series.dtype.is_temporal() and series.dtype != pl.Boolean:
-            series = (text.as_dates if self.kind == "date" else text.as_numbers)(series.cast(pl.String))
+            reader = reader or Interpreter(replace(self.spelling or Spelling(), dots_group=False))
+            series = (reader.dates if self.kind == "date" else reader.numbers)(_as_text(series))
+            self._check_unit(reader.found.unit)
         if (self.kind == "date") != (series.dtype in (pl.Date, pl.Datetime)):
             wanted = "dates" if self.kind == "date" else "numbers"
             raise DensitasError(f"Column {self.name!r} should hold {wanted}, but holds {series.dtype}. Convert it.")
         if isinstance(series.dtype, pl.Datetime) and self.time_zone and not series.dtype.time_zone:
             series = series.dt.replace_time_zone(self.time_zone, ambiguous="earliest")
         return self.tidy(as_floats(series))
+
+    def _check_unit(self, unit: str | None) -> None:
+        fitted = self.spelling.unit if self.spelling else None
+        if unit and unit != fitted and (fitted or unit not in CURRENCIES):
+            wanted = repr(fitted) if fitted else "plain numbers"
+            raise DensitasError(f"Column {self.name!r} is in {unit!r}, but the model's is in {wanted}. Convert it.")
 
     def tidy(self, values: Floats) -> Floats:
         """Move values that miss the grid only by floating-point error onto it."""
@@ -191,6 +205,7 @@ class Labels:
     declared: bool = False
     reserve: float = 0.0
     new_label: float = 0.0
+    spelling: Spelling | None = field(default=None, compare=False)
 
     @property
     def can_surprise(self) -> bool:
@@ -200,8 +215,13 @@ class Labels:
     def is_numeric(self) -> bool:
         return not isinstance(self.labels[0], str)
 
-    def encode(self, series: pl.Series) -> Floats:
+    def encode(self, series: pl.Series, reader: Interpreter | None = None) -> Floats:
         """Labels match by value, so 1, 1.0 and "1" are one label in a column that was fitted on numbers."""
+        if reader and series.dtype == pl.String and not isinstance(self.labels[0], bool):
+            if self.is_numeric:
+                series = reader.respelt_numbers(series)
+            elif self.spelling is not None:
+                series = reader.respelt_dates(series)
         if series.dtype.is_float() or series.dtype.is_integer():
             values = as_floats(series) if series.dtype.is_float() else series.cast(pl.Float64).to_numpy()
             numbers, places = np.unique(values, return_inverse=True)
@@ -209,7 +229,7 @@ class Labels:
             meant = numbers.astype(np.float32).astype(str).astype(float) if series.dtype == pl.Float32 else numbers
             if not np.abs(np.nan_to_num(numbers)).max(initial=0) > 2**53:
                 return np.array([math.nan if x != x else self._find(x) for x in meant.tolist()])[places]
-        spellings = series.cast(pl.String)
+        spellings = _as_text(series)
         codes = spellings.cast(self._enum, strict=False).to_physical().cast(pl.Float64).to_numpy(writable=True)
         if len(unmatched := np.flatnonzero(np.isnan(codes))) > spellings.null_count():
             others = spellings.gather(unmatched).to_list()
@@ -229,11 +249,23 @@ class Labels:
     def _find(self, value: Label) -> float:
         if value in self._codes or not isinstance(value, str):
             return self._codes.get(value, NEW_LABEL)
-        if value.strip() in self._codes:
-            return self._codes[value.strip()]
-        if value.strip() in text.GAP_WORDS:
+        if (value := trimmed(value)) in self._codes:
+            return self._codes[value]
+        if value in GAP_WORDS or value in GAP_MARKS or (self.is_numeric and value.lower() in GAPS_AMONG_VALUES):
             return math.nan
-        return self._codes.get(_meaning(value), NEW_LABEL) if self.is_numeric else NEW_LABEL
+        if not self.is_numeric:
+            return self._folded_codes.get(folded(value), NEW_LABEL)
+        if isinstance(self.labels[0], bool) and value.lower() in ("yes", "no"):
+            return self._codes.get(value.lower() == "yes", NEW_LABEL)
+        return self._codes.get(_meaning(value), NEW_LABEL)
+
+    @cached_property
+    def _folded_codes(self) -> dict[str, float]:
+        """Labels that differ only by case match no other spelling."""
+        codes: dict[str, float] = {}
+        for code, key in enumerate(folded(str(label)) for label in self.labels):
+            codes[key] = NEW_LABEL if key in codes else float(code)
+        return codes
 
     def settle(self, draws: Floats) -> Floats:
         return draws
@@ -272,7 +304,13 @@ def _meaning(label: str) -> Label:
     try:
         return int(label) if label.strip().isdecimal() else float(label)
     except ValueError:
-        return text.TRUTH.get(label.strip().lower(), label)
+        return TRUTH.get(label.strip().lower(), label)
+
+
+def _as_text(series: pl.Series) -> pl.Series:
+    if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
+        raise DensitasError(f"Column {series.name!r} holds {series.dtype}, not single values. Convert it.")
+    return series.cast(pl.String)
 
 
 def as_floats(series: pl.Series) -> Floats:
@@ -296,7 +334,6 @@ def check_finite(values: Floats, name: str) -> None:
     huge = (values > _LARGEST) | (values < -_LARGEST)  # np.abs would copy the column
     if huge.any():
         row = int(huge.argmax())
-        raise DensitasError(
-            f"Column {name!r}, row {row + 1} holds {values[row]}, which no model can take. "
-            "Correct the cell, or leave it empty."
+        raise CellError(
+            name, [row], f" holds {values[row]}, which no model can take. Correct the cell, or leave it empty."
         )

@@ -1,11 +1,10 @@
 """Any table in (a path, an array, a frame of any library) as Polars columns, and results back out."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from itertools import chain, count
-from pathlib import Path
 from typing import Any
 
 import narwhals as nw
@@ -14,7 +13,12 @@ import polars as pl
 
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Bools, Ints
-from densitas.table.files import check_distinct, is_parquet, read_table
+from densitas.table.cells import Spelling
+from densitas.table.reading.formats import frames, plain_errors
+from densitas.table.reading.layout import check_distinct
+from densitas.table.reading.options import Options, Origin
+from densitas.table.reading.source import Source
+from densitas.table.text import Interpreter
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,19 +33,34 @@ class Table:
         Whether it came from a text file, so that its types are still to be worked out.
     native
         The user's own frame, if there was one.
+    first_row
+        How many rows of its file come before it, if it is a batch.
+    origin
+        How its file was read.
     """
 
     frame: pl.DataFrame
     library: str = "polars"
     untyped: bool = False
     native: Any = None
+    first_row: int = 0
+    origin: Origin = field(default_factory=Origin)
 
     @classmethod
-    def of(cls, data: Any) -> "Table":
+    def from_file(cls, path: str | os.PathLike[str], options: Options, verbatim: bool) -> "Table":
+        with plain_errors(os.fspath(path)):
+            source = Source.of(path)
+            origin = Origin(source.name, options)
+            frame = pl.concat(frames(source, origin, verbatim, None), rechunk=False)
+            return cls(frame, untyped=source.kind != "parquet", origin=origin)
+
+    @classmethod
+    def of(cls, data: Any, verbatim: bool = True) -> "Table":
+        """`verbatim` keeps a file's cells as text, for a saved schema to read and for writing them back."""
         if isinstance(data, Table):
             return data
         if isinstance(data, str | os.PathLike):
-            return cls(read_table(Path(data)), untyped=not is_parquet(Path(data)))
+            return cls.from_file(data, Options(), verbatim)
         if isinstance(data, pl.LazyFrame):
             data = data.collect()
         if isinstance(data, pl.DataFrame | pl.Series):
@@ -64,6 +83,42 @@ class Table:
 
     def __len__(self) -> int:
         return self.frame.height
+
+    def interpreter(
+        self, name: str, peers: Collection[str] | None = None, fitted: Spelling | None = None
+    ) -> Interpreter:
+        return Interpreter(self.origin.spelling(name, peers, fitted))
+
+    def cells(self, series: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
+        """One of its columns, with nulls for whatever the user named as a gap."""
+        if not (words := [*self.origin.options.missing, *missing]):
+            return series
+        numbers = pl.Series(words).cast(pl.Float64, strict=False).drop_nulls().to_list()
+        if series.dtype.is_numeric():
+            return series.set(series.cast(pl.Float64).is_in(numbers).fill_null(False), None)
+        if series.dtype not in (pl.String, pl.Categorical):
+            return series
+        text = series.cast(pl.String).str.strip_chars()
+        values = text.str.replace(r",(0\d?)$", ".${1}").cast(pl.Float64, strict=False)
+        return series.cast(pl.String).set((text.is_in(words) | values.is_in(numbers)).fill_null(False), None)
+
+    def typed(self, name: str) -> pl.Series:
+        """A column as what it spells, for use without a schema."""
+        series = self.cells(self.frame[name])
+        return self.interpreter(name).interpret(series) if self.untyped else series
+
+    def cleaning(self) -> list[str]:
+        """What `typed` cleans in each column."""
+        readers = [self.interpreter(name) for name in self.frame.columns if self.untyped]
+        for reader, series in zip(readers, self.frame, strict=False):
+            reader.interpret(self.cells(series))
+        return [message for reader in readers for message in reader.notes]
+
+    def interpreted(self) -> "Table":
+        """The table with every column as what it spells."""
+        if not self.untyped and not self.origin.options.missing:
+            return self
+        return replace(self, frame=pl.DataFrame([self.typed(name) for name in self.frame.columns]), untyped=False)
 
     def blanked(self, rows: Bools) -> "Table":
         """The table with some rows emptied. They keep their places, so that messages still name the right row."""

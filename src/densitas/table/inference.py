@@ -1,6 +1,5 @@
 """Working out a table's schema: each column's kind, and which columns to set aside."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,19 +10,27 @@ import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
 from densitas.numerics.arrays import Floats, Ints
-from densitas.table import grid, text
-from densitas.table.columns import MICROSECONDS_A_DAY, ON_GRID, Column, Labels, Number, as_floats
+from densitas.table.cells import AmbiguityError, Spelling
+from densitas.table.columns import Column, Labels, as_floats
 from densitas.table.frames import Table
+from densitas.table.limits import MOST_LABELS
+from densitas.table.measuring import number_column
 from densitas.table.overrides import Override
+from densitas.table.reading.layout import check_width
 from densitas.table.redundancy import with_redundancy
 from densitas.table.schema import Schema
+from densitas.table.text import Interpreter, interpret
 
 SchemaLike: TypeAlias = Schema | Mapping[str, Any] | Literal["continuous"] | None
 
 _ENOUGH_ROWS = 20  # with fewer, being unique says little
 _MOST_CODES = 12
+_FEWEST_ADDED = 5
 _ENOUGH_FOR_A_SPREAD = 20_000
 _IDENTIFIER_NAME = re.compile(r"(?i:^|[\W_])(?i:id|key|uuid|index|rownames?|unnamed)([\W_]|$)|[a-z](Id|ID)$")
+_DATE_NAME = re.compile(r"(?i)date|datum|day|time|when|birth|visit")
+_SERIAL_DAYS = (10_000, 60_000)  # 1927 to 2064
+_UNNAMED = ("column 1", "Unnamed: 0", "#", "rownames")
 _SCALES = (
     ("none", "minimal", "slight", "mild", "moderate", "strong", "severe", "very severe", "extreme"),
     ("none", "very low", "low", "medium", "moderate", "high", "very high"),
@@ -44,7 +51,7 @@ def infer_schema(data: Any, schema: SchemaLike = None) -> Schema:
     schema
         A dict of overrides by column name, or "continuous" to take every number as exact and unbounded.
     """
-    table = Table.of(data)
+    table = Table.of(data, verbatim=False)
     found, matrix = schema_and_matrix(table, schema, len(table))
     return found.narrowed(matrix, np.ones(len(matrix)))
 
@@ -56,13 +63,36 @@ def schema_and_matrix(table: Table, given: SchemaLike, rows: int) -> tuple[Schem
     if rows < 2:
         found = "no rows" if not rows else "only 1 row (1 sample)"
         raise DensitasError(f"The table has {found}, and a model needs at least 2. Add more rows.")
-    schema = replace(given, library=table.library) if isinstance(given, Schema) else _infer(table, given)
-    matrix = schema.encode(table)
+    check_width(table.frame.width)
+    schema, typed = (
+        (replace(given, library=table.library), table) if isinstance(given, Schema) else _infer(table, given)
+    )
+    matrix = schema.encode(typed)
+    if table.untyped and table.origin.options.skip_footer is None:
+        _check_no_totals(schema, matrix)
     for j, column in enumerate(schema):
         _check_admitted(column, matrix[:, j], table)
     if not isinstance(given, Schema):
         schema = with_redundancy(schema, matrix)
     return schema, matrix
+
+
+def _check_no_totals(schema: Schema, matrix: Floats) -> None:
+    """Refuse a last row that has no label to give it away, but adds up the others."""
+    places = [j for j, column in schema.numbers.items() if column.kind != "date" and abs(matrix[-1, j]) > 0]
+    sums = [
+        schema.names[j]
+        for j in places
+        if abs(matrix[-1, j] - schema.numbers[j].centre) > 2 * schema.numbers[j].spread
+        and np.count_nonzero(above := np.nan_to_num(matrix[:-1, j])) >= _FEWEST_ADDED
+        and np.isclose(above.sum(), matrix[-1, j], rtol=1e-6, atol=0)
+        and abs(matrix[-1, j]) > 2 * np.abs(above).max()
+    ]
+    if 2 * len(sums) > len(places):
+        raise DensitasError(
+            f"Row {len(matrix):,} holds the totals of {listing(sums)}. Leave it out with --skip-footer 1, or keep it "
+            "with --skip-footer 0 (Python: densitas.read(path, skip_footer=1))."
+        )
 
 
 def _check_admitted(column: Column, codes: Floats, table: Table) -> None:
@@ -71,30 +101,50 @@ def _check_admitted(column: Column, codes: Floats, table: Table) -> None:
         row = int(np.flatnonzero(outside)[column.log_surprise(codes[outside]).argmin()])
         value = table.frame[column.name][row] if column.name in table.frame else codes[row]
         raise DensitasError(
-            f"Column {column.name!r}, row {row + 1}: {value!r} is outside what was declared ({column.describe()}). "
-            "Correct the cell or the schema."
+            f"Column {column.name!r}, row {table.first_row + row + 1}: {value!r} is outside what was declared "
+            f"({column.describe()}). Correct the cell or the schema."
         )
 
 
-def _infer(table: Table, given: SchemaLike) -> Schema:
+def _infer(table: Table, given: SchemaLike) -> tuple[Schema, Table]:
+    """The schema, and the table with its text already read."""
     overrides = _overrides(table.frame.columns, given)
-    columns, set_aside = [], {}
+    columns, set_aside, read = [], {}, []
+    missing, notes = tuple(table.origin.options.missing), list(table.origin.notes)
+    notes += [f"Read {listing(missing)} as missing, on request."] if missing else []
     for series in table.frame:
         override = overrides.get(series.name, Override())
         if override.kind == "ignore":
             set_aside[series.name] = "ignored on request"
             continue
-        series = _typed(series, override, table.untyped)
+        was_text = series.dtype == pl.String or (table.untyped and override.kind == "date")
+        reader = table.interpreter(series.name) if was_text else Interpreter()
+        series = _typed(table.cells(series), override, table.untyped, reader)
         if given == "continuous" and series.dtype.is_numeric():
             override = Override("continuous", bounds=(None, None), point_masses=[])
         if override == Override() and (reason := _reason_to_set_aside(series, table)):
             set_aside[series.name] = reason
         else:
-            columns.append(_column(series, override))
+            column = _column(series, override)
+            if was_text and (reader.found != Spelling() or (series.dtype.is_temporal() and override.wants_labels)):
+                column = replace(column, spelling=reader.found)
+            columns.append(column)
+            notes += reader.notes + (_serial_dates_note(series) if table.untyped else [])
+            read += [series] if was_text and override.labels is None else []
     if not columns:
         reasons = "; ".join(f"{name!r}: {why}" for name, why in set_aside.items())
         raise DensitasError(f"No column is left to model ({reasons}). Declare the kind of one to keep it.")
-    return Schema(tuple(columns), set_aside, library=table.library)
+    typed = {series.name: series for series in read}
+    table = replace(table, frame=pl.DataFrame([typed.get(x.name, x) for x in table.frame])) if typed else table
+    return Schema(tuple(columns), set_aside, tuple(notes), table.library, missing), table
+
+
+def _serial_dates_note(series: pl.Series) -> list[str]:
+    if not (_DATE_NAME.search(series.name) and series.dtype.is_numeric() and series.is_between(*_SERIAL_DAYS).all()):
+        return []
+    return [
+        f"Column {series.name!r} may hold a spreadsheet's serial dates. If so, format them as dates and save again."
+    ]
 
 
 def _overrides(names: list[str], given: SchemaLike) -> dict[str, Override]:
@@ -111,7 +161,7 @@ def _overrides(names: list[str], given: SchemaLike) -> dict[str, Override]:
     return overrides
 
 
-def _typed(series: pl.Series, override: Override, untyped: bool) -> pl.Series:
+def _typed(series: pl.Series, override: Override, untyped: bool, reader: Interpreter) -> pl.Series:
     """The column with text turned into what it spells, and every gap a null."""
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
         raise DensitasError(
@@ -120,30 +170,46 @@ def _typed(series: pl.Series, override: Override, untyped: bool) -> pl.Series:
     if override.wants_number and series.dtype in (pl.Categorical, pl.Enum):
         series = series.cast(pl.String)
     if series.dtype == pl.String:
-        series = _typed_text(series, override, untyped)
+        series = _typed_text(series, override, untyped, reader)
+    elif untyped and override.kind == "date" and series.dtype.is_integer():
+        series = reader.dates(series.cast(pl.String))
     if series.dtype.is_float():
         series = pl.Series(series.name, series.to_numpy(), nan_to_null=True)
+        if untyped and _are_whole(series.head(100)) and _are_whole(series):  # 12.0 is how pandas writes 12 beside a gap
+            series = series.cast(pl.Int64)
     if series.null_count() == len(series):
         raise DensitasError(f"Column {series.name!r} has no values: all are missing. Drop it, or declare it 'ignore'.")
     return series
 
 
-def _typed_text(series: pl.Series, override: Override, untyped: bool) -> pl.Series:
+def _are_whole(series: pl.Series) -> bool:
+    return bool(((series == series.round()) & (series.abs() < 2**53)).all())
+
+
+def _typed_text(series: pl.Series, override: Override, untyped: bool, reader: Interpreter) -> pl.Series:
     if override.kind == "date":
-        return text.as_dates(series)
+        return reader.dates(series)
     # A frame's few distinct strings are labels, whatever they spell.
-    as_given = series.set(series.str.strip_chars().eq_missing(""), None)
     if not untyped and not override.wants_number and (override.wants_labels or series.n_unique() <= _MOST_CODES):
-        return as_given
+        return _as_given(series)
     try:
-        typed = text.interpret(series)
-    except DensitasError:
-        if not override.wants_labels:
+        typed = reader.interpret(series)
+    except DensitasError as error:
+        if not override.wants_labels or (isinstance(error, AmbiguityError) and override.kind == "ordinal"):
             raise
-        typed = text.as_labels(series)
+        reader.notes.clear()
+        reader.found = Spelling()
+        typed = reader.labels(series)
     if typed.dtype != pl.String:
         return typed
-    return text.as_numbers(series) if override.wants_number else typed if untyped else as_given
+    if untyped and not override.wants_number:
+        return typed
+    reader.notes.clear()
+    return reader.numbers(series) if override.wants_number else _as_given(series)
+
+
+def _as_given(series: pl.Series) -> pl.Series:
+    return series.set(series.str.strip_chars().eq_missing(""), None)
 
 
 def _reason_to_set_aside(series: pl.Series, table: Table) -> str | None:
@@ -151,6 +217,9 @@ def _reason_to_set_aside(series: pl.Series, table: Table) -> str | None:
     if not (may_number_rows or series.dtype in (pl.String, pl.Categorical)):
         return None
     present = series.drop_nulls()
+    is_unnamed = table.untyped and series.name in _UNNAMED and series.name == table.frame.columns[0]
+    if is_unnamed and table.frame.width > 1 and present.n_unique() == len(series):
+        return "an identifier: it has no name, and its values do not repeat"
     if len(present) < _ENOUGH_ROWS:
         return None
     distinct = present.n_unique()
@@ -185,7 +254,7 @@ def _column(series: pl.Series, override: Override) -> Column:
         raise DensitasError(f"Column {series.name!r} is declared a date but holds numbers. Write dates as 2024-01-31.")
     if len(distinct) == 1 and series.dtype.is_numeric():
         return _labels(series, Override())
-    number = _number(series, distinct, counts, override)
+    number = number_column(series, distinct, counts, override)
     if series.dtype.is_numeric() and not override.wants_number and _are_codes(distinct, counts, number.resolution):
         return _labels(series, Override("ordinal" if len(distinct) > 2 else "categorical"))
     return number
@@ -205,7 +274,7 @@ def _labels(series: pl.Series, override: Override) -> Labels:
     if override.labels is not None:
         labels = pl.Series([x.item() if isinstance(x, np.generic) else x for x in override.labels], strict=False)
         if series.dtype.is_numeric() and not labels.cast(pl.Float64, strict=False).has_nulls():
-            labels = text.interpret(labels) if labels.dtype == pl.String else labels
+            labels = interpret(labels)
         return Labels(series.name, kind, tuple(labels.cast(pl.String) if labels.dtype.is_temporal() else labels), True)
     if isinstance(series.dtype, pl.Enum):
         return Labels(series.name, kind if override.kind else "ordinal", tuple(series.dtype.categories), True)
@@ -213,6 +282,11 @@ def _labels(series: pl.Series, override: Override) -> Labels:
         present = pl.Series([x for x in np.unique(series.to_numpy()) if x == x])  # safe in a forked process
     else:
         present = series.drop_nulls().unique()
+    if len(present) > MOST_LABELS:
+        raise DensitasError(
+            f"Column {series.name!r} has {len(present):,} labels, and the limit is {MOST_LABELS:,}. "
+            "Group the rare ones, or declare it 'ignore'."
+        )
     if present.dtype == pl.Float32 or present.dtype.is_decimal():
         present = present.cast(pl.String).cast(pl.Float64)
     if not present.dtype.is_numeric() and present.dtype != pl.Boolean:
@@ -226,75 +300,3 @@ def _labels(series: pl.Series, override: Override) -> Labels:
                 "Declare it as the list of its labels, lowest first."
             )
     return Labels(series.name, kind, tuple(sorted(present)))
-
-
-def _number(series: pl.Series, distinct: Floats, counts: Ints, override: Override) -> Number:
-    centre, spread = grid.centre_and_spread(distinct)
-    column = _on_grid(series, distinct, counts, override)
-    column = replace(column, centre=centre, spread=spread)
-    distinct = column.tidy(distinct)
-    if override.point_masses is None:
-        point_masses = grid.find_point_masses(distinct, counts, column.resolution)
-    else:
-        point_masses = tuple(sorted({column.code_of(value) for value in override.point_masses}))
-    if override.bounds is None:
-        lower, upper = (-math.inf, math.inf) if column.kind == "date" else grid.find_bounds(distinct, counts, spread)
-        declared = (override.kind == "count", False)
-        lower = 0.0 if override.kind == "count" else lower
-    else:
-        declared = (override.bounds[0] is not None, override.bounds[1] is not None)
-        lower = column.code_of(override.bounds[0]) if declared[0] else -math.inf
-        upper = column.code_of(override.bounds[1]) if declared[1] else math.inf
-        if not lower < upper:
-            raise DensitasError(f"The bounds of column {series.name!r} must be (lower, upper) with lower < upper.")
-    lower, upper = _inward(column, lower, 1), _inward(column, upper, -1)
-    is_count = override.kind is None and column.kind == "rounded" and column.resolution == 1 and distinct[0] >= 0
-    kind = "count" if is_count and not column.origin else column.kind
-    return replace(column, kind=kind, lower=lower, upper=upper, declared=declared, point_masses=point_masses)
-
-
-def _inward(column: Number, bound: float, direction: int) -> float:
-    """The first grid point inside a bound."""
-    if not column.resolution or math.isinf(bound):
-        return bound
-    return float(column.nearest(np.array(bound + direction * (0.5 - ON_GRID) * column.resolution)))
-
-
-def _on_grid(series: pl.Series, distinct: Floats, counts: Ints, override: Override) -> Number:
-    """The column with its kind, storage and grid."""
-    name, is_date = series.name, series.dtype in (pl.Date, pl.Datetime)
-    if override.resolution is not None:
-        resolution, origin = float(override.resolution), 0.0
-        if resolution and np.ptp((distinct - distinct[0] + resolution / 2) % resolution) < ON_GRID * resolution:
-            origin = round(float(distinct[0] - resolution * np.rint(distinct[0] / resolution)), 12)
-    elif override.kind == "continuous":
-        resolution, origin = 0.0, 0.0
-    elif override.kind == "count":
-        resolution, origin = 1.0, 0.0
-        if (fractional := as_floats(series) % 1 > 0).any():
-            raise DensitasError(
-                f"Column {name!r} is declared a count, but row {fractional.argmax() + 1} is not a whole number. "
-                "Correct the cell, or declare the column rounded."
-            )
-    elif is_date:
-        resolution, origin = _date_grid(series)
-    else:
-        resolution, origin = grid.find_grid(distinct, counts) if len(distinct) > 1 else (1.0, float(distinct[0]))
-        if override.kind == "rounded" and not resolution:
-            raise DensitasError(f"Column {name!r} is declared rounded, but lies on no grid. Declare its resolution.")
-    if is_date:
-        storage: Any = "date" if series.dtype == pl.Date else "datetime"
-        return Number(
-            name, "date", resolution, origin, storage=storage, time_zone=getattr(series.dtype, "time_zone", None)
-        )
-    kind: Any = "count" if override.kind == "count" else "rounded" if resolution else "continuous"
-    return Number(
-        name, kind, resolution, origin, storage="integer" if series.dtype.is_integer() and resolution else "float"
-    )
-
-
-def _date_grid(series: pl.Series) -> tuple[float, float]:
-    instants = series.drop_nulls().dt.epoch("us").unique().sort().to_numpy()
-    step = int(np.gcd.reduce(np.diff(instants), initial=0 if len(instants) >= 8 else int(MICROSECONDS_A_DAY)))
-    # Below a second, a float count of days cannot tell a cell's edges apart well enough.
-    return (step / MICROSECONDS_A_DAY, int(instants[0]) % step / MICROSECONDS_A_DAY) if step >= 1e6 else (0.0, 0.0)

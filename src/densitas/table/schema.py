@@ -1,5 +1,7 @@
 """The sample space of a table, which fixes the measure that every model of it is scored under."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,9 +12,11 @@ import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
 from densitas.numerics.arrays import Floats
+from densitas.table.cells import CellError
 from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_finite
 from densitas.table.evidence import Evidence
 from densitas.table.frames import Table
+from densitas.table.labels import trimmed
 
 TOTAL_RESERVE = 1e-3
 _COMMON_NEW_LABELS = 3  # labels seen just once, from which their share is taken as the rate of new ones
@@ -27,15 +31,18 @@ class Schema:
     set_aside
         The columns that are not modelled, each with the reason.
     notes
-        What else inference found: constant, duplicated and derived columns.
+        What was cleaned in reading the data, and what else inference found, such as constant or derived columns.
     library
         The frame library that the data came in, and that samples go back to.
+    missing
+        The user's own spellings of a gap.
     """
 
     columns: tuple[Column, ...]
     set_aside: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     library: str = "polars"
+    missing: tuple[str, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -71,7 +78,7 @@ class Schema:
         raise unknown("column", name, self.names)
 
     def select(self, columns: Sequence[int]) -> "Schema":
-        return Schema(tuple(self.columns[j] for j in columns), library=self.library)
+        return Schema(tuple(self.columns[j] for j in columns), library=self.library, missing=self.missing)
 
     def with_column(self, index: int, column: Column) -> "Schema":
         return replace(self, columns=(*self.columns[:index], column, *self.columns[index + 1 :]))
@@ -80,12 +87,32 @@ class Schema:
         """The rows as a matrix. Columns named in `optional` count as gaps, and need not be there."""
         if self._is_plain(data) and not optional:
             return self._encode_plain(data.reshape(len(data), len(self)))
-        frame = self.align(Table.of(data), optional)
+        table = Table.of(data)
+        frame = self.align(table, optional)
+        own = dict(zip(frame.columns, table.frame.columns, strict=True))
+        peers = {own[name] for name in self.names if name in own}
         matrix = np.full((frame.height, len(self)), np.nan, order="F")
         for j, column in enumerate(self.columns):
             if column.name not in optional:
-                matrix[:, j] = column.encode(frame[column.name])
+                series = table.cells(frame[column.name], self.missing)
+                reader = table.interpreter(own[column.name], peers, column.spelling) if table.untyped else None
+                try:
+                    matrix[:, j] = column.encode(series, reader)
+                except CellError as error:
+                    raise error.shifted(table.first_row) from None
         return matrix
+
+    def as_written(self, table: Table, place: int, values: pl.Series) -> pl.Series:
+        """Values for the gaps in a table's column, with its decimal mark, so that the column reads back."""
+        cells = table.frame[:, place]
+        if cells.dtype != pl.String or not values.dtype.is_float():
+            return values
+        names = zip(table.frame.columns, self.align(table).columns, strict=True)
+        peers = {own for own, name in names if name in self.names}
+        reader = table.interpreter(cells.name, peers, self[values.name].spelling)
+        reader.respelt_numbers(table.cells(cells, self.missing))
+        has_comma = (reader.found.decimal or table.origin.spelling(cells.name, peers).decimal) == ","
+        return values.cast(pl.String).str.replace(".", ",", literal=True) if has_comma else values
 
     def _is_plain(self, data: Any) -> bool:
         """Whether an array can skip the trip through a frame, which would dominate the time of a small query."""
@@ -117,7 +144,15 @@ class Schema:
                 f"X has {frame.width} features, but the model is expecting {len(self)} features as input: "
                 f"{listing(self.names)}. A 1-D input is one column, so pass a single row as [row]."
             )
-        if absent := [name for name in needed if name not in frame.columns]:
+        present = set(frame.columns)
+        if not table.origin.has_header and not present.issuperset(needed):
+            for names in (self.names, needed):
+                if frame.width == len(names):
+                    return frame.rename(dict(zip(frame.columns, names, strict=True)))
+        if not present.issuperset(self.names):
+            frame = frame.rename(_respelt(present - {*self.names, *self.set_aside}, set(self.names) - present))
+            present = set(frame.columns)
+        if absent := [name for name in needed if name not in present]:
             raise DensitasError(
                 f"The data lack the column {listing(absent)}; they have {listing(frame.columns)}. "
                 "Add it, empty if its values are unknown."
@@ -191,6 +226,13 @@ class Schema:
         width = max(map(len, [*self.names, *self.set_aside]))
         lines = [f"{r['column']:<{width}}  {r['kind']:<11}  {r['details']}".rstrip() for r in self.summary()]
         return "\n".join([*lines, *self.notes])
+
+
+def _respelt(spare: set[str], wanted: set[str]) -> dict[str, str]:
+    """The names that stand for wanted ones beyond doubt, as "Blood Pressure" does for "blood_pressure"."""
+    keys = {name: re.sub(r"[\s_]", "", trimmed(name).casefold()) for name in spare | wanted}
+    counts, meant = Counter(keys.values()), {keys[name]: name for name in wanted}
+    return {name: meant[keys[name]] for name in spare if keys[name] in meant and counts[keys[name]] == 2}
 
 
 def _narrowed_labels(column: Labels, codes: Floats, weights: Floats, share: float) -> Labels:
