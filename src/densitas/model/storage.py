@@ -1,12 +1,10 @@
 """The model file: a zip of one JSON document and raw arrays. docs/model-files.md has the format."""
 
-import io
 import json
 import math
 import zipfile
-import zlib
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import Field, fields
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -15,8 +13,10 @@ import numpy as np
 
 from densitas import __version__
 from densitas.errors import DensitasError
+from densitas.model.checks import check
 from densitas.model.tags import CLASSES
-from densitas.table.files import atomic_write
+from densitas.table.limits import LARGEST_DOCUMENT, LARGEST_MODEL
+from densitas.table.writing import atomic_write
 
 FORMAT_VERSION = 1
 _DOCUMENT = "model.json"
@@ -36,35 +36,62 @@ def write(value: Any, path: Path) -> None:
         for index, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
+        _check_size(archive, path)  # or the file could never be opened
 
 
 def read(path: Path) -> Any:
     try:
         with zipfile.ZipFile(path) as archive:
-            document = json.loads(archive.read(_DOCUMENT))
+            _check_size(archive, path)
+            with archive.open(_DOCUMENT) as member:
+                document = json.loads(member.read(LARGEST_DOCUMENT))
             if document["format"] != "densitas":
                 raise ValueError("another program's file")
-            if document["version"] <= FORMAT_VERSION:
-                return _rebuilt(document["model"], archive)
+            if document["version"] > FORMAT_VERSION:
+                raise _RefusalError(
+                    f"{path} has format version {document['version']}, and densitas {__version__} reads up to "
+                    f"{FORMAT_VERSION}. Upgrade densitas to open this newer file."
+                )
+            with np.errstate(all="ignore"):
+                return _rebuilt(document["model"], _arrays(archive))
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise DensitasError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        LookupError,
-        TypeError,
-        ValueError,
-        EOFError,
-        OSError,
-        RuntimeError,
-    ) as error:
+    except _RefusalError:
+        raise
+    except Exception as error:  # damage can surface as almost anything, in zipfile, json, NumPy or a constructor
         raise DensitasError(
             f"{path} is not a densitas model file, or it is damaged. Make one with `densitas fit`, or copy it again."
         ) from error
-    raise DensitasError(
-        f"{path} has format version {document['version']}, and densitas {__version__} reads up to {FORMAT_VERSION}. "
-        "Upgrade densitas to open this newer file."
-    )
+
+
+class _RefusalError(DensitasError):
+    """A file that may be sound, but that this version will not open."""
+
+
+def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
+    members = archive.infolist()
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise ValueError("a compression that cannot be unpacked a piece at a time")
+    for what, size, limit in (
+        ("description", archive.getinfo(_DOCUMENT).file_size, LARGEST_DOCUMENT),
+        ("contents", sum(member.file_size for member in members), LARGEST_MODEL),
+    ):
+        if size > limit:
+            raise _RefusalError(
+                f"The {what} of {path} would unpack to {size:,} bytes, and the limit is {limit:,}. "
+                "Fit a smaller model, with fewer rows for a kernel density."
+            )
+
+
+def _arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray[Any, Any]]:
+    arrays = {}
+    for name in set(archive.namelist()) - {_DOCUMENT}:
+        with archive.open(name) as member:
+            array = arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+            # Reading to the end is what compares the checksum.
+            if member.read(1) or array.dtype.kind not in "biuf" or not array.dtype.isnative:
+                raise ValueError("not an array of numbers")
+    return arrays
 
 
 def _plain(value: Any, arrays: list[np.ndarray[Any, Any]]) -> Any:
@@ -87,30 +114,35 @@ def _plain(value: Any, arrays: list[np.ndarray[Any, Any]]) -> Any:
         raise DensitasError(f"A model file cannot hold a {type(value).__name__}. Use one of densitas's own estimators.")
     return {
         "type": _TAGS[home],
-        "fields": {
-            f.name: _plain(getattr(value, f.name), arrays)
-            for f in fields(value)
-            if f.init and f.metadata.get("saved", True)
-        },
+        "fields": {entry.name: _plain(getattr(value, entry.name), arrays) for entry in _saved_fields(value)},
     }
 
 
-def _rebuilt(node: Any, archive: zipfile.ZipFile) -> Any:
+def _saved_fields(kind: Any) -> list[Field[Any]]:
+    return [entry for entry in fields(kind) if entry.init and entry.metadata.get("saved", True)]
+
+
+def _rebuilt(node: Any, arrays: dict[str, np.ndarray[Any, Any]]) -> Any:
     match node:
         case list():
-            return tuple(_rebuilt(item, archive) for item in node)
+            return tuple(_rebuilt(item, arrays) for item in node)
         case {"float": spelling}:
             return float(spelling)
         case {"array": index}:
-            return np.load(io.BytesIO(archive.read(f"{index}.npy")), allow_pickle=False)
+            return arrays.pop(f"{index}.npy")
         case {"list": items}:
-            return list(_rebuilt(items, archive))
+            return list(_rebuilt(items, arrays))
         case {"dict": pairs}:
-            return dict(_rebuilt(pairs, archive))
+            return dict(_rebuilt(pairs, arrays))
         case {"type": tag, "fields": dict(values)}:
             module, name = CLASSES[tag].split(":")
             build = getattr(import_module(f"densitas.{module}"), name)
-            return build(**{key: _rebuilt(value, archive) for key, value in values.items()})
+            saved = {entry.name for entry in _saved_fields(build)}
+            if not saved.issuperset(values):
+                raise ValueError("an unknown field")
+            built = build(**{key: _rebuilt(value, arrays) for key, value in values.items()})
+            check(built)
+            return built
         case dict():
             raise ValueError("an unknown node")
     return node
