@@ -13,6 +13,7 @@ from densitas.cli.common import note
 
 if TYPE_CHECKING:
     from densitas.table.frames import Table
+    from densitas.table.sources import Source
 
 
 def _option(kind: Any, metavar: str, meaning: str) -> Any:
@@ -43,6 +44,12 @@ class DataFile:
     def stem(self) -> str:
         """A name for what is made of it."""
         return "model" if str(self.path) == "-" else Path(self.path.name.removesuffix(".gz")).stem
+
+    def source(self) -> "Table | Source":
+        """Like `to_fit`, but a folder or a large file is left to be read in batches."""
+        from densitas.table.sources import source_of
+
+        return source_of(self.path, **self.options) or self.to_fit()
 
     def to_fit(self) -> "Table":
         """The table for a new model, whose schema will list what was cleaned."""

@@ -13,7 +13,7 @@ from densitas.table.reading.options import Options, Origin
 from densitas.table.reading.source import Source
 from densitas.table.writing import atomic_write, csv_bytes, write_batches, write_table
 
-__all__ = ["atomic_write", "csv_bytes", "read", "read_batches", "write_batches", "write_table"]
+__all__ = ["atomic_write", "csv_bytes", "is_parquet", "read", "read_batches", "write_batches", "write_table"]
 
 
 def read(path: str | os.PathLike[str], *, verbatim: bool = False, **options: Any) -> Table:
@@ -37,6 +37,11 @@ def read(path: str | os.PathLike[str], *, verbatim: bool = False, **options: Any
         A workbook's sheet, by name or by number from 1.
     """
     return Table.from_file(path, Options.of(**options), verbatim)
+
+
+def is_parquet(path: str | os.PathLike[str]) -> bool:
+    with plain_errors(os.fspath(path)):
+        return Source.of(path).kind == "parquet"
 
 
 def read_batches(path: str | os.PathLike[str], rows: int, **options: Any) -> Iterator[Table]:
