@@ -22,6 +22,7 @@ _HOMES = {
     "fit": "search.cycle",
     "infer_schema": "table.inference",
     "load": "model.fitted",
+    "read": "table.files",
     "Parametric": "estimators.parametric",
     "shrink": "learning.shrinkage",
     "Histogram": "estimators.histogram",
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from densitas.model.fitted import load as load
     from densitas.search.auto import AutoDensity as AutoDensity
     from densitas.search.cycle import fit as fit
+    from densitas.table.files import read as read
     from densitas.table.inference import infer_schema as infer_schema
     from densitas.table.schema import Schema as Schema
 

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
     from densitas.model.fitted import Model
 
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A CSV or Parquet file.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by `densitas fit`.")]
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", help="Write a .csv, .tsv, .jsonl or .parquet file instead of printing.")

@@ -8,12 +8,14 @@ from typing import Annotated
 
 import typer
 
-from densitas.cli.common import Data, Json, Output, Seed, check_output, emit, note, print_json
+from densitas.cli.common import Json, Output, Seed, check_output, emit, note, print_json
 from densitas.cli.fit import Types, overrides
+from densitas.cli.reading import DataFile, reads_data
 
 
+@reads_data
 def compare(
-    data: Data,
+    data: DataFile,
     target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
     models: Annotated[
         list[str] | None,
@@ -42,14 +44,14 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare standard models at predicting a column, and test their differences."""
-    check_output(output, data)
-    check_output(report, data, *filter(None, [output]))
+    check_output(output, data.path)
+    check_output(report, data.path, *filter(None, [output]))
     from densitas.evaluation.tabular import compare_on_table
 
     names = [name.strip() for given in models or [] for name in given.split(",")]
     with warnings.catch_warnings(record=True) as caught:
         result = compare_on_table(
-            data,
+            data.to_fit(),
             target,
             names,
             overrides(types),

@@ -8,19 +8,22 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from densitas.cli.common import Data, Json, Seed, check_output, note, print_json
+from densitas.cli.common import Json, Seed, check_output, note, print_json
+from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError, listing
 
 if TYPE_CHECKING:
     from densitas.estimators.parametric_inputs import Inputs
+    from densitas.table.frames import Table
 
 
 def _column(meaning: str, *names: str) -> Any:
     return typer.Option(*names, metavar="COL", help=meaning)
 
 
+@reads_data
 def estimate(
-    data: Data,
+    data: DataFile,
     columns: Annotated[
         list[str] | None, _column("The column, if there are several. Repeat it for a multivariate family.", "--column")
     ] = None,
@@ -52,7 +55,7 @@ def estimate(
     as_json: Json = False,
 ) -> None:
     """Estimate a family's parameters, or find which family a column follows."""
-    check_output(report, data)
+    check_output(report, data.path)
     from densitas.estimators.parametric import Parametric, PoorFitWarning
     from densitas.estimators.parametric_fitting import batch_of
     from densitas.estimators.parametric_options import Plan
@@ -74,7 +77,7 @@ def estimate(
         model.set_params(family="bernoulli" if trials is None else "binomial")
     plan = Plan.of(model)
     is_multivariate = not plan.ranks and plan.form.name.startswith("multi")
-    inputs = _read(data, columns or [], is_multivariate, weights, censored, observed, upper)
+    inputs = _read(data.read(), columns or [], is_multivariate, weights, censored, observed, upper)
     if not plan.ranks and (batch := batch_of(plan, inputs)).conjugacy and (batch.rows == batch.rows).all():
         model.set_params(method="bayes")
     with warnings.catch_warnings():
@@ -93,7 +96,7 @@ def estimate(
 
 
 def _read(
-    path: Path,
+    table: "Table",
     columns: list[str],
     is_multivariate: bool,
     weights: str | None,
@@ -107,12 +110,11 @@ def _read(
     import polars as pl
 
     from densitas.estimators.parametric_inputs import Inputs, censoring_sides, column_of, numbers_in
-    from densitas.table.frames import Table
 
     if sum(name is not None for name in (censored, observed, upper)) > 1:
         raise DensitasError("--censored, --observed and --upper each describe the censoring. Give one of them.")
-    table = Table.of(path)
-    roles = {name: column_of(table, name) for name in (weights, censored, observed, upper) if name is not None}
+    named = [name for name in (weights, censored, observed, upper) if name is not None]
+    roles = {name: table.typed(column_of(table, name).name) for name in named}
     columns = list(dict.fromkeys(columns)) or [name for name in table.frame.columns if name not in roles]
     if len(columns) != 1 and not is_multivariate:
         raise DensitasError(f"Pick one column with --column, from {listing(table.frame.columns)}.")
@@ -120,6 +122,8 @@ def _read(
     if observed is not None:
         flags = pl.Series(1 - censoring_sides(roles[observed]), nan_to_null=True)
     chosen = replace(table, frame=pl.DataFrame([column_of(table, name) for name in columns]))
+    for message in chosen.cleaning():
+        note(message)
     inputs = Inputs.of(chosen, None if weights is None else numbers_in(roles[weights]), flags)
     if upper is None:
         return inputs

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from densitas.cli.common import Data, Json, Seed, announce_compiling, check_output, note, print_json
+from densitas.cli.common import Json, Seed, announce_compiling, check_output, note, print_json
+from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError
 
 Types = Annotated[
@@ -25,8 +26,9 @@ PointMasses = Annotated[
 ]
 
 
+@reads_data
 def fit(
-    data: Data,
+    data: DataFile,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="The model file. By default, DATA's name with .densitas, here."),
@@ -49,14 +51,14 @@ def fit(
 ) -> None:
     """Compare models of a table, and save the best."""
     output = output or Path(data.stem + ".densitas")
-    check_output(output, data)
-    check_output(report, data, output)
+    check_output(output, data.path)
+    check_output(report, data.path, output)
     from densitas.search import cycle
 
     announce_compiling()
     level: Any = effort
     model = cycle.fit(
-        data,
+        data.source(),
         schema=overrides(types, bounds, point_masses),
         target=target,
         groups=groups,

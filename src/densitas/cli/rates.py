@@ -4,12 +4,14 @@ from typing import Annotated
 
 import typer
 
-from densitas.cli.common import Data, Json, Output, check_output, emit, note, print_json
+from densitas.cli.common import Json, Output, check_output, emit, note, print_json
+from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import unknown
 
 
+@reads_data
 def rates(
-    data: Data,
+    data: DataFile,
     successes: Annotated[str, typer.Option(metavar="COL", help="Each group's successes.")],
     trials: Annotated[str, typer.Option(metavar="COL", help="Each group's trials.")],
     prior: Annotated[str | None, typer.Option(help='A prior such as "beta(1,1)". By default it is learned.')] = None,
@@ -18,15 +20,14 @@ def rates(
     as_json: Json = False,
 ) -> None:
     """Add each group's rate to a table, shrunk towards the others', with a credible interval."""
-    check_output(output, data)
+    check_output(output, data.path)
     from densitas.learning.shrinkage import shrink
-    from densitas.table.frames import Table
 
-    table = Table.of(data)
+    table = data.read()
     for name in (successes, trials):
         if name not in table.frame.columns:
             raise unknown("column", name, table.frame.columns)
-    result = shrink(table.frame[successes], table.frame[trials], prior)
+    result = shrink(table.typed(successes), table.typed(trials), prior)
     estimates = result.to_frame(level)
     if output or not as_json:
         emit(table.with_results(estimates.to_dict()), output)

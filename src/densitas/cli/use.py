@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from densitas.cli.common import Data, Json, ModelFile, Output, Seed, check_output, emit, note, open_model, print_json
+from densitas.cli.common import Json, ModelFile, Output, Seed, check_output, emit, note, open_model, print_json
+from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError
 
 if TYPE_CHECKING:
@@ -34,27 +35,27 @@ def show(model_file: ModelFile, as_json: Json = False) -> None:
         print(model)
 
 
+@reads_data
 def score(
     model_file: ModelFile,
-    data: Data,
+    data: DataFile,
     explain: Annotated[
         bool, typer.Option("--explain", help="Add how rare each row is, and the cell to blame.")
     ] = False,
     output: Output = None,
 ) -> None:
     """Add each row's log-density to a table."""
-    check_output(output, model_file, data)
+    check_output(output, model_file, data.path)
     from densitas.distributions.diagnosis import diagnose
-    from densitas.table.frames import Table
 
-    model, table = open_model(model_file), Table.of(data)
+    model, table = open_model(model_file), data.read()
     matrix = model.schema.encode(table)
     scores = model.score_coded(matrix)
     found = diagnose(model, matrix) if explain else None
     if found is None or output is not None or not sys.stdout.isatty():
         emit(table.with_results({"log_density": scores} | ({} if found is None else found.to_dict())), output)
     if found is not None:
-        _list_oddest(table.frame, found)
+        _list_oddest(model.schema.align(table), found)
     if len(scores):
         note(f"Mean log-density per row: {scores.mean():.4f}")
 
@@ -128,9 +129,10 @@ def _conditioned(model: "Distribution", given: list[str] | None) -> "Distributio
     return model.given(parse_conditions(model.schema, given)) if given else model
 
 
+@reads_data
 def impute(
     model_file: ModelFile,
-    data: Data,
+    data: DataFile,
     level: Level = None,
     draws: Annotated[
         int | None, typer.Option(min=1, help="Write this many random completions, one after another.")
@@ -139,7 +141,7 @@ def impute(
     seed: Seed = None,
 ) -> None:
     """Fill each gap from the rest of its row."""
-    check_output(output, model_file, data)
+    check_output(output, model_file, data.path)
     import numpy as np
     import polars as pl
 
@@ -147,7 +149,7 @@ def impute(
 
     if draws and level is not None:
         raise DensitasError("--draws and --interval do not go together. Choose one.")
-    model, table = open_model(model_file), Table.of(data)
+    model, table = open_model(model_file), data.read()
     if draws:
         completed = Table(pl.concat(model.impute_draws(table, draws, seed), how="vertical_relaxed"))
         emit(completed.with_results({"draw": np.arange(1, draws + 1).repeat(len(table))}), output)
@@ -155,25 +157,25 @@ def impute(
     ends: dict[str, pl.Series] = {}
     if level is not None:
         lower, upper = model.impute_interval(table, level)
-        for name in (name for name in model.columns if not lower[name].equals(table.frame[name])):
+        for name in (name for name in table.frame.columns if not lower[name].equals(table.frame[name])):
             ends |= {f"{name}_low": lower[name], f"{name}_high": upper[name]}
     emit(Table(model.impute(table)).with_results(ends), output)
 
 
+@reads_data
 def predict(
     model_file: ModelFile,
-    data: Data,
+    data: DataFile,
     target: Annotated[str | None, typer.Option(metavar="COL", help="By default, the model's own target.")] = None,
     level: Level = None,
     output: Output = None,
 ) -> None:
     """Add one column's prediction from the rest of each row, with label probabilities or an interval."""
-    check_output(output, model_file, data)
+    check_output(output, model_file, data.path)
     from densitas.distributions.conditionals import central_interval
     from densitas.errors import check_level
-    from densitas.table.frames import Table
 
-    model, table = open_model(model_file), Table.of(data)
+    model, table = open_model(model_file), data.read()
     if (target := target or model.target) is None:
         raise DensitasError("This model was fitted without a target. Name the column to predict with --target.")
     column, share = model.schema[target], 0.9 if level is None else level

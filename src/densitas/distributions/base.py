@@ -138,7 +138,8 @@ class Distribution(OneNumberQueries):
         for j, column in enumerate(self.schema):
             gaps = np.flatnonzero(np.isnan(matrix[:, j]) & ~np.isnan(values[:, j]))
             if len(gaps):
-                fills[places.index(column.name)] = gaps, column.decode(values[gaps, j])
+                place = places.index(column.name)
+                fills[place] = gaps, self.schema.as_written(table, place, column.decode(values[gaps, j]))
         return table.filled(fills)
 
     def predict(self, rows: Any, column: str | int) -> np.ndarray:

@@ -48,13 +48,13 @@ class Inputs:
                 )
             limits = _limits_of(data)
             return cls(Table.of(limits[0]), np.ones(len(limits[0])), limits)
-        table = Table.of(data)
+        table = Table.of(data, verbatim=False).interpreted()
         named = [given for given in (sample_weight, censored) if isinstance(given, str)]
         if isinstance(sample_weight, str):
             sample_weight = numbers_in(column_of(table, sample_weight))
         censored = column_of(table, censored) if isinstance(censored, str) else censored
         if named:
-            table = Table(table.frame.drop(named), table.library, table.untyped)
+            table = replace(table, frame=table.frame.drop(named))
         if not table.frame.width:
             raise DensitasError(
                 f"Found 0 feature(s) (shape=({len(table)}, 0)) while a minimum of 1 is required. Add a column."
@@ -106,8 +106,7 @@ class Inputs:
 
     @property
     def typed(self) -> pl.Series:
-        series = self.series
-        return text.interpret(series) if self.table.untyped and len(series.drop_nulls()) else series
+        return self.series
 
     def observations(self, codes: Floats | None = None) -> Observations:
         """The column without its gaps, which say nothing. `codes` stand in for labels."""

@@ -14,7 +14,6 @@ from sklearn.utils import _safe_indexing
 from densitas.errors import DensitasError, unknown
 from densitas.numerics.arrays import Ints
 from densitas.table.frames import Table
-from densitas.table.text import interpret
 
 
 def named_models(models: Any, least: int) -> dict[str, Any]:
@@ -49,8 +48,7 @@ def indexable(X: Any) -> Any:
     if issparse(X):
         return X.tocsr()
     if isinstance(X, str | os.PathLike | Mapping | pl.LazyFrame | Table):
-        table = Table.of(X)
-        return pl.DataFrame([interpret(series) for series in table.frame]) if table.untyped else table.frame
+        return Table.of(X, verbatim=False).interpreted().frame
     if nw.dependencies.is_dask_dataframe(X):
         return nw.from_native(X).collect().to_native()
     if isinstance(X, list | tuple | range):

@@ -16,6 +16,7 @@ CLASSES = {
     "point_masses": "distributions.point_masses:PointMasses",
     "product": "distributions.product:Product",
     "schema": "table.schema:Schema",
+    "spelling": "table.cells:Spelling",
     "warp": "distributions.warp:Warp",
     "warped": "distributions.warp:Warped",
     "binned": "distributions.binned:Binned",

@@ -40,7 +40,7 @@ def prepare(data: Any, schema: SchemaLike, target: Any, groups: Any, weights: An
     if isinstance(groups, str) and not (isinstance(schema, Mapping) and groups in schema):
         roles[groups] = "it groups the rows"
     if (source := source_of(data)) is None:
-        return _in_memory(Table.of(data), schema, target, groups, weights, roles)
+        return _in_memory(Table.of(data, verbatim=False), schema, target, groups, weights, roles)
     if not all(given is None or isinstance(given, str) for given in (groups, weights)):
         raise DensitasError("These data are read in batches, so groups and sample_weight must be names of columns.")
     with progress_bar("Reading", 2 * source.steps, progress) as tick:
@@ -57,7 +57,7 @@ def _in_memory(
     if isinstance(target, str):
         _column(table, "target", target)
     if isinstance(weights, str):
-        weights = Number(weights).encode(_column(table, "sample_weight", weights))
+        weights = Number(weights).encode(table.typed(_column(table, "sample_weight", weights).name))
     if isinstance(groups, str):
         groups = _column(table, "groups", groups)
     sample = Sample.of(replace(table, frame=table.frame.drop(roles)) if roles else table, schema, weights)

@@ -222,6 +222,11 @@ class Schema:
         modelled = [{"column": c.name, "kind": c.kind, "details": c.describe()} for c in self.columns]
         return modelled + [{"column": n, "kind": "set aside", "details": why} for n, why in self.set_aside.items()]
 
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        return fragment(self.summary(), *self.notes)
+
     def __repr__(self) -> str:
         width = max(map(len, [*self.names, *self.set_aside]))
         lines = [f"{r['column']:<{width}}  {r['kind']:<11}  {r['details']}".rstrip() for r in self.summary()]

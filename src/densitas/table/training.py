@@ -27,7 +27,7 @@ class Sample:
     @classmethod
     def of(cls, data: Any, schema: SchemaLike = None, sample_weight: Any = None) -> "Sample":
         """Rows of weight 0 are dropped before the schema is inferred, so that they leave no trace."""
-        table = Table.of(data)
+        table = Table.of(data, verbatim=False)
         weights = checked_weights(sample_weight, len(table))
         if sample_weight is None:
             return cls(*schema_and_matrix(table, schema, len(table)), weights)
