@@ -6,7 +6,8 @@ READY := .venv/.installed
 
 demo: $(READY)
 	mkdir -p build
-	$(BIN)/densitas fit examples/clinic.csv -o build/clinic.densitas
+	$(BIN)/densitas fit examples/clinic.csv -o build/clinic.densitas --report build/clinic.html
+	$(BIN)/densitas query build/clinic.densitas "blood_pressure > 140" --given "chest_pain = strong"
 	$(BIN)/densitas sample build/clinic.densitas -n 5
 
 test: $(READY)

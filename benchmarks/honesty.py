@@ -49,7 +49,5 @@ for path in map(Path, sys.argv[1:]):
     model = densitas.fit(train, random_state=0)
     numbers = [column.name for column in model.schema.numbers.values() if column.kind != "date"]
     large = f"{model.evaluation.mean - model.logpdf(test).mean():+.2f}"
-    print(
-        f"| {path.stem} | {optimism(table)} | {large} | {coverage(model, test, numbers)} | {blame(model, test, numbers)} |",
-        flush=True,
-    )
+    cells = path.stem, optimism(table), large, coverage(model, test, numbers), blame(model, test, numbers)
+    print("|", " | ".join(cells), "|", flush=True)

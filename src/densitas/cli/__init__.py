@@ -6,18 +6,18 @@ import sys
 import typer
 
 from densitas import __version__
-from densitas.cli import compare, estimate, fit, rates, use
+from densitas.cli import annotate, compare, estimate, fit, rates, use
 from densitas.errors import DensitasError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
     fit.fit,
     use.show,
-    use.score,
+    annotate.score,
     use.sample,
     use.query,
-    use.impute,
-    use.predict,
+    annotate.impute,
+    annotate.predict,
     estimate.estimate,
     rates.rates,
     compare.compare,

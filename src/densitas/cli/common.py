@@ -66,6 +66,11 @@ def check_output(output: Path | None, *inputs: Path) -> None:
         )
     if any(_is_same_file(output, path) for path in inputs):
         raise DensitasError(f"The output {output} is also an input, and would be overwritten. Choose another path.")
+    if any(path.is_dir() and path.resolve() in output.resolve().parents for path in inputs) and output.suffix not in (
+        ".densitas",
+        ".html",
+    ):
+        raise DensitasError(f"The output {output} is inside the folder that is read. Choose another path.")
     if output.is_dir() or not output.parent.is_dir():
         cause = "it is a folder" if output.is_dir() else f"the folder {output.parent} does not exist"
         raise DensitasError(f"Cannot write {output}: {cause}. Choose another path.")

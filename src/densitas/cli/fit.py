@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -46,6 +47,7 @@ def fit(
     effort: Annotated[str, typer.Option(metavar="LEVEL", help="quick, standard or thorough.")] = "standard",
     time_limit: Annotated[float | None, typer.Option(metavar="SECONDS", help="The time to aim for.")] = None,
     jobs: Annotated[int | None, typer.Option(help="The number of threads. By default, every core.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to do the work.")] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
@@ -54,22 +56,26 @@ def fit(
     check_output(output, data.path)
     check_output(report, data.path, output)
     from densitas.search import cycle
+    from densitas.search.cluster import connected
+    from densitas.table.sources import Cluster, Files
 
     announce_compiling()
     level: Any = effort
-    model = cycle.fit(
-        data.source(),
-        schema=overrides(types, bounds, point_masses),
-        target=target,
-        groups=groups,
-        sample_weight=weights,
-        candidates=candidates,
-        effort=level,
-        time_limit=time_limit,
-        n_jobs=jobs,
-        random_state=seed,
-        progress=True,
-    )
+    with connected(scheduler) if scheduler else nullcontext():
+        source = data.source()
+        model = cycle.fit(
+            Cluster(source) if scheduler and isinstance(source, Files) else source,
+            schema=overrides(types, bounds, point_masses),
+            target=target,
+            groups=groups,
+            sample_weight=weights,
+            candidates=candidates,
+            effort=level,
+            time_limit=time_limit,
+            n_jobs=jobs,
+            random_state=seed,
+            progress=True,
+        )
     model = replace(model, command=shlex.join(["densitas", *sys.argv[1:]]))
     model.save(output)
     if as_json:

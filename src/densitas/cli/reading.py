@@ -66,15 +66,25 @@ class DataFile:
             note(message)
         return table
 
-    def batches(self, rows: int) -> Iterator["Table"]:
-        """Like `read`, some rows at a time."""
-        from densitas.table.files import read_batches
+    @property
+    def is_small(self) -> bool:
+        from densitas.table.sources import source_of
 
-        noted = 0
-        for table in read_batches(self.path, rows, **self.options):
-            for message in table.origin.notes[noted:]:
+        return source_of(self.path, **self.options) is None
+
+    def tables(self) -> Iterator["Table"]:
+        """Like `read`, but a folder or a large file comes in batches, with a progress bar."""
+        from densitas.progress import tracked
+        from densitas.table.sources import Files, source_of
+
+        source, noted = source_of(self.path, **self.options), set[str]()
+        if not isinstance(source, Files):
+            yield self.read()
+            return
+        for table in tracked(source.batches(), "Working", source.steps):
+            for message in (message for message in table.origin.notes if message not in noted):
                 note(message)
-            noted = len(table.origin.notes)
+            noted.update(table.origin.notes)
             yield table
 
 

@@ -1,28 +1,21 @@
-"""The commands that use a saved model."""
+"""The commands that ask a saved model something: `show`, `sample` and `query`."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from densitas.cli.common import Json, ModelFile, Output, Seed, check_output, emit, note, open_model, print_json
-from densitas.cli.reading import DataFile, reads_data
-from densitas.errors import DensitasError
+from densitas.cli.common import Json, ModelFile, Output, Seed, check_output, emit, open_model, print_json
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from densitas.distributions.base import Distribution
 
 Given = Annotated[
     list[str] | None,
     typer.Option(metavar="CONDITION", help='Such as "age >= 60" or "pain in mild,strong". Repeatable.'),
 ]
-Level = Annotated[
-    float | None, typer.Option("--interval", metavar="LEVEL", help="Add the ends of a central interval, such as 0.9.")
-]
 
-_ODDEST_SHOWN = 10
+_BATCH_CELLS = 2_000_000
 _QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
 
 
@@ -35,39 +28,6 @@ def show(model_file: ModelFile, as_json: Json = False) -> None:
         print(model)
 
 
-@reads_data
-def score(
-    model_file: ModelFile,
-    data: DataFile,
-    explain: Annotated[
-        bool, typer.Option("--explain", help="Add how rare each row is, and the cell to blame.")
-    ] = False,
-    output: Output = None,
-) -> None:
-    """Add each row's log-density to a table."""
-    check_output(output, model_file, data.path)
-    from densitas.distributions.diagnosis import diagnose
-
-    model, table = open_model(model_file), data.read()
-    matrix = model.schema.encode(table)
-    scores = model.score_coded(matrix)
-    found = diagnose(model, matrix) if explain else None
-    if found is None or output is not None or not sys.stdout.isatty():
-        emit(table.with_results({"log_density": scores} | ({} if found is None else found.to_dict())), output)
-    if found is not None:
-        _list_oddest(model.schema.align(table), found)
-    if len(scores):
-        note(f"Mean log-density per row: {scores.mean():.4f}")
-
-
-def _list_oddest(frame: "pl.DataFrame", found: "pl.DataFrame") -> None:
-    oddest = found.with_row_index().drop_nulls().sort("tail_share", "surprise", descending=[False, True])
-    note("The oddest rows:")
-    for row, share, column, _, expected in oddest.head(_ODDEST_SHOWN).iter_rows():
-        blame = f"{column} is {frame[column][row]}, expected {expected}"
-        note(f"  row {row + 1}: rarer than {1 - share:.2%} of rows; {blame}")
-
-
 def sample(
     model_file: ModelFile,
     rows: Annotated[int, typer.Option("--rows", "-n", min=0, help="How many rows.")] = 10,
@@ -77,8 +37,15 @@ def sample(
 ) -> None:
     """Draw new rows from a model."""
     check_output(output, model_file)
-    model = _conditioned(open_model(model_file), given)
-    emit(model.schema.decode(model.sample_coded(rows, seed)), output)
+    from densitas.numerics.arrays import generator
+    from densitas.progress import tracked
+
+    model, rng = _conditioned(open_model(model_file), given), generator(seed)
+    step = max(1, _BATCH_CELLS // len(model.schema))
+    sizes = [min(step, rows - start) for start in range(0, max(rows, 1), step)]
+    emit(
+        (model.schema.decode(model.sample_coded(size, rng)) for size in tracked(sizes, "Sampling", len(sizes))), output
+    )
 
 
 def query(
@@ -127,65 +94,3 @@ def _conditioned(model: "Distribution", given: list[str] | None) -> "Distributio
     from densitas.table.conditions import parse_conditions
 
     return model.given(parse_conditions(model.schema, given)) if given else model
-
-
-@reads_data
-def impute(
-    model_file: ModelFile,
-    data: DataFile,
-    level: Level = None,
-    draws: Annotated[
-        int | None, typer.Option(min=1, help="Write this many random completions, one after another.")
-    ] = None,
-    output: Output = None,
-    seed: Seed = None,
-) -> None:
-    """Fill each gap from the rest of its row."""
-    check_output(output, model_file, data.path)
-    import numpy as np
-    import polars as pl
-
-    from densitas.table.frames import Table
-
-    if draws and level is not None:
-        raise DensitasError("--draws and --interval do not go together. Choose one.")
-    model, table = open_model(model_file), data.read()
-    if draws:
-        completed = Table(pl.concat(model.impute_draws(table, draws, seed), how="vertical_relaxed"))
-        emit(completed.with_results({"draw": np.arange(1, draws + 1).repeat(len(table))}), output)
-        return
-    ends: dict[str, pl.Series] = {}
-    if level is not None:
-        lower, upper = model.impute_interval(table, level)
-        for name in (name for name in table.frame.columns if not lower[name].equals(table.frame[name])):
-            ends |= {f"{name}_low": lower[name], f"{name}_high": upper[name]}
-    emit(Table(model.impute(table)).with_results(ends), output)
-
-
-@reads_data
-def predict(
-    model_file: ModelFile,
-    data: DataFile,
-    target: Annotated[str | None, typer.Option(metavar="COL", help="By default, the model's own target.")] = None,
-    level: Level = None,
-    output: Output = None,
-) -> None:
-    """Add one column's prediction from the rest of each row, with label probabilities or an interval."""
-    check_output(output, model_file, data.path)
-    from densitas.distributions.conditionals import central_interval
-    from densitas.errors import check_level
-
-    model, table = open_model(model_file), data.read()
-    if (target := target or model.target) is None:
-        raise DensitasError("This model was fitted without a target. Name the column to predict with --target.")
-    column, share = model.schema[target], 0.9 if level is None else level
-    check_level(share)
-    results = {
-        f"{target}_predicted": column.decode(model.predict_coded(table, target, lambda given, _: given.typical()))
-    }
-    if model.schema.index(target) in model.schema.labels:
-        results |= {f"p({target}={shares.name})": shares for shares in model.predict_proba(table, target)}
-    else:
-        ends = model.predict_coded(table, target, lambda given, _: central_interval(given, share)).reshape(-1, 2)
-        results |= {f"{target}_low": column.decode(ends[:, 0]), f"{target}_high": column.decode(ends[:, 1])}
-    emit(table.with_results(results), output)

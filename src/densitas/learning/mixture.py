@@ -61,7 +61,8 @@ def _check_enough_rows(data: MixtureData, components: int) -> None:
     if data.coding.numbers and not data.form.has_prior and rows < needed:
         raise DensitasError(
             f"Maximum likelihood needs at least {needed} rows for {components} component(s) with a "
-            f"{data.form.covariance} covariance of {len(data.coding.numbers)} columns, and there are {rows}. Use method='map'."
+            f"{data.form.covariance} covariance of {len(data.coding.numbers)} columns, and there are {rows}. "
+            "Use method='map'."
         )
 
 

@@ -23,12 +23,12 @@ from densitas.model.leaderboard import Leaderboard
 from densitas.numerics.arrays import Seed, generator
 from densitas.numerics.clock import time_allowed, time_left
 from densitas.numerics.threads import serial_blas, thread_limit
+from densitas.progress import progress_bar
 from densitas.search.candidates import Candidates, resolve
 from densitas.search.cluster import spread_over
 from densitas.search.contest import Contest
 from densitas.search.inputs import prepare, repeated_rows_note
 from densitas.search.plan import make_plan, scoring_only
-from densitas.search.progress import progress_bar
 from densitas.table.inference import SchemaLike
 
 _PASSES = {"quick": 1, "standard": 1, "thorough": 4}  # of EM over every row, after the fit to a sample

@@ -9,7 +9,7 @@ import polars as pl
 
 from densitas.errors import DensitasError, unknown
 from densitas.numerics.arrays import Bools, Ints, distinct_rows
-from densitas.search.progress import progress_bar
+from densitas.progress import progress_bar
 from densitas.table.columns import Number
 from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike

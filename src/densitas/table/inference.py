@@ -59,7 +59,9 @@ def infer_schema(data: Any, schema: SchemaLike = None) -> Schema:
 def schema_and_matrix(table: Table, given: SchemaLike, rows: int) -> tuple[Schema, Floats]:
     """The schema of a training table of which `rows` count, and the table coded under it."""
     if not table.frame.width:
-        raise DensitasError("The table has no columns. Give it at least one.")
+        raise DensitasError(
+            f"The table has 0 feature(s) (shape=({rows}, 0)) while a minimum of 1 is required. Add a column."
+        )
     if rows < 2:
         found = "no rows" if not rows else "only 1 row (1 sample)"
         raise DensitasError(f"The table has {found}, and a model needs at least 2. Add more rows.")

@@ -141,7 +141,7 @@ class Schema:
                 if frame.width == len(names):
                     return frame.rename(dict(zip(frame.columns, names, strict=True)))
             raise DensitasError(
-                f"X has {frame.width} features, but the model is expecting {len(self)} features as input: "
+                f"X has {frame.width} features, but densitas is expecting {len(self)} features as input: "
                 f"{listing(self.names)}. A 1-D input is one column, so pass a single row as [row]."
             )
         present = set(frame.columns)

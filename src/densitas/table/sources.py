@@ -150,10 +150,10 @@ def source_of(data: Any, **options: Any) -> Source | None:
     if not isinstance(data, str | os.PathLike):
         return None
     if (path := Path(data)).is_dir():
-        return Files(files_in(path), options)
+        return Files(files_in(path.absolute()), options)
     # Compressed, a cell can take next to nothing, but a file this small holds too few to matter.
     if path.is_file() and path.suffix.lower() in _SUFFIXES and path.stat().st_size > _WHOLE_CELLS / 20:
-        files = Files([path], options)
+        files = Files([path.absolute()], options)
         return files if files.cells > _WHOLE_CELLS else None
     return None
 
