@@ -1,6 +1,7 @@
 """Whole commands, start-up included, beside scripts that do the same with pandas and scikit-learn."""
 
 import io
+import re
 import subprocess
 import sys
 import tempfile
@@ -77,7 +78,7 @@ def jobs() -> Iterator[Job]:
                 ours("estimate", name, "--column", "x0", "--family", "logistic", "--json"),
                 "a SciPy script",
                 python("-c", ESTIMATE, name),
-                lambda a, b: f"{float(b):.4f}"[:-1] in a,
+                lambda a, b: any(abs(float(x) / float(b) - 1) < 1e-3 for x in re.findall(r"\d+\.\d+", a)),
             )
         query = ours("query", "model", "x0 > 1")
         yield Job("`densitas query`", query, script, python("-c", QUERY), lambda a, b: abs(float(a) - float(b)) < 0.01)

@@ -38,6 +38,7 @@ def jobs() -> Iterator[Job]:
     np.in1d = np.isin  # noqa: NPY201  arfpy calls a name that NumPy has dropped
     forest = arf(frame.astype({"c0": "category", "c1": "category"}), verbose=False, max_iters=3)
     forest.forde()
+    forest.factor_cols = pd.concat([forest.factor_cols, forest.factor_cols.reset_index(drop=True)])  # used both ways
 
     def alike(ours: pd.DataFrame, peer: pd.DataFrame) -> bool:
         return all(

@@ -83,7 +83,7 @@ def test_held_out_rows_find_their_places_and_weights(page_of):
     ],
 )
 def test_the_lead_is_not_overstated(model, winner, second, tied, opening):
-    board = Leaderboard((Entry("a", -1.0, 0.1, True, 0.0), Entry("b", second, 0.1, tied, 0.0)))
+    board = Leaderboard((Entry("a", -1.0, 0.1, True, 0.0), Entry("b", second, 0.1, tied, 0.0, gap_se=0.05)))
     assert verdict.lead(replace(model, winner=winner, leaderboard=board)).startswith(opening)
 
 

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 
@@ -33,11 +34,13 @@ def _overview(version: bool = typer.Option(False, "--version", help="Print the v
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # imports make many objects and no garbage
     try:
         try:
             app(prog_name="densitas")
         finally:
             sys.stdout.flush()
+            gc.freeze()  # nothing is gained by collecting on the way out
     except DensitasError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

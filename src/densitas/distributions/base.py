@@ -74,8 +74,11 @@ class Distribution(OneNumberQueries):
         return self._completed(Evidence.nothing(n, len(self.schema)), generator(random_state))
 
     def _completed(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        draws = self.draw(evidence, rng)
-        return np.column_stack([column.settle(draws[:, j]) for j, column in enumerate(self.schema)])
+        draws = np.require(self.draw(evidence, rng), float, "W")
+        for j, column in self.schema.numbers.items():
+            if column.resolution or np.isfinite(column.bounds).any():
+                draws[:, j] = column.settle(draws[:, j])
+        return draws
 
     def marginal(self, columns: str | int | Sequence[str | int]) -> "Distribution":
         """The distribution of some columns alone, in the order given."""

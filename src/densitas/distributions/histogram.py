@@ -18,7 +18,8 @@ _MOST_TERMS = 2**20
 class Bins(Law):
     """A mixture of cells, each a product of one bin for every column, or of two laws over that column's bins.
 
-    A number's bins are flat between its edges. One more on each side reaches to its bounds, with a tail like 1 / x².
+    A number's bins are flat between its edges. One more on each side reaches to its bounds, with a tail like 1 / x⁴,
+    the heaviest whole power that leaves a variance.
     A label's bins are its labels.
 
     Attributes
@@ -134,8 +135,8 @@ class Bins(Law):
         """Positions on an axis along which the tails are flat too, and finite."""
         first, last = self.edges[column][[0, -1]]
         inside = np.clip(values, first, last)
-        with np.errstate(divide="ignore"):
-            return inside - first + np.sign(values - inside) / (1 / np.abs(values - inside) + 1 / (last - first))
+        tail = -np.expm1(-3 * np.log1p(np.abs(values - inside) / (last - first))) * (last - first) / 3
+        return inside - first + np.sign(values - inside) * tail
 
     def _widths(self, column: int) -> Floats:
         widths = np.diff(self._flattened(column, self._fences[column]))
@@ -153,7 +154,7 @@ class Bins(Law):
 
     def _slope(self, column: int, values: Floats) -> Floats:
         first, last = self.edges[column][[0, -1]]
-        return (1 + np.abs(values - np.clip(values, first, last)) / (last - first)) ** -2.0
+        return (1 + np.abs(values - np.clip(values, first, last)) / (last - first)) ** -4.0
 
     def _density(self, column: int, bins: Ints, values: Floats) -> Floats:
         least, most = self.bounds[column]
@@ -166,7 +167,8 @@ class Bins(Law):
         low, high = self._flattened(column, lower), self._flattened(column, upper)
         flat = low + (high - low) * rng.random(len(bins))
         inside = np.clip(flat, 0, last - first)
-        beyond = (flat - inside) / np.maximum(1 - np.abs(flat - inside) / (last - first), 1e-16)
+        left = np.maximum(1 - 3 * np.abs(flat - inside) / (last - first), 1e-16)
+        beyond = np.sign(flat - inside) * (last - first) * (left ** (-1 / 3) - 1)
         return np.clip(first + inside + beyond, lower, upper)
 
 

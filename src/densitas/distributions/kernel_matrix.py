@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from densitas.distributions.kernel import KernelMixture
 from densitas.distributions.law import Law
 from densitas.distributions.mixture import GaussianMixture
 from densitas.numerics.arrays import Bools, Floats, pick, row_groups
 from densitas.numerics.kde.shapes import fold
+from densitas.numerics.threads import serial_blas
 from densitas.table.evidence import Evidence
 
 _REACH = 7  # sds beyond a bound, past which a kernel has no mass to speak of
@@ -110,7 +110,8 @@ class CorrelatedKernels(Law):
 
         def whiten(rows: Floats) -> Floats:
             rows = np.array(rows, order="F")
-            rows[:, known] = solve_triangular(root, (rows[:, known] - law.origin[known]).T, lower=True).T
+            with serial_blas:
+                rows[:, known] = (np.linalg.inv(root) @ (rows[:, known] - law.origin[known]).T).T
             return rows
 
         units, bounds = law.bandwidths.copy(), np.tile([-np.inf, np.inf], (len(law.bandwidths), 1))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _CHUNK = 1024
 _WORTH_CONDENSING = 50_000
+_WORTH_SORTING = 200  # rows to sum at
 _WORTH_MERGING = 2 * _CHUNK
 _NO_TERMS = np.empty((0, 0))
 
@@ -62,8 +63,11 @@ class KernelSums:
 
     @cached_property
     def _grown(self) -> tuple[Tree, Ints]:
+        return self._grow(list(range(len(self.numbers))))
+
+    def _grow(self, splittable: list[int]) -> tuple[Tree, Ints]:
         scales = np.ones(len(self.weights)) if self.scales is None else self.scales
-        return grow(self.centres, self.weights, scales, list(range(len(self.numbers))))
+        return grow(self.centres, self.weights, scales, splittable)
 
     @property
     def order(self) -> Ints:
@@ -82,7 +86,9 @@ class KernelSums:
         lower, upper, log_units = self._standardised(evidence)
         log_probs = self._on_grids(lower, upper)
         if len(left := np.flatnonzero(np.isnan(log_probs))):
-            tree, tolerance = self._grown[0], self.law.tolerance / 2
+            # Sorting a million centres costs more than summing them all for the few rows that a grid leaves.
+            is_brief = len(left) < min(_WORTH_SORTING, len(evidence) // 100)
+            tree, tolerance = (self._grow([]) if is_brief else self._grown)[0], self.law.tolerance / 2
             of_gaps = self._under_gaps(evidence.take(left))
             parts = chunks(len(left), _CHUNK if len(left) > 2 * _CHUNK else max(_CHUNK // 4, -(-len(left) // 2)))
 
@@ -119,7 +125,8 @@ class KernelSums:
         if not (self.suits_grids and grid.is_worthwhile(len(self.weights), count, dimensions)):
             return log_probs
         rows = np.flatnonzero((upper - lower <= grid.WIDEST_CELL).all(0))
-        lower, upper = lower.take(rows, axis=1), upper.take(rows, axis=1)
+        if len(rows) < count:
+            lower, upper = lower.take(rows, axis=1), upper.take(rows, axis=1)
         levels = [1.0] if self.scales is None else np.unique(self.scales)
         if not grid.is_worthwhile(len(self.weights) // len(levels), len(rows), dimensions):
             return log_probs

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints, pick, quiet_log
+from densitas.numerics.jit import kernel
 from densitas.table.evidence import Evidence
 
 Profile: TypeAlias = Callable[[Ints, Floats, Floats], Floats]
@@ -53,8 +54,17 @@ def draw_labels(table: Floats, states: Ints, rng: np.random.Generator, known: Ev
     """A label for each row, from its state's row of `table`, given what is `known` of it."""
     if known is not None and known.masks:
         return pick(quiet_log(table[states] * known.masks[0]).T, rng).astype(float)
-    # Each state's cumulative shares run from s to s + 1, so one search serves them all.
-    steps = (table.cumsum(1) + np.arange(len(table))[:, None])[:, :-1].ravel()
-    found = np.searchsorted(steps, states + rng.random(len(states))) - states * (table.shape[1] - 1)
-    drawn = np.clip(found, 0, table.shape[1] - 1).astype(float)
-    return drawn if known is None else np.where(np.isnan(known.lower[:, 0]), drawn, known.lower[:, 0])
+    drawn = _labels_at(np.ascontiguousarray(table.cumsum(1)), np.asarray(states, np.int64), rng.random(len(states)))
+    return drawn if known is None or known.is_blank else np.where(np.isnan(known.lower[:, 0]), drawn, known.lower[:, 0])
+
+
+@kernel
+def _labels_at(cumulative: Floats, states: Ints, shares: Floats) -> Floats:
+    labels = np.empty(len(states))
+    for i in range(len(states)):
+        label, left = 0, cumulative.shape[1]
+        while left > 1:
+            label += left // 2 * (cumulative[states[i], label + left // 2 - 1] <= shares[i])
+            left -= left // 2
+        labels[i] = label
+    return labels

@@ -134,15 +134,16 @@ class GaussianMixture(Law):
     def _draw_components(self, evidence: Evidence, rng: np.random.Generator) -> Ints:
         if evidence.is_repeated:
             joint = self._joint(evidence.take(slice(1)))[:, 0]
-            return rng.choice(len(joint), len(evidence), p=np.exp(joint - log_sum(joint)))
+            return rng.permutation(
+                np.repeat(np.arange(len(joint)), rng.multinomial(len(evidence), np.exp(joint - log_sum(joint))))
+            )
         return np.concatenate([pick(self._joint(evidence.take(rows)), rng) for rows in chunks(len(evidence), _CHUNK)])
 
     def _draw_block(self, block: int, evidence: Evidence, components: Ints, rng: np.random.Generator) -> Floats:
         means, covariances = self.means[:, block].copy(), self.covariances[:, block].copy()
         noise = rng.standard_normal(evidence.lower.shape)
         if evidence.is_blank:
-            for k, root in enumerate(np.linalg.cholesky(covariances)):
-                noise[components == k] = means[k] + noise[components == k] @ root.T
+            gaussian.colour(noise, means, np.linalg.cholesky(covariances), components)
         else:
             limits = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
             gaussian.draw_within(*limits, means, covariances, components, noise, rng)

@@ -29,13 +29,12 @@ class Warp:
         return _heights(np.ascontiguousarray(x), self.knots, self.heights, self._slopes, *self.reaches, False)[0]
 
     def inverse(self, y: Floats) -> Floats:
-        x = np.interp(y, self.heights, self.knots)
-        for end, side, slope, reach in self.ends:
-            past = side * (y - self.heights[end]) / slope
-            outside = past > 0
-            t = past[outside]
-            # The floor keeps a draw off the bound itself, where a continuous column has no mass.
-            x[outside] += side * (reach * np.expm1(np.clip(t / reach, -30, 300)) if np.isfinite(reach) else t)
+        x = _heights(np.ascontiguousarray(y), self.heights, self.knots, 1 / self._slopes, math.inf, math.inf, False)[0]
+        for end, side, _, reach in self.ends:
+            if math.isfinite(reach) and len(outside := np.flatnonzero(side * y > side * self.heights[end])):
+                past = side * (x[outside] - self.knots[end])
+                # The floor keeps a draw off the bound itself, where a continuous column has no mass.
+                x[outside] = self.knots[end] + side * reach * np.expm1(np.minimum(np.maximum(past / reach, -30), 300))
         return x
 
     def exact(self, x: Floats) -> tuple[Floats, Floats]:
@@ -107,8 +106,8 @@ class Warped(Law):
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         draws = self.inner.draw(evidence if evidence.is_blank else self._warped(evidence)[0], rng)
         for j, warp in zip(self.places, self.warps, strict=True):
-            draws[:, j] = np.fmin(np.fmax(warp.inverse(draws[:, j]), evidence.lower[:, j]), evidence.upper[:, j])
-        return draws
+            draws[:, j] = warp.inverse(draws[:, j])
+        return draws if evidence.is_blank else np.fmin(np.fmax(draws, evidence.lower), evidence.upper)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         warped, of_others = self._warped(evidence.with_column(column, np.nan, np.nan))

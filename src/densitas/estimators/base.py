@@ -82,9 +82,14 @@ class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type:
 
     def score_samples(self, X: Any) -> Floats:
         """The log-density of each row."""
-        check_is_fitted(self, "distribution_")
         with thread_limit(self.n_jobs):
-            return self.distribution_.logpdf(X)
+            return self._fitted_distribution.logpdf(X)
+
+    @property
+    def _fitted_distribution(self) -> Distribution:
+        if not hasattr(self, "distribution_"):  # scikit-learn's own check takes as long as scoring a row
+            check_is_fitted(self, "distribution_")
+        return self.distribution_
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density per row."""
@@ -94,9 +99,13 @@ class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type:
 
     def sample(self, n: int = 1, random_state: Seed = None) -> Any:
         """`n` random rows, as an array if the estimator was fitted to one, and otherwise as a frame."""
-        check_is_fitted(self, "distribution_")
+        schema = self._fitted_distribution.schema
+        if schema.library == "numpy" and [column.storage for column in schema.numbers.values()] == ["float"] * len(
+            schema
+        ):
+            return self.distribution_.sample_coded(n, random_state)
         rows = self.distribution_.sample(n, random_state)
-        return as_array(rows) if self.distribution_.schema.library == "numpy" else rows
+        return as_array(rows) if schema.library == "numpy" else rows
 
     def plot(self, columns: Any = None, *, data: Any = None, ax: Any = None) -> Any:
         """Draw one column, or two against each other, beside `data` if given. Returns the Matplotlib axes."""

@@ -24,7 +24,7 @@ from densitas.table.schema import Schema
 
 NARROWEST = 0.15  # of a rounding cell, which then keeps all but 0.001 of the kernel
 _FEW_COLUMNS = 3
-_LEAST_HELD = 400
+_LEAST_HELD = 300
 _SCALE_GROUPS = (0.3, 0.6, 0.85, 0.97)
 _NUDGE = 1e-5
 _STEPS = np.arange(1, 9)
@@ -60,7 +60,7 @@ def cross_validate(
 ) -> Choice:
     """Choose the bandwidths that are NaN in `fixed`. With `log_radii`, a row's are scaled by a power of its radius."""
     # With few columns the likelihood is so flat that every row must be held out in turn, so fewer rows take part.
-    most_rows, most_work = (4096, 7e7) if len(schema) <= _FEW_COLUMNS else (10_000, 3e7)
+    most_rows, most_work = (4096, 7e7) if len(schema) <= _FEW_COLUMNS else (10_000, 4e6)
     rng, total = np.random.default_rng(0), weights.sum()
     some = rng.choice(len(weights), most_rows, replace=False) if len(weights) > most_rows else slice(None)
     radii = np.zeros(len(weights[some])) if log_radii is None else log_radii[some]

@@ -13,9 +13,10 @@ from densitas.learning.workbench import Workbench
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map
 
-_MOST_COMPONENTS = 64
+_MOST_COMPONENTS = 128
 _MOST_WORK = 5e8  # multiplications in one step
-_STEPS, _LAST_STEPS, _STEPS_ON_ALL_ROWS = 12, 21, 6
+_STEPS, _LAST_STEPS, _STEPS_ON_ALL_ROWS = 12, 15, 6
+_FEW_ROWS = 1500  # these settle in fewer steps
 _TOLERANCE = 1e-3  # nats a row; an average gains little from its members' last digits
 
 
@@ -32,6 +33,7 @@ def grow_mixtures(data: MixtureData, chains: int, rng: np.random.Generator) -> M
         else:
             start = split_start(smaller[0].unpack(smaller[1].parameters), problem, stream)
         steps = 200 if size == 1 else _STEPS if 2 * size <= most else _LAST_STEPS
+        steps -= 3 * (bench.weight < _FEW_ROWS)
         return problem, climb(problem, Run(start), steps, _TOLERANCE * bench.weight)
 
     fits, merits = [grown(0, 1, None)], list[float]()

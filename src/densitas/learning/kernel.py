@@ -14,6 +14,8 @@ from densitas.errors import DensitasError, listing
 from densitas.learning.bandwidth import RULES, Spread
 from densitas.learning.bandwidth_cv import NARROWEST, Choice, cross_validate
 from densitas.numerics.arrays import Floats
+from densitas.numerics.kde import grid
+from densitas.numerics.kde.condense import condense
 from densitas.numerics.kde.distinct import distinct_rows, merged, recurs
 from densitas.numerics.kde.neighbors import Neighbors
 from densitas.numerics.threads import chunks
@@ -68,6 +70,17 @@ def fit_kernels(sample: Sample, settings: Settings) -> KernelFit:
         least = max(NARROWEST * column.resolution, PRECISION * column.spread) if name else 0.0
         # Reflected between two bounds, a kernel twice as wide as their distance is already flat.
         choice.bandwidths[j] = min(max(choice.bandwidths[j], least), 2 * np.ptp(bounds[j]))
+    if not matrix.flags.writeable:  # a view of the user's column, which the law must not keep
+        if (
+            settings.kernel == "gaussian"
+            and log_radii is None
+            and settings.tolerance >= grid.TOLERANCE
+            and not settings.repeats
+        ):
+            line, weights = condense(matrix[:, 0], weights, float(choice.bandwidths.item()), tuple(bounds[0]))
+            matrix = line[:, None]
+        else:
+            matrix, weights = matrix.copy("F"), weights.copy()
     ordinals = tuple(j for j, column in schema.labels.items() if column.kind == "ordinal")
     law = KernelMixture(
         matrix, weights, choice.bandwidths, bounds, shares, ordinals, None, settings.kernel, settings.tolerance

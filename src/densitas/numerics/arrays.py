@@ -60,3 +60,11 @@ def distinct_rows(matrix: NDArray[Any], weights: Floats) -> tuple[Ints, Floats]:
 def sums_by(codes: Ints, weights: Floats) -> Floats:
     """The total weight of each code."""
     return np.asarray(np.bincount(codes, weights), float)
+
+
+def aligned(values: Floats) -> Floats:
+    """A copy that starts on a cache line, so that no vector load straddles two."""
+    room = np.empty(values.size + 8)
+    copy = room[-room.ctypes.data % 64 // 8 :][: values.size].reshape(values.shape)
+    copy[...] = values
+    return copy

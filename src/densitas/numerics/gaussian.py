@@ -235,6 +235,18 @@ def draw_within(
 
 
 @kernel
+def colour(noise: Floats, means: Floats, roots: Floats, components: Ints) -> None:
+    """Turn each row of standard normal `noise` into a draw from its component, whose Cholesky factor is in `roots`."""
+    for i in range(len(noise)):
+        k = components[i]
+        for a in range(noise.shape[1] - 1, -1, -1):
+            value = means[k, a]
+            for b in range(a + 1):
+                value += roots[k, a, b] * noise[i, b]
+            noise[i, a] = value
+
+
+@kernel
 def interval_moments(lower: Floats, upper: Floats) -> Floats:
     """`normal_interval` of each pair of limits, as three rows."""
     result = np.empty((3, len(lower)))

@@ -15,6 +15,12 @@ _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _SQRT_HALF = math.sqrt(0.5)
 _SQRT_HALF_BITS = int(np.float64(_SQRT_HALF).view(np.int64))
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_ROUGH_SERIES = tuple(
+    np.polynomial.Chebyshev.interpolate(np.exp, 6, (-0.347, 0.347))
+    .convert(kind=np.polynomial.Polynomial)
+    .coef[::-1]
+    .tolist()
+)
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 _SQRT_2PI = math.sqrt(2 * math.pi)
 _MILLS_SCALE = 5.0
@@ -49,16 +55,27 @@ _float_of = _bit_cast(types.int64, types.float64)
 
 
 @inline
-def fast_exp(x: float) -> float:
-    """exp(x) to 1e-15 for x below 709, and 0 below -700. Numba does not vectorise the library's exp."""
+def _exp(x: float, series: tuple[float, ...]) -> float:
     shifted = x * (1 / math.log(2)) + _ROUNDER
     power = shifted - _ROUNDER
     rest = x - power * _LN2_HIGH - power * _LN2_LOW
-    total = 0.0
-    for coefficient in _EXP_SERIES:
+    total = series[0]
+    for coefficient in series[1:]:
         total = total * rest + coefficient
     scaled = total * _float_of((_bits_of(shifted) + 1023) << 52)
     return 0.0 if x < -700.0 else scaled
+
+
+@inline
+def fast_exp(x: float) -> float:
+    """exp(x) to 1e-15 for x below 709, and 0 below -700. Numba does not vectorise the library's exp."""
+    return _exp(x, _EXP_SERIES)
+
+
+@inline
+def rough_exp(x: float) -> float:
+    """`fast_exp` to 3e-9, for half the work."""
+    return _exp(x, _ROUGH_SERIES)
 
 
 @inline

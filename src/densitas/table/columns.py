@@ -267,9 +267,6 @@ class Labels:
             codes[key] = NEW_LABEL if key in codes else float(code)
         return codes
 
-    def settle(self, draws: Floats) -> Floats:
-        return draws
-
     def decode(self, codes: Floats) -> pl.Series:
         return pl.Series(self.name, self.labels).gather(pl.Series(codes, nan_to_null=True).cast(pl.UInt32))
 
@@ -330,9 +327,13 @@ def as_floats(series: pl.Series) -> Floats:
     return values
 
 
+def is_moderate(values: Floats) -> bool:
+    """Whether no value is huge or a gap, in one pass that copies nothing."""
+    return float(np.einsum("i,i", values, values)) < _LARGEST**2
+
+
 def check_finite(values: Floats, name: str) -> None:
-    huge = (values > _LARGEST) | (values < -_LARGEST)  # np.abs would copy the column
-    if huge.any():
+    if not is_moderate(values) and (huge := np.abs(values) > _LARGEST).any():
         row = int(huge.argmax())
         raise CellError(
             name, [row], f" holds {values[row]}, which no model can take. Correct the cell, or leave it empty."

@@ -37,7 +37,7 @@ class Evidence:
 
     @classmethod
     def nothing(cls, rows: int, columns: int) -> "Evidence":
-        return cls.exact(np.full((rows, columns), np.nan))
+        return cls.exact(np.broadcast_to(np.nan, (rows, columns)))
 
     @classmethod
     def between(cls, lower: Floats, upper: Floats) -> "Evidence":
@@ -53,22 +53,33 @@ class Evidence:
 
     @property
     def is_blank(self) -> bool:
-        return not self.masks and bool(np.isnan(self.lower).all())
+        return self._is_nothing or (
+            not self.masks and bool(np.isnan(self.lower[:1]).all() and np.isnan(self.lower).all())
+        )
+
+    @property
+    def _is_nothing(self) -> bool:
+        """Whether it was made by `nothing`, which takes no memory, so that sampling need not read it."""
+        return self.lower.strides == (0, 0) and bool(self.lower.size and np.isnan(self.lower[0, 0])) and not self.masks
 
     @property
     def is_repeated(self) -> bool:
         """Whether every row says the same."""
         parts = (self.lower, self.upper, *self.masks.values())
-        return all(np.array_equal(part[1:], part[:-1], equal_nan=True) for part in parts)
+        return self._is_nothing or all(np.array_equal(part[1:], part[:-1], equal_nan=True) for part in parts)
 
     @property
     def span_flags(self) -> Bools:
         return np.zeros(self.lower.shape, bool) if self.spans is None else self.spans
 
     def take(self, rows: Ints | Bools | slice) -> "Evidence":
+        if self._is_nothing:
+            return self.nothing(len(self.lower[:, 0][rows]), self.lower.shape[1])
         return self._indexed(rows, {j: mask[rows] for j, mask in self.masks.items()})
 
     def select(self, columns: Sequence[int]) -> "Evidence":
+        if self._is_nothing:
+            return self.nothing(len(self), len(columns))
         masks = {place: self.masks[j] for place, j in enumerate(columns) if j in self.masks}
         return self._indexed((slice(None), list(columns)), masks)
 

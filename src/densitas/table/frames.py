@@ -191,7 +191,7 @@ def to_library(frame: pl.DataFrame, library: str) -> Any:
         import pandas as pd
 
         # Polars' own conversion would need PyArrow.
-        return pd.DataFrame({series.name: _to_pandas(series) for series in frame})
+        return pd.DataFrame({series.name: _to_pandas(series) for series in frame}, copy=False)
     return frame.to_arrow() if library == "pyarrow" and find_spec("pyarrow") else frame
 
 
@@ -205,6 +205,8 @@ def as_array(frame: pl.DataFrame) -> np.ndarray[Any, Any]:
 def _to_pandas(series: pl.Series) -> Any:
     import pandas as pd
 
+    if series.dtype == pl.String and find_spec("pyarrow") and not series.has_nulls():
+        return pd.Series(series.to_arrow().to_pandas())  # without a Python object for each cell, where pandas allows
     cells = pd.Series(series.to_numpy(writable=True))
     zone = series.dtype.time_zone if isinstance(series.dtype, pl.Datetime) else None
     return cells.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else cells

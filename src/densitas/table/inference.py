@@ -11,7 +11,7 @@ import polars as pl
 from densitas.errors import DensitasError, listing, unknown
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.cells import AmbiguityError, Spelling
-from densitas.table.columns import Column, Labels, as_floats
+from densitas.table.columns import Column, Labels, as_floats, is_moderate
 from densitas.table.frames import Table
 from densitas.table.limits import MOST_LABELS
 from densitas.table.measuring import number_column
@@ -24,6 +24,7 @@ from densitas.table.text import Interpreter, interpret
 SchemaLike: TypeAlias = Schema | Mapping[str, Any] | Literal["continuous"] | None
 
 _ENOUGH_ROWS = 20  # with fewer, being unique says little
+_EXACT = Override("continuous", bounds=(None, None), point_masses=[])
 _MOST_CODES = 12
 _FEWEST_ADDED = 5
 _ENOUGH_FOR_A_SPREAD = 20_000
@@ -72,7 +73,7 @@ def schema_and_matrix(table: Table, given: SchemaLike, rows: int) -> tuple[Schem
     matrix = schema.encode(typed)
     if table.untyped and table.origin.options.skip_footer is None:
         _check_no_totals(schema, matrix)
-    for j, column in enumerate(schema):
+    for j, column in schema.measured.items():
         _check_admitted(column, matrix[:, j], table)
     if not isinstance(given, Schema):
         schema = with_redundancy(schema, matrix)
@@ -123,7 +124,7 @@ def _infer(table: Table, given: SchemaLike) -> tuple[Schema, Table]:
         reader = table.interpreter(series.name) if was_text else Interpreter()
         series = _typed(table.cells(series), override, table.untyped, reader)
         if given == "continuous" and series.dtype.is_numeric():
-            override = Override("continuous", bounds=(None, None), point_masses=[])
+            override = _EXACT
         if override == Override() and (reason := _reason_to_set_aside(series, table)):
             set_aside[series.name] = reason
         else:
@@ -175,7 +176,7 @@ def _typed(series: pl.Series, override: Override, untyped: bool, reader: Interpr
         series = _typed_text(series, override, untyped, reader)
     elif untyped and override.kind == "date" and series.dtype.is_integer():
         series = reader.dates(series.cast(pl.String))
-    if series.dtype.is_float():
+    if series.dtype.is_float() and (untyped or not is_moderate(series.head(1).to_numpy())):  # else one value is known
         series = pl.Series(series.name, series.to_numpy(), nan_to_null=True)
         if untyped and _are_whole(series.head(100)) and _are_whole(series):  # 12.0 is how pandas writes 12 beside a gap
             series = series.cast(pl.Int64)
@@ -246,10 +247,11 @@ def _column(series: pl.Series, override: Override) -> Column:
     is_quantity = series.dtype.is_numeric() or series.dtype.is_temporal()
     if override.wants_labels or not (is_quantity or override.wants_number):
         return _labels(series, override)
-    values = as_floats(series)
-    if override.kind == "continuous" and override.bounds is not None and override.point_masses is not None:
-        probes = values[:: 1 + len(values) // _ENOUGH_FOR_A_SPREAD]  # only the centre and spread are left to learn
-        values = probes if np.fmin.reduce(probes) < np.fmax.reduce(probes) else values
+    values = np.empty(0)
+    if series.dtype == pl.Float64 and override == _EXACT:  # only the centre and spread are left to learn
+        values = series.to_numpy()[:: 1 + len(series) // _ENOUGH_FOR_A_SPREAD]
+    if not (len(values) and is_moderate(values) and np.ptp(values)):
+        values = as_floats(series)
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     is_date = series.dtype in (pl.Date, pl.Datetime)
     if override.kind == "date" and not is_date:

@@ -13,11 +13,12 @@ import polars as pl
 from densitas.errors import DensitasError, listing, unknown
 from densitas.numerics.arrays import Floats
 from densitas.table.cells import CellError
-from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_finite
+from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_finite, is_moderate
 from densitas.table.evidence import Evidence
 from densitas.table.frames import Table
 from densitas.table.labels import trimmed
 
+LONG = 1_000_000  # rows, past which a lone column is coded as a read-only view of the user's own
 TOTAL_RESERVE = 1e-3
 _COMMON_NEW_LABELS = 3  # labels seen just once, from which their share is taken as the rate of new ones
 
@@ -56,6 +57,12 @@ class Schema:
     def labels(self) -> dict[int, Labels]:
         return {j: column for j, column in enumerate(self.columns) if isinstance(column, Labels)}
 
+    @cached_property
+    def measured(self) -> dict[int, Column]:
+        """The columns that are more than exact and unbounded numbers."""
+        plain = {j for j, c in self.numbers.items() if not c.resolution and c.bounds == (-np.inf, np.inf)}
+        return {j: column for j, column in enumerate(self.columns) if j not in plain}
+
     def __len__(self) -> int:
         return len(self.columns)
 
@@ -91,15 +98,22 @@ class Schema:
         frame = self.align(table, optional)
         own = dict(zip(frame.columns, table.frame.columns, strict=True))
         peers = {own[name] for name in self.names if name in own}
-        matrix = np.full((frame.height, len(self)), np.nan, order="F")
+
+        def coded(column: Column) -> Floats:
+            if column.name in optional:
+                return np.full(frame.height, np.nan)
+            series = table.cells(frame[column.name], self.missing)
+            reader = table.interpreter(own[column.name], peers, column.spelling) if table.untyped else None
+            try:
+                return column.encode(series, reader)
+            except CellError as error:
+                raise error.shifted(table.first_row) from None
+
+        if len(self) == 1 and frame.height > LONG:
+            return coded(self.columns[0])[:, None]
+        matrix = np.empty((frame.height, len(self)), order="F")
         for j, column in enumerate(self.columns):
-            if column.name not in optional:
-                series = table.cells(frame[column.name], self.missing)
-                reader = table.interpreter(own[column.name], peers, column.spelling) if table.untyped else None
-                try:
-                    matrix[:, j] = column.encode(series, reader)
-                except CellError as error:
-                    raise error.shifted(table.first_row) from None
+            matrix[:, j] = coded(column)
         return matrix
 
     def as_written(self, table: Table, place: int, values: pl.Series) -> pl.Series:
@@ -126,9 +140,12 @@ class Schema:
 
     def _encode_plain(self, data: Floats) -> Floats:
         matrix = np.array(data, order="F")
+        is_doubtful = not is_moderate(matrix.ravel("F"))
         for j, column in self.numbers.items():
-            check_finite(matrix[:, j], column.name)
-            matrix[:, j] = column.tidy(matrix[:, j])
+            if is_doubtful:
+                check_finite(matrix[:, j], column.name)
+            if column.resolution:
+                matrix[:, j] = column.tidy(matrix[:, j])
         return matrix
 
     def align(self, table: Table, optional: Collection[str] = ()) -> pl.DataFrame:
@@ -171,7 +188,7 @@ class Schema:
     def unsurprising(self, matrix: Floats) -> Floats:
         """The matrix with gaps in place of new labels and of values past a bound."""
         known = matrix
-        for j, column in enumerate(self.columns):
+        for j, column in self.measured.items():
             if (surprising := column.is_surprise(matrix[:, j])).any():
                 known = known.copy(order="F") if known is matrix else known
                 known[surprising, j] = np.nan
@@ -180,10 +197,8 @@ class Schema:
     def log_measure(self, matrix: Floats) -> Floats:
         """What turns the log-probability of `evidence(matrix)` into a score: cell widths and the reserved share."""
         total = np.zeros(len(matrix))
-        for j, column in enumerate(self.columns):
+        for j, column in self.measured.items():
             width = column.resolution if isinstance(column, Number) else 0.0
-            if not (width or column.reserve or isinstance(column, Labels) or np.isfinite(column.bounds).any()):
-                continue
             values = matrix[:, j]
             terms = np.where(np.isnan(values), 0.0, np.log1p(-column.reserve))
             if width and isinstance(column, Number):

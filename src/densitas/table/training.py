@@ -10,7 +10,7 @@ from densitas.errors import DensitasError
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike, schema_and_matrix
-from densitas.table.schema import Schema
+from densitas.table.schema import LONG, Schema
 
 Result = TypeVar("Result")
 
@@ -77,7 +77,8 @@ class Sample:
 
 def checked_weights(sample_weight: Any, rows: int) -> Floats:
     if sample_weight is None:
-        return np.ones(rows)
+        # Filling fresh memory would cost a very long column more than its fit does.
+        return np.ones(rows) if rows <= LONG else np.broadcast_to(1.0, rows)
     try:
         weights = np.asarray(sample_weight, float)
     except (TypeError, ValueError) as error:

@@ -8,7 +8,7 @@ import numpy as np
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import inline, summing_kernel
 from densitas.numerics.kde.borrowing import borrowing
-from densitas.numerics.scalar import fast_exp
+from densitas.numerics.scalar import rough_exp
 
 SQUARED = 0.0
 
@@ -43,7 +43,8 @@ class Pairs(NamedTuple):
 
 @inline
 def _distance(difference: float, cap: float) -> float:
-    return difference * difference if cap == SQUARED else min(abs(difference), cap)
+    squared, capped = difference * difference, abs(difference) if abs(difference) < cap else cap
+    return squared if cap == SQUARED else capped
 
 
 @summing_kernel
@@ -60,9 +61,10 @@ def _add_counts(counts: Floats, odds: Floats, centres: Floats, value: float, cap
     matches = misses = distances = 0.0
     for i in range(len(odds)):
         difference, share = centres[i] - value, odds[i]
-        matches += share if difference == 0 else 0.0
-        misses += share if abs(difference) > 0 else 0.0
-        distances += share * _distance(difference, cap) if abs(difference) > 0 else 0.0
+        apart = abs(difference) if abs(difference) > 0 else 0.0  # a gap counts for nothing
+        matches += share * (difference == 0)
+        misses += share * (apart > 0)
+        distances += share * _distance(apart, cap)
     counts[0] += factor * matches
     counts[1] += factor * misses
     counts[2] += factor * distances
@@ -72,7 +74,7 @@ def _add_counts(counts: Floats, odds: Floats, centres: Floats, value: float, cap
 def _to_odds(odds: Floats, costs: Floats, reference: float) -> float:
     total = 0.0
     for i in range(len(costs)):
-        share = fast_exp(min(reference - costs[i], 600.0))
+        share = rough_exp(min(reference - costs[i], 600.0))
         odds[i] = share if share > 1e-200 else 0.0  # products that underflow are slow
         total += odds[i]
     return total

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.numerics.arrays import Floats, Ints, aligned, quiet_log
 
 LEAF = 128
 _PROBES = 48  # rows that a split looks at to choose its column
@@ -41,7 +41,7 @@ def grow(centres: Floats, weights: Floats, scales: Floats, splittable: list[int]
     slots = 1 << (leaves - 1).bit_length()
     order = _split_order(np.nan_to_num(centres[splittable], nan=-1e300), slots * LEAF)
     padded = np.append(order, np.full(leaves * LEAF - rows, order[-1]))
-    blocks = np.ascontiguousarray(centres[:, padded].reshape(columns, leaves, LEAF).swapaxes(0, 1))
+    blocks = aligned(centres[:, padded].reshape(columns, leaves, LEAF).swapaxes(0, 1))
     shares, scales = weights[padded] / weights.sum(), scales[padded].reshape(leaves, LEAF)
     shares[rows:] = 0
     shares = shares.reshape(leaves, LEAF)
@@ -52,8 +52,8 @@ def grow(centres: Floats, weights: Floats, scales: Floats, splittable: list[int]
     portion = np.maximum(_gathered(np.add, np.ones(leaves), slots, 0.0), 1) / leaves
     tree = Tree(
         blocks,
-        np.stack([1 / scales, np.log(scales)], axis=1),
-        -quiet_log(shares),
+        aligned(np.stack([1 / scales, np.log(scales)], axis=1)),
+        aligned(-quiet_log(shares)),
         np.ascontiguousarray(extents),
         np.stack([low, high], axis=1),
         _gathered(np.maximum, scales.max(1), slots, 1.0),
@@ -63,6 +63,8 @@ def grow(centres: Floats, weights: Floats, scales: Floats, splittable: list[int]
 
 
 def _split_order(keys: Floats, capacity: int) -> Ints:
+    if len(keys) == 1:
+        return np.argsort(keys[0])
     order = np.arange(keys.shape[1])
     while capacity > LEAF and len(keys):
         half = capacity // 2

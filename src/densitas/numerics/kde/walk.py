@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.numerics.arrays import Floats, Ints, aligned, quiet_log
 from densitas.numerics.jit import inline, kernel, summing_kernel
 from densitas.numerics.kde.borrowing import borrowing
 from densitas.numerics.kde.shapes import Shape, folded_costs
 from densitas.numerics.kde.tree import LEAF, Tree
-from densitas.numerics.scalar import LOG_2PI, fast_exp
+from densitas.numerics.scalar import LOG_2PI, fast_exp, rough_exp
 
 
 class Queries(NamedTuple):
@@ -99,25 +99,29 @@ def _answer(
 
 
 @summing_kernel
-def _sum_relative(costs: Floats, reference: float) -> float:
+def _sum_relative(costs: Floats, reference: float, is_rough: bool) -> float:
     total = 0.0
-    for i in range(LEAF):
-        total += fast_exp(min(reference - costs[i], 300.0))
+    if is_rough:
+        for i in range(LEAF):
+            total += rough_exp(min(reference - costs[i], 300.0))
+    else:
+        for i in range(LEAF):
+            total += fast_exp(min(reference - costs[i], 300.0))
     return total
 
 
 @borrowing
 @inline
-def _accumulate(costs: Floats, reference: float, total: float) -> tuple[float, float]:
+def _accumulate(costs: Floats, reference: float, total: float, is_rough: bool) -> tuple[float, float]:
     """Add a leaf to the sum `total * exp(-reference)`, whose total is 0 or stays between 1 and 2."""
-    more = _sum_relative(costs, reference) if total else math.inf
+    more = _sum_relative(costs, reference, is_rough) if total else math.inf
     if more > 1e100:
         least = math.inf
         for i in range(LEAF):
             least = min(least, costs[i])
         if least == math.inf:
             return reference, total
-        reference, total, more = least, 0.0, _sum_relative(costs, least)
+        reference, total, more = least, 0.0, _sum_relative(costs, least, is_rough)
     total += more
     return (reference - math.log(total), 1.0) if total > 2 else (reference, total)
 
@@ -157,7 +161,7 @@ def log_sums(tree: Tree, queries: Queries, shape: Shape, tolerance: float, terms
     scratch = _Scratch(
         references=np.full(rows, np.inf),
         totals=np.zeros(rows),
-        costs=np.empty(LEAF),
+        costs=aligned(np.empty(LEAF)),
         spare=np.empty(LEAF),
         answers=np.empty((shelves, LEAF)),
         answered=np.full(shelves, -1),
@@ -176,6 +180,7 @@ def _walk(
     references, totals, costs, spare, answers, answered, active, counts = scratch
     limits, asked, shelves, boxes = queries.boxes, queries.asked, queries.shelves, tree.boxes
     first_leaf, plain, height = len(boxes) // 2, tree.centres.shape[1] - asked.shape[1], len(active) - 2
+    is_rough = log_tolerance > math.log(1e-7)
     for sweep in range(1 if len(terms) else 0, 2):
         node, depth = 1, 0
         while node:
@@ -214,7 +219,7 @@ def _walk(
                     for i in range(LEAF):
                         terms[row, np.uint64(leaf * LEAF + i)] = costs[i]
                 else:
-                    references[row], totals[row] = _accumulate(costs, references[row], totals[row])
+                    references[row], totals[row] = _accumulate(costs, references[row], totals[row], is_rough)
             while node & 1:
                 node, depth = node >> 1, depth - 1
             node += node > 0

@@ -113,8 +113,11 @@ class Delimited:
             return None  # a row of NA is no blank row, but now looks like one
         codes = [name for name, (_, _, least) in clean.items() if least and (frame[name] < least).any()]
         if codes:  # shorter than any number in the head, so they may have leading zeros
+            scan = self._scan(path, self.skipped, {})
+            padded = scan.select(pl.col(codes).str.contains(r"^0\d").any()).collect(engine="streaming")
+            codes = [name for name in codes if padded[name][0]]
             clean = {name: facts for name, facts in clean.items() if name not in codes}
-            frame = self._by_polars(path, self.skipped, clean)
+            frame = frame.with_columns(scan.select(codes).collect()) if codes else frame
         for field, name in zip(self.layout.fields, self.layout.names, strict=True):
             self.origin.notes += gaps_note(str(name), [clean[field][1]]) if field in clean else []
         return frame
@@ -132,23 +135,26 @@ class Delimited:
                 continue
             if not re.search("[.eE]", values):
                 digits = min(map(len, values.split())) if "-" not in values else 0
-                clean[field] = pl.Int64, "".join(gaps), 10 ** (digits - 1) if 1 < digits < 19 else 0
+                clean[field] = pl.Int64, "".join(gaps), 10 ** (digits - 1) if 2 < digits < 19 else 0
             elif self.origin.spelling(str(name)).dots_group is False:
                 clean[field] = pl.Float64, "".join(gaps), 0
         return clean
 
     def _by_polars(self, data: Path | bytes, skip: int, clean: dict[str, tuple[Any, str, int]]) -> pl.DataFrame | None:
         with suppress(pl.exceptions.PolarsError):
-            return pl.read_csv(
-                data,
-                has_header=False,
-                separator=self.separator,
-                skip_lines=skip,
-                schema={field: clean[field][0] if field in clean else pl.String for field in self.layout.fields},
-                null_values={field: gap for field, (_, gap, _) in clean.items() if gap} or None,
-                glob=False,
-            )
+            return self._scan(data, skip, clean).collect()
         return None
+
+    def _scan(self, data: Path | bytes, skip: int, clean: dict[str, tuple[Any, str, int]]) -> pl.LazyFrame:
+        return pl.scan_csv(
+            data,
+            has_header=False,
+            separator=self.separator,
+            skip_lines=skip,
+            schema={field: clean[field][0] if field in clean else pl.String for field in self.layout.fields},
+            null_values={field: gap for field, (_, gap, _) in clean.items() if gap} or None,
+            glob=False,
+        )
 
     def _count_separators(self, path: Path) -> int:
         with path.open("rb") as file:
