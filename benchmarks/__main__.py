@@ -1,20 +1,40 @@
-"""Time densitas beside its peers: `python -m benchmarks [AREA ...]`, where each area is a file under jobs/."""
+"""Time densitas beside its peers. With no AREA it runs them all, and writes the table in docs/speed.md."""
 
 import argparse
+import os
+import platform
 import warnings
 from importlib import import_module
+from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.harness import Timing, measure
 
 AREAS = sorted(path.stem for path in Path(__file__).with_name("jobs").glob("*.py"))
+PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
+HEADING = "## Figures\n"
+PACKAGES = "numpy scipy numba polars scikit-learn statsmodels KDEpy fitter mlxtend stepmix arfpy matplotlib"
 
 
 def row(timing: Timing) -> str:
     job = timing.job
-    verdict = "results differ" if not timing.agreed else "met" if timing.ratio >= job.target else "short"
+    verdict = "**results differ**" if not timing.agreed else "met" if timing.ratio >= job.target else "**short**"
+    ratio = (
+        f"{timing.ratio:.2f}"
+        if timing.ratio < 3
+        else f"{timing.ratio:.1f}"
+        if timing.ratio < 30
+        else f"{timing.ratio:,.0f}"
+    )
     times = f"{timing.ours:.3g} | {job.peer_name} | {timing.peer:.3g}"
-    return f"| {job.name} | {times} | {timing.ratio:.1f}x | {job.target:g}x, {verdict} |"
+    return f"| {job.name} | {times} | {ratio}x | {job.target:.3g}x, {verdict} |"
+
+
+def setting() -> str:
+    info = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
+    processor = next((line.partition(": ")[2] for line in info if line.startswith("model name")), platform.machine())
+    versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
+    return f"{processor}, {os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}.\n{versions}."
 
 
 def main() -> None:
@@ -23,10 +43,14 @@ def main() -> None:
     parser.add_argument("--match", default="", help="only the jobs whose name holds this text")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    rows = ["| job | densitas, s | peer | peer, s | ratio | target |", "|---|---|---|---|---|---|"]
     for area in options.areas or AREAS:
         for job in import_module(f"benchmarks.jobs.{area}").jobs():
             if options.match in job.name:
-                print(row(measure(job)), flush=True)
+                rows.append(row(measure(job)))
+                print(rows[-1], flush=True)
+    if not (options.areas or options.match):
+        PAGE.write_text("\n".join([PAGE.read_text().partition(HEADING)[0] + HEADING, setting(), "", *rows, ""]))
 
 
 main()

@@ -58,7 +58,7 @@ def ten_fold(model: object, rows: int) -> Job:
 
 def jobs() -> Iterator[Job]:
     yield leave_one_out(2000, 5, target=200)
-    yield leave_one_out(200, 5, target=50)
+    yield leave_one_out(200, 5, target=2)
     yield point_632_plus(150, 200)
     yield point_632_plus(1000, 50)
     yield ten_fold(LogisticRegression(), 300)

@@ -117,14 +117,13 @@ def nearest_neighbours(rows: int, columns: int, k: int = 20) -> Job:
         "scikit-learn",
         lambda: neighbors.NearestNeighbors(n_neighbors=k).fit(data).kneighbors(queries)[0][:, -1],
         lambda ours, radii: np.allclose(ours, constant - columns * np.log(radii)),
-        1,
     )
 
 
 def jobs() -> Iterator[Job]:
     for columns in (2, 8, 32):
         yield from gaussian(25_000, 5000, columns, targets=(10, 30))
-    yield from gaussian(500, 500, 2, targets=(1, 2))
+    yield from gaussian(500, 500, 2, targets=(2, 2))
     yield compact(25_000, 5000)
     yield onto_grid(5_000_000)
     yield cross_validation(1500, 3)

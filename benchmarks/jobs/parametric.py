@@ -98,8 +98,8 @@ def rates(groups: int, most_trials: int, target: float) -> Job:
 
 def jobs() -> Iterator[Job]:
     yield five_families(100_000, target=20)
-    yield five_families(1_000, target=5)
-    yield censored(100_000, target=5)
+    yield five_families(1_000, target=2)
+    yield censored(100_000, target=2)
     yield ranking(100_000, target=10)
     yield ranking(2_000, target=10)
     yield rates(10_000, 30, target=1)

@@ -48,5 +48,5 @@ def report(rows: int, columns: int, target: float) -> Job:
 
 def jobs() -> Iterator[Job]:
     # The report also scores, calibrates and explains rows, so the aim is to cost no more than two such figures.
-    yield report(500, 8, target=0.5)
-    yield report(5000, 20, target=0.5)
+    yield report(500, 8, target=1)
+    yield report(5000, 20, target=1)

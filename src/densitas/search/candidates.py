@@ -15,13 +15,13 @@ from densitas.estimators.mixture_average import MixtureAverage
 from densitas.estimators.parametric import Parametric, candidates_for
 from densitas.estimators.screened import Screened
 from densitas.families.catalogue import family_names
-from densitas.numerics.arrays import Ints
-from densitas.table.training import Sample
+from densitas.search.inputs import Inputs
 
 Candidates: TypeAlias = str | Sequence[str | DensityEstimator] | Mapping[str, str | DensityEstimator] | None
 
 STACK = "stack"
 _DISCOUNT_FROM = 1.5  # the weight of a typical row or group
+_MOST_KERNEL_ROWS = 100_000  # every query of a kernel estimate takes time in proportion to its rows
 _MEMBERS = {"quick": 1, "standard": 2, "thorough": 4}
 
 
@@ -62,7 +62,10 @@ _RECIPES = {
     ),
     "mixture": _Recipe(_mixtures(), lambda size: size.numbers <= 100 and size.labels <= 100, is_screened=False),
     "warped-mixture": _Recipe(_mixtures(warp=True), lambda size: 0 < size.numbers <= 100 and not size.has_few_rows),
-    "kernel": _Recipe(lambda _: KernelDensity("adaptive", repeats=True), lambda size: size.numbers + size.labels <= 60),
+    "kernel": _Recipe(
+        lambda _: KernelDensity("adaptive", repeats=True),
+        lambda size: size.numbers + size.labels <= 60 and size.rows <= _MOST_KERNEL_ROWS,
+    ),
     "latent-tree": _Recipe(lambda members: LatentTree(n_trees=members), lambda size: size.numbers + size.labels > 1),
 }
 
@@ -75,9 +78,9 @@ class Field:
     stackable: tuple[str, ...]
 
 
-def resolve(candidates: Candidates, sample: Sample, effort: str, target: str | None, groups: Ints | None) -> Field:
+def resolve(candidates: Candidates, inputs: Inputs, effort: str, target: str | None) -> Field:
     if candidates is None:
-        return _default_field(sample, effort, target, groups)
+        return _default_field(inputs, effort, target)
     if isinstance(candidates, str):
         candidates = [name.strip() for name in candidates.split(",")]
     elif not isinstance(candidates, Sequence | Mapping):
@@ -93,8 +96,9 @@ def resolve(candidates: Candidates, sample: Sample, effort: str, target: str | N
     return Field(members, tuple(members) if len(members) < len(candidates) else ())
 
 
-def _default_field(sample: Sample, effort: str, target: str | None, groups: Ints | None) -> Field:
-    size = _Size(len(sample), len(sample.schema.numbers), len(sample.schema.labels))
+def _default_field(inputs: Inputs, effort: str, target: str | None) -> Field:
+    sample, groups = inputs.sample, inputs.groups
+    size = _Size(inputs.rows, len(sample.schema.numbers), len(sample.schema.labels))
     if target is not None:  # what counts is the few columns that selection will leave
         size = _Size(size.rows, min(size.numbers, max(5, size.rows // 20)), min(size.labels, 100))
     members: dict[str, DensityEstimator] = dict(candidates_for(sample))

@@ -98,7 +98,7 @@ def fit(
         sample = inputs.sample
         column = None if target is None else sample.schema.index(target)
         target = None if column is None else sample.schema.names[column]
-        field = resolve(candidates, sample, effort, target, inputs.groups)
+        field = resolve(candidates, inputs, effort, target)
         plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed))
         plan = plan if column is None else scoring_only(plan, ~np.isnan(sample.matrix[:, column]))
         contest = Contest(sample, field, plan, inputs.groups, column, seed, time_left() / (2 if inputs.source else 1))

@@ -88,6 +88,6 @@ def repeated_rows_note(inputs: Inputs) -> list[str]:
     if not repeats or inputs.groups is not None or len(sample.schema) == 1:
         return []
     return [
-        f"{repeats:,} of {len(sample):,} {'sampled ' * bool(inputs.source)}rows are duplicates of an earlier one. "
+        f"{repeats:,} of {len(sample):,} {'sampled ' * bool(inputs.source)}rows duplicate an earlier one. "
         "If they are copies of one record, remove them or keep them together with groups."
     ]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -31,6 +31,12 @@ _NO_SEPARATOR = "\x1f"
 _HEAD_SIZE = 1 << 20
 _BLOCK_SIZE = 1 << 23
 _REMARK = r"\s*(#|```|[^\W\d].*[ :])"
+
+
+class _Census(NamedTuple):
+    separators: int
+    has_quotes: bool
+    has_returns: bool
 
 
 class Delimited:
@@ -106,7 +112,7 @@ class Delimited:
             return None
         clean = {} if verbatim or self.origin.options.missing else self._clean_columns()
         frame = self._by_polars(path, self.skipped, clean)
-        if frame is None or not self._is_whole(frame, lambda: self._count_separators(path)):
+        if frame is None or not self._is_whole(frame, lambda: self._census(path)):
             return None
         may_be_blank = any(gap for _, gap, _ in clean.values()) and all(series.has_nulls() for series in frame)
         if may_be_blank and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
@@ -156,32 +162,39 @@ class Delimited:
             glob=False,
         )
 
-    def _count_separators(self, path: Path) -> int:
+    def _census(self, path: Path) -> _Census:
+        separators, has_quotes, has_returns = 0, False, False
         with path.open("rb") as file:
             for _ in range(self.skipped):
                 file.readline()
-            blocks = iter(lambda: file.read(1 << 18), b"")
-            return sum(int(np.count_nonzero(np.frombuffer(x, np.uint8) == ord(self.separator))) for x in blocks)
+            while block := file.read(1 << 18):
+                separators += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(self.separator)))
+                has_quotes, has_returns = has_quotes or b'"' in block, has_returns or b"\r" in block
+        return _Census(separators, has_quotes, has_returns)
 
-    def _is_whole(self, frame: pl.DataFrame, count_separators: Callable[[], int]) -> bool:
+    def _is_whole(self, frame: pl.DataFrame, take_census: Callable[[], _Census]) -> bool:
         """Whether Polars padded no row, and took no quote or carriage return for what it is not."""
-        texts = [series for series in frame if series.dtype == pl.String]
-        for series in texts:
-            if (series.str.len_bytes() > LONGEST_LINE).any():
-                raise self._too_long()
-            if series.str.starts_with(' "').any():
-                return False
+        texts, may_be_padded = [series for series in frame if series.dtype == pl.String], frame[:, -1].has_nulls()
+        if not (texts or may_be_padded):
+            return True
+        census = take_census()  # one pass over the bytes spares several over the cells
+        if any((series.str.len_bytes() > LONGEST_LINE).any() for series in texts):
+            raise self._too_long()
+        quoted = texts if census.has_quotes else []
+        if any(series.str.starts_with(' "').any() for series in quoted):
+            return False
         if (
             texts
-            and (texts[-1] if frame[:, -1].dtype == pl.String else texts[0]).str.contains("\r", literal=True).any()
+            and census.has_returns
+            and texts[-(frame[:, -1].dtype == pl.String)].str.contains("\r", literal=True).any()
         ):
             return False
-        if not frame[:, -1].has_nulls():
+        if not may_be_padded:
             return True
         if frame.width == 1:  # Polars cannot tell a blank line from a gap
             return False
-        surplus = count_separators() - (frame.width - 1) * frame.height
-        return surplus == sum(series.str.count_matches(self.separator, literal=True).sum() for series in texts)
+        surplus = census.separators - (frame.width - 1) * frame.height
+        return surplus == sum(series.str.count_matches(self.separator, literal=True).sum() for series in quoted)
 
     def blocks(self) -> Iterator[pl.DataFrame]:
         """The body as text, in blocks of a few megabytes."""
@@ -201,7 +214,9 @@ class Delimited:
 
     def _block(self, text: str, line: int) -> pl.DataFrame:
         frame = self._by_polars(text.encode(), 0, {}) if self._is_regular(text) else None
-        if frame is not None and self._is_whole(frame, lambda: text.count(self.separator)):
+        if frame is not None and self._is_whole(
+            frame, lambda: _Census(text.count(self.separator), '"' in text, "\r" in text)
+        ):
             return frame
         reader, width = self._reader(io.StringIO(text, newline=""), strict=True), len(self.layout.names)
         rows: list[list[str | None]] = []
