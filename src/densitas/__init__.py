@@ -12,34 +12,46 @@ _HOMES = {
     "AutoDensity": "search.auto",
     "DensitasError": "errors",
     "Distribution": "distributions.base",
+    "Histogram": "estimators.histogram",
     "Independent": "estimators.independent",
+    "KernelDensity": "estimators.kernel",
     "LatentTree": "estimators.latent_tree",
-    "MixtureAverage": "estimators.mixture_average",
-    "Screened": "estimators.screened",
     "Mixture": "estimators.mixture",
+    "MixtureAverage": "estimators.mixture_average",
     "Model": "model.fitted",
+    "NeighborDensity": "estimators.neighbors",
+    "Parametric": "estimators.parametric",
     "Schema": "table.schema",
+    "Screened": "estimators.screened",
+    "compare": "evaluation.compare",
+    "evaluate": "evaluation.evaluate",
     "fit": "search.cycle",
+    "friedman": "evaluation.friedman",
     "infer_schema": "table.inference",
     "load": "model.fitted",
     "read": "table.files",
-    "Parametric": "estimators.parametric",
-    "shrink": "learning.shrinkage",
-    "Histogram": "estimators.histogram",
-    "KernelDensity": "estimators.kernel",
-    "NeighborDensity": "estimators.neighbors",
-    "evaluate": "evaluation.evaluate",
-    "compare": "evaluation.compare",
-    "friedman": "evaluation.friedman",
     "select": "evaluation.select",
+    "shrink": "learning.shrinkage",
 } | {name: f"families.{module}" for name, module in families.HOMES.items()}
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from densitas.distributions.base import Distribution as Distribution
     from densitas.errors import DensitasError as DensitasError
+    from densitas.estimators.histogram import Histogram as Histogram
     from densitas.estimators.independent import Independent as Independent
+    from densitas.estimators.kernel import KernelDensity as KernelDensity
+    from densitas.estimators.latent_tree import LatentTree as LatentTree
     from densitas.estimators.mixture import Mixture as Mixture
+    from densitas.estimators.mixture_average import MixtureAverage as MixtureAverage
+    from densitas.estimators.neighbors import NeighborDensity as NeighborDensity
+    from densitas.estimators.parametric import Parametric as Parametric
+    from densitas.estimators.screened import Screened as Screened
+    from densitas.evaluation.compare import compare as compare
+    from densitas.evaluation.evaluate import evaluate as evaluate
+    from densitas.evaluation.friedman import friedman as friedman
+    from densitas.evaluation.select import select as select
+    from densitas.learning.shrinkage import shrink as shrink
     from densitas.model.fitted import Model as Model
     from densitas.model.fitted import load as load
     from densitas.search.auto import AutoDensity as AutoDensity

@@ -224,6 +224,5 @@ def test_it_clones_and_pickles():
 def test_scikit_learn_conventions():
     results = check_estimator(Parametric("multivariate_normal", "bayes"), on_fail=None)
     failed = {result["check_name"] for result in results if result["status"] == "failed"}
-    by_design = {"check_fit1d", "check_n_features_in_after_fitting"}  # a 1-D input is one column
-    assert {name for name in failed - by_design if "sparse" not in name} == set()
+    assert failed == {"check_fit1d"}  # a 1-D input is one column
     assert len(results) > 30

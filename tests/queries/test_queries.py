@@ -210,3 +210,13 @@ def test_heavy_penguins_by_species():
 def test_the_moments_of_heavy_tails(shape, mean, sd):
     tail = densitas.Pareto(shape, 1).given({0: (2, None)})
     assert (tail.mean(), tail.std()) == pytest.approx((mean, sd), rel=1e-4)
+
+
+@pytest.mark.parametrize("intervals", [1, 2, 3])
+def test_one_number_within_intervals_of_others_agrees_with_probability(intervals):
+    rng = np.random.default_rng(0)
+    model = Mixture(3, random_state=0).fit(rng.normal(size=(900, 4)) + 2 * rng.normal(size=(900, 1))).distribution_
+    conditional = model.given({j: (0.5 * j, 3 if j % 2 else None) for j in range(1, intervals + 1)})
+    alone, points = conditional.marginal(0), [-1, 1.5, 4, 14]
+    assert_allclose(alone.sf(points), [conditional.probability({0: (x, None)}) for x in points], rtol=2e-3)
+    assert alone.mean() == pytest.approx(conditional.sample(20_000, 0)["x0"].mean(), abs=0.05)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from densitas.distributions.law import Law
+from densitas.distributions.law import Law, Profile
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
@@ -20,10 +20,9 @@ _ROUNDING = 1e-10
 
 
 class NumberGiven:
-    def __init__(self, law: Law, column: Number, index: int, evidence: Evidence) -> None:
-        self.column, self.rows = column, np.arange(len(evidence))
-        self._profile = law.profile(evidence, index)
-        self.log_total = self._profile(self.rows, np.full(len(evidence), -np.inf), np.full(len(evidence), np.inf))
+    def __init__(self, profile: Profile, column: Number, rows: int) -> None:
+        self.column, self.rows, self._profile = column, np.arange(rows), profile
+        self.log_total = profile(self.rows, np.full(rows, -np.inf), np.full(rows, np.inf))
 
     def log_between(self, rows: Ints, lower: Floats, upper: Floats) -> Floats:
         """The log-probability of closed intervals of the underlying axis, or the log-density where they are points."""
@@ -135,7 +134,7 @@ Question: TypeAlias = Callable[[Given, Floats], Floats]
 def given_rest(law: Law, schema: Schema, index: int, evidence: Evidence) -> Given:
     column = schema.columns[index]
     if isinstance(column, Number):
-        return NumberGiven(law, column, index, evidence)
+        return NumberGiven(law.profile(evidence, index), column, len(evidence))
     return LabelGiven(law, column, index, evidence)
 
 
@@ -155,8 +154,15 @@ def ask(law: Law, schema: Schema, matrix: Floats, rows: Ints, index: int, questi
 
 
 def central_interval(given: Given, level: float) -> Floats:
-    """Each row's two ends."""
-    ends = given.quantile(given.rows.repeat(2), np.tile([(1 - level) / 2, (1 + level) / 2], len(given.rows)))
+    """Each row's two ends. A rounded end is left out if most of its cell is, so coverage stays near the level."""
+    rows, tail = given.rows.repeat(2), (1 - level) / 2
+    ends = given.quantile(rows, np.tile([tail, 1 - tail], len(given.rows)))
+    if isinstance(given, NumberGiven) and (step := given.column.resolution):
+        above = np.arange(len(rows)) % 2 == 1
+        beyond = np.exp(given.log_tail(rows, np.where(above, ends, ends - step), above))
+        within = np.exp(given.log_at(rows, ends))
+        is_mostly_out = (beyond + within / 2 < tail) & (beyond + within < 0.5)  # the median always stays
+        ends = given.column.nearest(ends + step * np.where(above, -1, 1) * is_mostly_out)
     return ends.reshape(-1, 2)
 
 

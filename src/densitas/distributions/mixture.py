@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
 from densitas.distributions.law import Law, Profile, draw_labels, label_profile
-from densitas.numerics import gaussian
+from densitas.numerics import boxes, gaussian
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log, row_groups
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
 _CHUNK = 4096
+_MOST_PATHS = 16_384
+_FAINT = 20.0  # nats below the heaviest path, past which one is left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +66,21 @@ class GaussianMixture(Law):
             joint = self._joint(rest)
             return label_profile(joint, self.tables[self.labels.index(column)])
         home, place = divmod(self.numbers.index(column), self.means.shape[2])
-        if rest.select(self._blocks[home]).span_flags.any():
+        block = rest.select(self._blocks[home])
+        spans = np.flatnonzero(block.span_flags.any(0)).tolist()
+        if spans and len(rest) > 1:
             return super().profile(evidence, column)
         joint = self._joint(rest, skip=home)
-        means, variances = self._absorb(home, rest.select(self._blocks[home]), [place], joint)
-        parameters = joint, means.reshape(joint.shape), variances.reshape(joint.shape)
+        means, covariances = self._absorb(home, block, [*spans, place], joint)
+        parameters = joint, means[..., -1].copy(), covariances[..., -1, -1].copy()
+        if spans:  # within intervals of other columns, each component becomes one for each path through them
+            count = int(np.clip(_MOST_PATHS // len(joint), 32 * 4 ** min(len(spans) - 1, 1), 4096))
+            nodes, log_masses = boxes.rule(len(spans), count)
+            lower, upper = (np.tile(x[:, [*spans, place]], (len(joint), 1)).copy() for x in (block.lower, block.upper))
+            log_weights, ends, variances = boxes.paths(lower, upper, means[:, 0], covariances[:, 0], nodes)
+            log_weights += joint + log_masses
+            kept = log_weights >= log_weights.max() - _FAINT
+            parameters = log_weights[kept, None], ends[kept, None], variances[np.nonzero(kept)[0], None]
         return lambda rows, lower, upper: gaussian.mixture_log_probs(
             *parameters, np.array(rows), np.array(lower), np.array(upper)
         )
@@ -111,12 +123,8 @@ class GaussianMixture(Law):
             spans = np.flatnonzero(part.span_flags[0]).tolist()
             means, covariances = self._absorb(block, part, spans, total)
             if spans:
-                lower, upper = (np.tile(x[:, spans], (len(joint), 1)) for x in (part.lower, part.upper))
-                flat = means.reshape(lower.shape), covariances.reshape(*lower.shape, -1)
-                boxes = gaussian.box_log_probs(
-                    np.ascontiguousarray(lower), np.ascontiguousarray(upper), *flat, *_rule(len(spans) - 1)
-                )
-                total += boxes.reshape(total.shape)
+                limits = part.lower[:, spans], part.upper[:, spans]
+                total += boxes.box_log_probs(*limits, means, covariances, joint[:, rows] + total)
             joint[:, rows] += total
 
     def _absorb(self, block: int, evidence: Evidence, kept: list[int], joint: Floats) -> tuple[Floats, Floats]:
@@ -146,23 +154,5 @@ class GaussianMixture(Law):
             gaussian.colour(noise, means, np.linalg.cholesky(covariances), components)
         else:
             limits = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
-            gaussian.draw_within(*limits, means, covariances, components, noise, rng)
+            boxes.draw_within(*limits, means, covariances, components, noise, rng)
         return noise
-
-
-@cache
-def _rule(dimensions: int) -> tuple[Floats, Floats]:
-    """Fixed nodes and weights on the unit cube, so that a box's probability is the same at every call."""
-    if dimensions == 0:
-        return np.empty((1, 0)), np.ones(1)
-    if dimensions <= 2:
-        points, weights = np.polynomial.legendre.leggauss(48 if dimensions == 1 else 32)
-        points = (points + 1) / 2
-        # A smooth step flattens the integrand's singularities at both ends.
-        points, weights = points**2 * (3 - 2 * points), 3 * weights * points * (1 - points)
-        index = np.indices([len(points)] * dimensions).reshape(dimensions, -1).T
-        return np.ascontiguousarray(points[index]), weights[index].prod(1)
-    from scipy.stats import qmc
-
-    nodes = qmc.Sobol(dimensions, seed=0).random_base2(13)
-    return nodes, np.full(len(nodes), 1 / len(nodes))

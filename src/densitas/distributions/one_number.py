@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from densitas.distributions.conditionals import Given, LabelGiven, given_rest
+from densitas.distributions.conditionals import Given, LabelGiven, NumberGiven, given_rest
 from densitas.distributions.law import Law
 from densitas.distributions.spread import mean_and_sd
 from densitas.errors import DensitasError, check_level
@@ -14,6 +14,8 @@ from densitas.numerics.arrays import Floats
 from densitas.table.columns import Column, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
+
+_FAR_TAIL = 1e-3
 
 
 class OneNumberQueries(Law):
@@ -82,6 +84,9 @@ class OneNumberQueries(Law):
             result[known] = np.exp(given.log_share((ranks > places[known, None]) == above))
         else:
             result[known] = np.exp(given.log_tail(np.zeros(known.sum(), int), places[known], above))
+            if (far := result < _FAR_TAIL).any():  # a law's own profile may trade these digits for speed
+                exact = NumberGiven(Law.profile(self, Evidence.nothing(1, 1), 0), given.column, 1)
+                result[far] = np.exp(exact.log_tail(np.zeros(far.sum(), int), places[far], above))
         return _shaped(result, x)
 
     def _moments(self, query: str) -> tuple[float, float]:

@@ -8,7 +8,7 @@ from densitas.numerics.arrays import Floats
 _TAILS = np.array([1e-15, 1e-9, 1e-4, 0.02, 0.25, 0.5])
 _FAR_FINENESS = 0.003  # or, out in a heavy tail, while its width exceeds this share of its distance
 _MANY_CELLS = 8
-_FINENESS = 2e-6  # a panel is split while its probability times its width exceeds this share of the scale
+_FINENESS = 1e-5  # a panel is split while its probability times its width exceeds this share of the scale
 
 
 def mean_and_sd(given: NumberGiven) -> tuple[float, float]:

@@ -21,7 +21,6 @@ from densitas.numerics.scalar import (
 )
 
 _TILE = 128
-_PROPOSALS = 48
 
 
 @kernel
@@ -121,117 +120,6 @@ def _observe(
         total[i] += log_prob if scale > 0 else 0.0
         pull[i] = shift * scale if scale > 0 else pull[i]
         shrink[i] = (1 - left) * scale * scale if scale > 0 else -scale
-
-
-@kernel
-def _arrange(lower: Floats, upper: Floats, mean: Floats, covariance: Floats, order: Ints, root: Floats) -> int:
-    """Order the coordinates from the most restricted to gaps, with the Cholesky factor in that order.
-
-    Each choice is made given the expected values of those before it (Genz and Bretz, 2009).
-    Returns how many coordinates are not gaps.
-    """
-    size, known = len(mean), 0
-    centre, variance = mean.copy(), np.empty(size)
-    for j in range(size):
-        order[j], variance[j] = j, covariance[j, j]
-        known += not math.isnan(lower[j])
-    for j in range(size):
-        best, least, expected = j, math.inf, 0.0
-        for place in range(j, size):
-            a = order[place]
-            if not math.isnan(lower[a]):
-                sd = math.sqrt(variance[a])
-                log_prob, shift, _ = normal_interval((lower[a] - centre[a]) / sd, (upper[a] - centre[a]) / sd)
-                if log_prob < least:
-                    best, least, expected = place, log_prob, shift
-        order[j], order[best] = order[best], order[j]
-        chosen = order[j]
-        root[chosen, j] = math.sqrt(variance[chosen])
-        for place in range(j + 1, size):
-            a = order[place]
-            link = covariance[a, chosen]
-            for earlier in range(j):
-                link -= root[a, earlier] * root[chosen, earlier]
-            root[a, j] = link / root[chosen, j]
-            centre[a] += root[a, j] * expected
-            variance[a] = max(variance[a] - root[a, j] ** 2, 1e-16 * covariance[a, a])
-    return known
-
-
-@kernel
-def _walk(lower: Floats, upper: Floats, mean: Floats, order: Ints, root: Floats, shares: Floats, path: Floats) -> float:
-    """Place each coordinate at a given share of its interval, given those before it; return the path's log-weight."""
-    log_weight = 0.0
-    for j in range(len(path)):
-        a, centre = order[j], mean[order[j]]
-        for earlier in range(j):
-            centre += root[a, earlier] * path[earlier]
-        low, high = (lower[a] - centre) / root[a, j], (upper[a] - centre) / root[a, j]
-        path[j] = low
-        if low < high:
-            log_weight += normal_interval(low, high)[0]
-            if j < len(shares):
-                path[j] = normal_interval_quantile(low, high, shares[j])
-    return log_weight
-
-
-@kernel
-def box_log_probs(
-    lower: Floats, upper: Floats, means: Floats, covariances: Floats, nodes: Floats, weights: Floats
-) -> Floats:
-    """log P(lower < X < upper) for each row of the four arrays, by Genz's separation of variables."""
-    rows, size = means.shape
-    result, terms = np.empty(rows), np.empty(len(nodes))
-    order, root, path = np.empty(size, np.int64), np.empty((size, size)), np.empty(size)
-    for i in range(rows):
-        _arrange(lower[i], upper[i], means[i], covariances[i], order, root)
-        top, total = -1e308, 0.0
-        for node in range(len(nodes)):
-            terms[node] = _walk(lower[i], upper[i], means[i], order, root, nodes[node], path)
-            top = max(top, terms[node])
-        for node in range(len(nodes)):
-            total += weights[node] * math.exp(terms[node] - top)
-        result[i] = top + math.log(total)
-    return result
-
-
-@kernel
-def draw_within(
-    lower: Floats,
-    upper: Floats,
-    means: Floats,
-    covariances: Floats,
-    components: Ints,
-    noise: Floats,
-    rng: np.random.Generator,
-) -> None:
-    """Turn each row of standard normal `noise` into a draw from its component, within that row's limits.
-
-    One interval is drawn exactly. With more, one of several weighted paths is kept, so rare limits cost no more.
-    """
-    size = means.shape[1]
-    order, root = np.empty(size, np.int64), np.empty((size, size))
-    shares, path, kept = np.empty(size), np.empty(size), np.empty(size)
-    for i in range(len(noise)):
-        mean = means[components[i]]
-        known = _arrange(lower[i], upper[i], mean, covariances[components[i]], order, root)
-        intervals, best = 0, -math.inf
-        for j in range(size):
-            intervals += lower[i, j] < upper[i, j]
-            kept[j] = noise[i, j]
-        for _ in range(_PROPOSALS if intervals > 1 else 1):
-            for j in range(known):
-                shares[j] = max(rng.random(), 1e-16)
-            key = _walk(lower[i], upper[i], mean, order, root, shares, path[:known]) - math.log(-math.log(rng.random()))
-            if key >= best:
-                best = key
-                for j in range(known):
-                    kept[j] = path[j]
-        for j in range(size):
-            a, value = order[j], mean[order[j]]
-            for earlier in range(j + 1):
-                value += root[a, earlier] * kept[earlier]
-            noise[i, a] = min(max(value, lower[i, a]), upper[i, a]) if j < known else value
 
 
 @kernel

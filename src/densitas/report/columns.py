@@ -121,7 +121,7 @@ def _draw_number(ax: Axes, given: NumberGiven, values: Floats, shares: Floats, s
 def draw_tail(ax: Axes, model: Distribution, index: int, data: Rows) -> None:
     """The share above each value of a column of numbers, on a log scale, where a tail that is too light shows."""
     column, (values, shares) = model.schema.numbers[index], data.known(index)
-    given = NumberGiven(model, column, index, Evidence.nothing(1, len(model.schema)))
+    given = NumberGiven(model.profile(Evidence.nothing(1, len(model.schema)), index), column, 1)
     scale = Scale.of(values, column, shares, whole=True)
     x = scale.grid(240)
     seen = np.bincount(np.searchsorted(x, values), shares, len(x) + 1)[::-1].cumsum()[::-1][1:]
