@@ -1,6 +1,7 @@
 """Imputing, sampling and explaining with the default model of a simulated mixed table."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -46,9 +47,9 @@ def jobs() -> Iterator[Job]:
             for rows in (ours, peer)
         )
 
-    yield Job(
-        "Sample 10,000 mixed rows", lambda: model.sample(10_000, 0), "arfpy", lambda: forest.forge(10_000), alike, 100
-    )
+    for rows in (10_000, 100_000):
+        ours, peer = partial(model.sample, rows, 0), partial(forest.forge, rows)
+        yield Job(f"Sample {rows:,} mixed rows", ours, "arfpy", peer, alike, 100)
     yield Job(
         "Explain 3,000 x 8",
         lambda: model.explain(frame),
