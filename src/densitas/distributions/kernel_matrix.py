@@ -111,7 +111,7 @@ class CorrelatedKernels(Law):
         def whiten(rows: Floats) -> Floats:
             rows = np.array(rows, order="F")
             with serial_blas:
-                rows[:, known] = (np.linalg.inv(root) @ (rows[:, known] - law.origin[known]).T).T
+                rows.T[known] = np.linalg.inv(root) @ (rows.T[known] - law.origin[known, None])
             return rows
 
         units, bounds = law.bandwidths.copy(), np.tile([-np.inf, np.inf], (len(law.bandwidths), 1))

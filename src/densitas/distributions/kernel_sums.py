@@ -90,7 +90,8 @@ class KernelSums:
             is_brief = len(left) < min(_WORTH_SORTING, len(evidence) // 100)
             tree, tolerance = (self._grow([]) if is_brief else self._grown)[0], self.law.tolerance / 2
             of_gaps = self._under_gaps(evidence.take(left))
-            parts = chunks(len(left), _CHUNK if len(left) > 2 * _CHUNK else max(_CHUNK // 4, -(-len(left) // 2)))
+            pieces = 2 * -(-len(left) // (2 * _CHUNK))  # an even number, so that no thread waits out the last
+            parts = chunks(len(left), max(_CHUNK // 4, -(-len(left) // pieces)))
 
             def on_tree(part: slice) -> Floats:
                 rows = left[part]

@@ -131,6 +131,8 @@ class MixtureProblem:
             log_likelihood, weight, mean, scatter, counts = expect(*tiles, *parameters[:4])
             return Statistics(log_likelihood, Moments(weight[:, None], mean, scatter), counts)
 
+        if len(self._chunks) == 1:
+            return gather(self._chunks[0])
         return reduce(Statistics.merge, parallel_map(gather, self._chunks))
 
     def step(self, parameters: Floats) -> tuple[float, Floats]:

@@ -31,6 +31,7 @@ from densitas.search.inputs import prepare, repeated_rows_note
 from densitas.search.plan import make_plan, scoring_only
 from densitas.table.inference import SchemaLike
 
+_WORTH_THREADS = 5000  # cells; with fewer, threads only queue for the interpreter
 _PASSES = {"quick": 1, "standard": 1, "thorough": 4}  # of EM over every row, after the fit to a sample
 
 
@@ -102,7 +103,8 @@ def fit(
         plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed))
         plan = plan if column is None else scoring_only(plan, ~np.isnan(sample.matrix[:, column]))
         contest = Contest(sample, field, plan, inputs.groups, column, seed, time_left() / (2 if inputs.source else 1))
-        with progress_bar("Fitting", contest.fits, progress) as tick, spread_over(inputs.source):
+        threads = thread_limit(1 if sample.matrix.size < _WORTH_THREADS else None)
+        with progress_bar("Fitting", contest.fits, progress) as tick, spread_over(inputs.source), threads:
             if candidates is None:
                 contest.drop_hopeless()
             choice = contest.choose(tick)

@@ -247,7 +247,7 @@ def _column(series: pl.Series, override: Override) -> Column:
     is_quantity = series.dtype.is_numeric() or series.dtype.is_temporal()
     if override.wants_labels or not (is_quantity or override.wants_number):
         return _labels(series, override)
-    values = np.empty(0)
+    values: Floats = np.empty(0)
     if series.dtype == pl.Float64 and override == _EXACT:  # only the centre and spread are left to learn
         values = series.to_numpy()[:: 1 + len(series) // _ENOUGH_FOR_A_SPREAD]
     if not (len(values) and is_moderate(values) and np.ptp(values)):
