@@ -66,6 +66,8 @@ class Screened(DensityEstimator):
 
     def describe(self) -> str:
         apart = [name for name in self.distribution_.columns if name not in self.kept_]
-        if not apart or self.target is not None:
+        if not apart:
             return self.estimator_.describe()
+        if self.target is not None:
+            return f"{self.estimator_.describe()}, with each column but the target and its features on its own"
         return f"{self.estimator_.describe()}, with {listing(apart)} independent of the rest"
