@@ -66,12 +66,15 @@ def _plain_costs(out: Floats, tree: Tree, leaf: int, limits: Floats, row: int, p
     centres, scales, costs = tree.centres, tree.scales, tree.costs
     for i in range(LEAF):
         out[i] = 0.0
-    for j in range(0, plain - 3, 4):
-        a, b, c, d = limits[row, 0, j], limits[row, 0, j + 1], limits[row, 0, j + 2], limits[row, 0, j + 3]
-        for i in range(LEAF):
-            first = out[i] + (a - centres[leaf, j, i]) ** 2 + (b - centres[leaf, j + 1, i]) ** 2
-            out[i] = first + (c - centres[leaf, j + 2, i]) ** 2 + (d - centres[leaf, j + 3, i]) ** 2
-    for j in range(plain - plain % 4, plain):
+    for j in range(0, plain - 7, 8):  # eight columns in a pass, so that the sum stays in a register
+        q = limits[row, 0, j : j + 8]
+        query = q[0], q[1], q[2], q[3], q[4], q[5], q[6], q[7]
+        for i in range(len(out)):
+            total = out[i]
+            for k in range(8):
+                total += (query[k] - centres[leaf, np.uint64(j + k), i]) ** 2
+            out[i] = total
+    for j in range(plain - plain % 8, plain):
         a = limits[row, 0, j]
         for i in range(LEAF):
             out[i] += (a - centres[leaf, j, i]) ** 2
