@@ -11,8 +11,8 @@ from densitas.distributions.kernel_labels import label_probabilities, mixed_labe
 from densitas.distributions.kernel_profile import kernel_profile
 from densitas.distributions.kernel_sums import KernelSums
 from densitas.distributions.law import Law, Profile
-from densitas.numerics.arrays import Bools, Floats, Ints, pick, quiet_log
-from densitas.numerics.kde.distinct import distinct_rows, totals
+from densitas.numerics.arrays import Bools, Floats, Ints, pick, quiet_log, sums_by
+from densitas.numerics.kde.distinct import distinct_rows
 from densitas.numerics.kde.shapes import SHAPES, draw_within, fold
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
@@ -110,7 +110,7 @@ class KernelMixture(Law):
             firsts, kinds = distinct_rows(rows)
             self._observed[column] = KernelMixture(
                 rows[firsts, :1],
-                totals(kinds, self.weights[known]),
+                sums_by(kinds, self.weights[known]),
                 self.bandwidths[own],
                 self.bounds[own],
                 (self.shares[column],),

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.hermite_e import HermiteE
 
-from densitas.numerics.arrays import Floats
+from densitas.numerics.arrays import Floats, sums_by
 from densitas.numerics.jit import summing_kernel
-from densitas.numerics.kde.distinct import totals
 
 _MOST_SORTED = 200_000
 _MOST_BINS = 2**21
@@ -49,7 +48,7 @@ def tally(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
         distinct, counts = np.unique(values[known], return_counts=True)
         return distinct, counts * weights[0]
     distinct, kinds = np.unique(values[known], return_inverse=True)
-    return distinct, totals(kinds, weights[known])
+    return distinct, sums_by(kinds, weights[known])
 
 
 def quartiles(values: Floats, weights: Floats) -> Floats:

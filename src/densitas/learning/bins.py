@@ -10,7 +10,7 @@ from densitas.distributions.binned import Binned
 from densitas.distributions.law import Law
 from densitas.distributions.warp import Warp, Warped
 from densitas.learning.warps import Shape, shapes_of
-from densitas.numerics.arrays import Floats, Ints, distinct_rows
+from densitas.numerics.arrays import Floats, Ints, first_occurrences
 from densitas.table.columns import Number
 from densitas.table.training import Sample
 
@@ -69,7 +69,7 @@ class BinnedRows:
         for j, labels in sample.schema.labels.items():
             counts = 0.5 + np.bincount(codes[:, j] + 1, sample.weights, len(labels.labels) + 1)[1:]
             shares[j] = counts / counts.sum()
-        first, weights = distinct_rows(codes, sample.weights)
+        first, weights = first_occurrences(codes, sample.weights)
         ordered = [column.kind != "categorical" for column in sample.schema]
         return cls(binning, codes[first], weights, [shares[j] for j in range(len(ordered))], ordered)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtri, xlogy
 
-from densitas.numerics.arrays import Floats, Ints, distinct_rows
+from densitas.numerics.arrays import Floats, Ints, first_occurrences
 from densitas.numerics.threads import chunks
 from densitas.table.training import Sample
 
@@ -98,5 +98,5 @@ def pairwise(rows: Coarse) -> Dependence:
 
 def bootstrapped(rows: Coarse, rng: np.random.Generator) -> Coarse:
     """A Bayesian bootstrap. Equal rows are merged first, so that a weight of 2 is the same as a repeated row."""
-    first, weights = distinct_rows(rows.levels, rows.weights)
+    first, weights = first_occurrences(rows.levels, rows.weights)
     return rows._replace(levels=rows.levels[first], weights=rng.gamma(weights))

@@ -8,8 +8,8 @@ import numpy as np
 
 from densitas.distributions.histogram import Bins, bin_of
 from densitas.learning.bandwidth import Spread, quartiles, tally
-from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.kde.distinct import merged, totals
+from densitas.numerics.arrays import Bools, Floats, Ints, sums_by
+from densitas.numerics.kde.distinct import merged
 from densitas.table.columns import ON_GRID, Number
 from densitas.table.training import Sample
 
@@ -133,7 +133,7 @@ def _occupied(codes: Floats, weights: Floats) -> tuple[Floats, Floats]:
     shape = places.max(0) + 1
     if np.log2(shape).sum() > 22 or len(shape) > 22:
         return merged(codes, weights)
-    masses = totals(np.ravel_multi_index(tuple(places.T), shape), weights)
+    masses = sums_by(np.ravel_multi_index(tuple(places.T), shape), weights)
     found = np.column_stack(np.unravel_index(np.flatnonzero(masses), shape))
     return np.where(found > 0, found - 1, np.nan), masses[masses > 0]
 

@@ -49,7 +49,7 @@ def row_groups(flags: Bools) -> list[Ints]:
     return np.split(order, 1 + np.flatnonzero((flags[order[1:]] != flags[order[:-1]]).any(1)))
 
 
-def distinct_rows(matrix: NDArray[Any], weights: Floats) -> tuple[Ints, Floats]:
+def first_occurrences(matrix: NDArray[Any], weights: Floats) -> tuple[Ints, Floats]:
     """Where each distinct row first appears, in that order, and the weight of all its copies."""
     keys = np.ascontiguousarray(matrix).view(np.dtype((np.void, matrix.itemsize * matrix.shape[1])))[:, 0]
     _, first, copies = np.unique(keys, return_index=True, return_inverse=True)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, unknown
-from densitas.numerics.arrays import Bools, Ints, distinct_rows
+from densitas.numerics.arrays import Bools, Ints, first_occurrences
 from densitas.progress import progress_bar
 from densitas.table.columns import Number
 from densitas.table.frames import Table
@@ -84,7 +84,7 @@ def _numbered(groups: Any, kept: Bools) -> Ints:
 def repeated_rows_note(inputs: Inputs) -> list[str]:
     """Copies on both sides of a split flatter a model, unless new rows will repeat old ones as often."""
     sample = inputs.sample
-    repeats = len(sample) - len(distinct_rows(sample.matrix, sample.weights)[0])
+    repeats = len(sample) - len(first_occurrences(sample.matrix, sample.weights)[0])
     if not repeats or inputs.groups is not None or len(sample.schema) == 1:
         return []
     return [

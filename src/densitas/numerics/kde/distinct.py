@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Floats, Ints, sums_by
 
 
 def distinct_rows(matrix: Floats) -> tuple[Ints, Ints]:
@@ -26,12 +26,7 @@ def distinct_rows(matrix: Floats) -> tuple[Ints, Ints]:
 def merged(matrix: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The distinct rows in sorted order, and the total weight of each."""
     firsts, kinds = distinct_rows(matrix)
-    return np.asfortranarray(matrix[firsts]), totals(kinds, weights)
-
-
-def totals(kinds: Ints, weights: Floats) -> Floats:
-    """The weight of each kind."""
-    return np.asarray(np.bincount(kinds, weights), float)
+    return np.asfortranarray(matrix[firsts]), sums_by(kinds, weights)
 
 
 def recurs(values: Floats) -> bool:
