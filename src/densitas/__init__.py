@@ -20,7 +20,7 @@ _HOMES = {
     "MixtureAverage": "estimators.mixture_average",
     "Model": "model.fitted",
     "NeighborDensity": "estimators.neighbors",
-    "Parametric": "estimators.parametric",
+    "Parametric": "estimators.parametric.estimator",
     "Schema": "table.schema",
     "Screened": "estimators.screened",
     "compare": "evaluation.compare",
@@ -31,7 +31,7 @@ _HOMES = {
     "load": "model.fitted",
     "read": "table.files",
     "select": "evaluation.select",
-    "shrink": "learning.shrinkage",
+    "shrink": "learning.parametric.shrinkage",
 } | {name: f"families.{module}" for name, module in families.HOMES.items()}
 __all__ = list(_HOMES)
 
@@ -45,13 +45,13 @@ if TYPE_CHECKING:
     from densitas.estimators.mixture import Mixture as Mixture
     from densitas.estimators.mixture_average import MixtureAverage as MixtureAverage
     from densitas.estimators.neighbors import NeighborDensity as NeighborDensity
-    from densitas.estimators.parametric import Parametric as Parametric
+    from densitas.estimators.parametric.estimator import Parametric as Parametric
     from densitas.estimators.screened import Screened as Screened
     from densitas.evaluation.compare import compare as compare
     from densitas.evaluation.evaluate import evaluate as evaluate
     from densitas.evaluation.friedman import friedman as friedman
     from densitas.evaluation.select import select as select
-    from densitas.learning.shrinkage import shrink as shrink
+    from densitas.learning.parametric.shrinkage import shrink as shrink
     from densitas.model.fitted import Model as Model
     from densitas.model.fitted import load as load
     from densitas.search.auto import AutoDensity as AutoDensity

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import densitas
-from densitas.learning.observations import Observations
+from densitas.learning.parametric.observations import Observations
 from densitas.report import beliefs, style
 from densitas.report.calibration import calibrate
 from densitas.report.empirical import Empirical, _turnbull

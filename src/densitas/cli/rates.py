@@ -21,7 +21,7 @@ def rates(
 ) -> None:
     """Add each group's rate to a table, shrunk towards the others', with a credible interval."""
     check_output(output, data.path)
-    from densitas.learning.shrinkage import shrink
+    from densitas.learning.parametric.shrinkage import shrink
 
     table = data.read()
     for name in (successes, trials):

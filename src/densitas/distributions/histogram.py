@@ -7,7 +7,7 @@ import numpy as np
 
 from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log
-from densitas.numerics.kde.distinct import distinct_rows
+from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
 

@@ -12,7 +12,7 @@ from densitas.distributions.kernel_profile import kernel_profile
 from densitas.distributions.kernel_sums import KernelSums
 from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Bools, Floats, Ints, pick, quiet_log, sums_by
-from densitas.numerics.kde.distinct import distinct_rows
+from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.kde.shapes import SHAPES, draw_within, fold
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence

@@ -9,8 +9,8 @@ from scipy import sparse
 
 from densitas.distributions.law import Profile
 from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.jit import summing_kernel
-from densitas.numerics.kde.distinct import distinct_rows
 from densitas.numerics.kde.shapes import SHAPES, Shape, folded_costs
 from densitas.numerics.scalar import fast_exp
 from densitas.numerics.threads import chunks, parallel_map

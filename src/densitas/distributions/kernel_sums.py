@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
+from densitas.numerics.distinct import distinct_rows, merged, recurs
 from densitas.numerics.kde import grid, walk
 from densitas.numerics.kde.condense import condense
-from densitas.numerics.kde.distinct import distinct_rows, merged, recurs
 from densitas.numerics.kde.shapes import SHAPES
 from densitas.numerics.kde.tree import LEAF, Tree, grow
 from densitas.numerics.threads import chunks, parallel_map

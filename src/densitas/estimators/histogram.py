@@ -9,7 +9,7 @@ import numpy as np
 from densitas.distributions.law import Law
 from densitas.errors import DensitasError, check_choice, check_count
 from densitas.estimators.base import LawEstimator
-from densitas.learning.histogram import MOST_BINS, RULES, Choice, fit_histogram
+from densitas.learning.nonparametric.histogram import MOST_BINS, RULES, Choice, fit_histogram
 from densitas.numerics.arrays import Floats
 from densitas.table.columns import Number
 from densitas.table.inference import SchemaLike

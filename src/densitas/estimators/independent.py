@@ -3,8 +3,8 @@
 import numpy as np
 
 from densitas.estimators.base import LawEstimator
-from densitas.learning.mixture import Settings, fit_mixture
-from densitas.learning.mixture_data import MixtureData
+from densitas.learning.mixture.data import MixtureData
+from densitas.learning.mixture.restarts import Settings, fit_mixture
 from densitas.learning.refining import Refiner
 from densitas.table.inference import SchemaLike
 from densitas.table.training import Sample

@@ -7,8 +7,8 @@ import numpy as np
 from densitas.distributions.law import Law
 from densitas.errors import DensitasError, check_choice, check_count, is_number, listing
 from densitas.estimators.base import LawEstimator
-from densitas.learning.bandwidth import RULES
-from densitas.learning.kernel import Settings, fit_kernels
+from densitas.learning.nonparametric.bandwidth import RULES
+from densitas.learning.nonparametric.kernel import Settings, fit_kernels
 from densitas.numerics.arrays import Floats
 from densitas.numerics.kde.shapes import SHAPES
 from densitas.table.inference import SchemaLike

@@ -6,10 +6,10 @@ import numpy as np
 
 from densitas.errors import check_count
 from densitas.estimators.base import LawEstimator
-from densitas.learning.bins import BinnedRows
 from densitas.learning.dependence import bootstrapped, coarsened, dependence_of, pairwise
-from densitas.learning.latent_tree import TreeFit, TreeRefiner, fit_tree
 from densitas.learning.refining import Refiner
+from densitas.learning.tree.bins import BinnedRows
+from densitas.learning.tree.training import TreeFit, TreeRefiner, fit_tree
 from densitas.numerics.arrays import Seed
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map

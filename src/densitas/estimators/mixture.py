@@ -13,10 +13,10 @@ from densitas.distributions.point_masses import Separation
 from densitas.errors import DensitasError, check_choice, check_count, is_number
 from densitas.estimators.base import LawEstimator
 from densitas.estimators.streaming import refine
-from densitas.learning.mixture import Settings, fit_mixture
-from densitas.learning.mixture_data import MixtureData
-from densitas.learning.mixture_problem import Covariance
-from densitas.learning.mixture_refiner import MixtureRefiner, running_average
+from densitas.learning.mixture.data import MixtureData
+from densitas.learning.mixture.problem import Covariance
+from densitas.learning.mixture.refiner import MixtureRefiner, running_average
+from densitas.learning.mixture.restarts import Settings, fit_mixture
 from densitas.learning.refining import Composite, Gathered, Refiner
 from densitas.numerics.arrays import Seed
 from densitas.numerics.threads import serial_blas, thread_limit

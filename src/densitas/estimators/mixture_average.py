@@ -6,9 +6,9 @@ import numpy as np
 
 from densitas.errors import check_count
 from densitas.estimators.base import LawEstimator
-from densitas.learning.growth import grow_mixtures
-from densitas.learning.mixture_data import MixtureData
-from densitas.learning.mixture_problem import Covariance
+from densitas.learning.mixture.data import MixtureData
+from densitas.learning.mixture.growth import grow_mixtures
+from densitas.learning.mixture.problem import Covariance
 from densitas.learning.refining import Refiner
 from densitas.numerics.arrays import Seed
 from densitas.table.inference import SchemaLike

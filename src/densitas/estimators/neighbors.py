@@ -9,9 +9,9 @@ import numpy as np
 from densitas.distributions.base import Distribution
 from densitas.errors import DensitasError, check_choice, check_count, listing
 from densitas.estimators.base import DensityEstimator
-from densitas.learning.kernel_neighbors import Balls
+from densitas.learning.nonparametric.neighbors import Balls
 from densitas.numerics.arrays import Bools, Floats, row_groups
-from densitas.numerics.kde.distinct import distinct_rows
+from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.threads import serial_blas, thread_limit
 from densitas.table.evidence import Evidence
 from densitas.table.inference import SchemaLike

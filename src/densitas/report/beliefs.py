@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from scipy.special import ndtr
 
 from densitas.families.categorical import Dirichlet
-from densitas.learning.conjugate import ConjugateEstimate
-from densitas.learning.estimate import NoEstimate
+from densitas.learning.parametric.conjugate import ConjugateEstimate
+from densitas.learning.parametric.estimate import NoEstimate
 from densitas.numerics.arrays import Floats
 from densitas.report import style
 from densitas.report.scales import Scale

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densitas.learning.observations import Observations
+from densitas.learning.parametric.observations import Observations
 from densitas.numerics.arrays import Floats
 
 _MOST_STEPS = 2000

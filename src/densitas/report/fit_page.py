@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from densitas.errors import DensitasError, check_choice
 from densitas.families.base import spell_params
 from densitas.families.univariate import Univariate
-from densitas.learning.conjugate import ConjugateEstimate
+from densitas.learning.parametric.conjugate import ConjugateEstimate
 from densitas.report import beliefs
 from densitas.report.columns import Rows, draw_column
 from densitas.report.fits import KINDS, FitPlots
@@ -19,8 +19,8 @@ from densitas.report.svg import panel
 from densitas.table.columns import Number
 
 if TYPE_CHECKING:
-    from densitas.estimators.parametric import Parametric
-    from densitas.learning.ranking import Ranking
+    from densitas.estimators.parametric.estimator import Parametric
+    from densitas.learning.parametric.ranking import Ranking
 
 _MOST_BELIEFS = 12
 

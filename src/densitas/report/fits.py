@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from densitas.families.univariate import Univariate
-from densitas.learning.observations import Observations
+from densitas.learning.parametric.observations import Observations
 from densitas.numerics.arrays import Floats
 from densitas.report import style
 from densitas.report.columns import bin_count, percent

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from densitas.evaluation.friedman import Ranking
     from densitas.evaluation.results import Evaluation
     from densitas.evaluation.select import Selection
-    from densitas.learning.shrinkage import Shrunk
+    from densitas.learning.parametric.shrinkage import Shrunk
     from densitas.model.leaderboard import Leaderboard
 
 _SIMULATED = 4000

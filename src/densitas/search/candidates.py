@@ -12,7 +12,7 @@ from densitas.estimators.independent import Independent
 from densitas.estimators.kernel import KernelDensity
 from densitas.estimators.latent_tree import LatentTree
 from densitas.estimators.mixture_average import MixtureAverage
-from densitas.estimators.parametric import Parametric, candidates_for
+from densitas.estimators.parametric.estimator import Parametric, candidates_for
 from densitas.estimators.screened import Screened
 from densitas.families.catalogue import family_names
 from densitas.search.inputs import Inputs

@@ -1,0 +1,1 @@
+"""The parametric estimator, and the steps from its options and inputs to a summary."""

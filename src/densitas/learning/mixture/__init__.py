@@ -1,0 +1,1 @@
+"""Fitting Gaussian mixtures with labels and gaps, by EM."""

@@ -1,0 +1,1 @@
+"""Choosing bandwidths, bins and neighbours."""
