@@ -9,20 +9,20 @@ __version__ = "0.1.0"
 
 # Names load on first use, because scikit-learn and Numba take over a second to import.
 _HOMES = {
-    "AutoDensity": "search.auto",
+    "AutoDensity": "scikit",
     "DensitasError": "errors",
     "Distribution": "distributions.base",
-    "Histogram": "estimators.histogram",
-    "Independent": "estimators.independent",
-    "KernelDensity": "estimators.kernel",
-    "LatentTree": "estimators.latent_tree",
-    "Mixture": "estimators.mixture",
-    "MixtureAverage": "estimators.mixture_average",
+    "Histogram": "scikit",
+    "Independent": "scikit",
+    "KernelDensity": "scikit",
+    "LatentTree": "scikit",
+    "Mixture": "scikit",
+    "MixtureAverage": "scikit",
     "Model": "model.fitted",
-    "NeighborDensity": "estimators.neighbors",
-    "Parametric": "estimators.parametric.estimator",
+    "NeighborDensity": "scikit",
+    "Parametric": "scikit",
     "Schema": "table.schema",
-    "Screened": "estimators.screened",
+    "Screened": "scikit",
     "compare": "evaluation.compare",
     "evaluate": "evaluation.evaluate",
     "fit": "search.cycle",
@@ -38,15 +38,6 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from densitas.distributions.base import Distribution as Distribution
     from densitas.errors import DensitasError as DensitasError
-    from densitas.estimators.histogram import Histogram as Histogram
-    from densitas.estimators.independent import Independent as Independent
-    from densitas.estimators.kernel import KernelDensity as KernelDensity
-    from densitas.estimators.latent_tree import LatentTree as LatentTree
-    from densitas.estimators.mixture import Mixture as Mixture
-    from densitas.estimators.mixture_average import MixtureAverage as MixtureAverage
-    from densitas.estimators.neighbors import NeighborDensity as NeighborDensity
-    from densitas.estimators.parametric.estimator import Parametric as Parametric
-    from densitas.estimators.screened import Screened as Screened
     from densitas.evaluation.compare import compare as compare
     from densitas.evaluation.evaluate import evaluate as evaluate
     from densitas.evaluation.friedman import friedman as friedman
@@ -54,7 +45,16 @@ if TYPE_CHECKING:
     from densitas.learning.parametric.shrinkage import shrink as shrink
     from densitas.model.fitted import Model as Model
     from densitas.model.fitted import load as load
-    from densitas.search.auto import AutoDensity as AutoDensity
+    from densitas.scikit import AutoDensity as AutoDensity
+    from densitas.scikit import Histogram as Histogram
+    from densitas.scikit import Independent as Independent
+    from densitas.scikit import KernelDensity as KernelDensity
+    from densitas.scikit import LatentTree as LatentTree
+    from densitas.scikit import Mixture as Mixture
+    from densitas.scikit import MixtureAverage as MixtureAverage
+    from densitas.scikit import NeighborDensity as NeighborDensity
+    from densitas.scikit import Parametric as Parametric
+    from densitas.scikit import Screened as Screened
     from densitas.search.cycle import fit as fit
     from densitas.table.files import read as read
     from densitas.table.inference import infer_schema as infer_schema

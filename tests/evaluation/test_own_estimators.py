@@ -11,7 +11,6 @@ POINTS = np.random.default_rng(0).normal(size=(60, 3)) * [1, 10, 0.1] + 5
 
 @pytest.mark.parametrize("cv", ["loo", "kfold", "subsample"])
 def test_a_multivariate_normal_scores_as_if_refitted(cv, monkeypatch):
-    pytest.importorskip("densitas.estimators.parametric.estimator")
     if cv != "subsample":
         monkeypatch.setattr(densitas.Parametric, "fit", None)
     found = evaluate(densitas.Parametric("multivariate_normal"), POINTS, cv=cv)
@@ -19,7 +18,6 @@ def test_a_multivariate_normal_scores_as_if_refitted(cv, monkeypatch):
 
 
 def test_families_of_counts_and_of_reals_compete_fairly():
-    pytest.importorskip("densitas.estimators.parametric.estimator")
     counts = np.random.default_rng(0).poisson(6, 500)
     models = {name: densitas.Parametric(name) for name in ("exponential", "gamma", "poisson")}
     result = compare(models, counts)
@@ -29,6 +27,5 @@ def test_families_of_counts_and_of_reals_compete_fairly():
 
 
 def test_the_nearest_neighbour_estimate_is_refused():
-    pytest.importorskip("densitas.estimators.neighbors")
     with pytest.raises(DensitasError, match='bandwidth="adaptive"'):
         evaluate(densitas.NeighborDensity(), POINTS)

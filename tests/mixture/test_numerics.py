@@ -64,7 +64,9 @@ def test_merging_equals_concatenating(seed, cut, offset):
 def gaussian(size, correlation):
     covariance = np.full((size, size), correlation) + (1 - correlation) * np.eye(size)
     law = GaussianMixture(np.ones(1), tuple(range(size)), np.zeros((1, 1, size)), covariance[None, None], (), ())
-    return law, stats.multivariate_normal(np.zeros(size), covariance, seed=0, abseps=1e-6, releps=1e-6)
+    oracle = stats.multivariate_normal(np.zeros(size), covariance, seed=0)
+    oracle.abseps = oracle.releps = 1e-6
+    return law, oracle
 
 
 @pytest.mark.parametrize("size", [2, 3, 4, 6])

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from densitas.errors import DensitasError
+from densitas.text_table import text_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -112,18 +113,12 @@ def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Path | None) -
 
 
 def _show(frames: "Iterable[pl.DataFrame]") -> None:
-    lines: list[list[str]] = []
+    shown: dict[str, list[Any]] = {}
     rows = 0
     for frame in frames:
-        lines = lines or [frame.columns]
-        lines += [list(map(_spelt, row)) for row in frame.head(max(0, _ROWS_ON_SCREEN - rows)).iter_rows()]
+        for series in frame.head(max(0, _ROWS_ON_SCREEN - rows)):
+            shown.setdefault(series.name, []).extend(series)
         rows += frame.height
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(cell.rjust(width) for cell, width in zip(line, widths, strict=True)))
+    print(text_table(shown, "{:.7g}".format))
     if rows > _ROWS_ON_SCREEN:
         note(f"... and {rows - _ROWS_ON_SCREEN:,} more rows. Use -o FILE, or a pipe, to get them all.")
-
-
-def _spelt(cell: Any) -> str:
-    return "" if cell is None else f"{cell:.7g}" if isinstance(cell, float) else str(cell)

@@ -74,12 +74,12 @@ def estimate(
         random_state=seed,
     )
     if family == "auto" and (success is not None or (prior or "").lower().startswith("beta")):
-        model.set_params(family="bernoulli" if trials is None else "binomial")
+        model.family = "bernoulli" if trials is None else "binomial"
     plan = Plan.of(model)
     is_multivariate = not plan.ranks and plan.form.name.startswith("multi")
     inputs = _read(data.read(), columns or [], is_multivariate, weights, censored, observed, upper)
     if not plan.ranks and (batch := batch_of(plan, inputs)).conjugacy and (batch.rows == batch.rows).all():
-        model.set_params(method="bayes")
+        model.method = "bayes"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PoorFitWarning)  # the verdict is part of the result
         summary = model.fit_inputs(inputs).summary(level, shares)
@@ -109,19 +109,19 @@ def _read(
     import numpy as np
     import polars as pl
 
-    from densitas.estimators.parametric.inputs import Inputs, censoring_sides, column_of, numbers_in
+    from densitas.estimators.parametric.inputs import Inputs, censoring_sides, numbers_in
 
     if sum(name is not None for name in (censored, observed, upper)) > 1:
         raise DensitasError("--censored, --observed and --upper each describe the censoring. Give one of them.")
     named = [name for name in (weights, censored, observed, upper) if name is not None]
-    roles = {name: table.typed(column_of(table, name).name) for name in named}
+    roles = {name: table.typed(name) for name in named}
     columns = list(dict.fromkeys(columns)) or [name for name in table.frame.columns if name not in roles]
     if len(columns) != 1 and not is_multivariate:
         raise DensitasError(f"Pick one column with --column, from {listing(table.frame.columns)}.")
     flags: Any = None if censored is None else roles[censored]
     if observed is not None:
         flags = pl.Series(1 - censoring_sides(roles[observed]), nan_to_null=True)
-    chosen = replace(table, frame=pl.DataFrame([column_of(table, name) for name in columns]))
+    chosen = replace(table, frame=pl.DataFrame([table.column(name) for name in columns]))
     for message in chosen.cleaning():
         note(message)
     inputs = Inputs.of(chosen, None if weights is None else numbers_in(roles[weights]), flags)

@@ -6,7 +6,6 @@ import typer
 
 from densitas.cli.common import Json, Output, check_output, emit, note, print_json
 from densitas.cli.reading import DataFile, reads_data
-from densitas.errors import unknown
 
 
 @reads_data
@@ -24,9 +23,6 @@ def rates(
     from densitas.learning.parametric.shrinkage import shrink
 
     table = data.read()
-    for name in (successes, trials):
-        if name not in table.frame.columns:
-            raise unknown("column", name, table.frame.columns)
     result = shrink(table.typed(successes), table.typed(trials), prior)
     estimates = result.to_frame(level)
     if output or not as_json:

@@ -11,7 +11,6 @@ from densitas.distributions.conditionals import Question, ask, central_interval,
 from densitas.distributions.law import Law, Profile
 from densitas.distributions.one_number import OneNumberQueries
 from densitas.distributions.rarity import SIMULATED_ROWS, tail_shares
-from densitas.distributions.surprise import surprise
 from densitas.distributions.views import Conditioned, Marginal, fix_columns
 from densitas.errors import DensitasError, check_count, check_level, listing
 from densitas.numerics.arrays import Floats, Seed, generator
@@ -192,6 +191,8 @@ class Distribution(OneNumberQueries):
         return frame.set_axis(table.native.columns, axis=1) if table.library == "pandas" else frame
 
     def explain_coded(self, matrix: Floats) -> Floats:
+        from densitas.distributions.surprise import surprise  # it needs the compiler, which a plain family does not
+
         found = np.full(matrix.shape, np.nan)
         for j in range(len(self.schema)):
             present = np.flatnonzero(~np.isnan(matrix[:, j]))
@@ -211,8 +212,9 @@ class Distribution(OneNumberQueries):
         """
         return self.tail_share_coded(self.schema.encode(rows))
 
-    def tail_share_coded(self, matrix: Floats) -> Floats:
-        return tail_shares(self.score_coded, matrix, self.sample_coded(SIMULATED_ROWS, 0))
+    def tail_share_coded(self, matrix: Floats, simulated: Floats | None = None) -> Floats:
+        simulated = self.sample_coded(SIMULATED_ROWS, 0) if simulated is None else simulated
+        return tail_shares(self.score_coded, matrix, simulated)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

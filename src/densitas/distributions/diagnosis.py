@@ -11,7 +11,7 @@ from densitas.table.columns import Labels, Number
 _LEVEL = 0.95
 
 
-def diagnose(model: Distribution, matrix: Floats) -> pl.DataFrame:
+def diagnose(model: Distribution, matrix: Floats, simulated: Floats | None = None) -> pl.DataFrame:
     """Of coded rows: `tail_share`, `odd_column`, its `surprise`, and the `expected` range or likeliest label."""
     surprises = np.nan_to_num(model.explain_coded(matrix), nan=-1.0, posinf=np.inf)
     blamed, worst = surprises.argmax(1), surprises.max(1)
@@ -22,7 +22,7 @@ def diagnose(model: Distribution, matrix: Floats) -> pl.DataFrame:
         names[rows], expected[rows] = column.name, [_in_words(column, *answer) for answer in answers]
     return pl.DataFrame(
         [
-            pl.Series("tail_share", model.tail_share_coded(matrix)),
+            pl.Series("tail_share", model.tail_share_coded(matrix, simulated)),
             pl.Series("odd_column", names.tolist(), pl.String),
             pl.Series("surprise", np.where(worst >= 0, worst, np.nan), nan_to_null=True),
             pl.Series("expected", expected.tolist(), pl.String),

@@ -11,7 +11,8 @@ import numpy as np
 from densitas.distributions.kernel import KernelMixture
 from densitas.distributions.law import Law
 from densitas.distributions.mixture import GaussianMixture
-from densitas.numerics.arrays import Bools, Floats, pick, row_groups
+from densitas.numerics.arrays import Bools, Floats, pick
+from densitas.numerics.distinct import row_groups
 from densitas.numerics.kde.shapes import fold
 from densitas.numerics.threads import serial_blas
 from densitas.table.evidence import Evidence
@@ -100,7 +101,7 @@ class CorrelatedKernels(Law):
         vague, exact = np.flatnonzero(is_vague), np.flatnonzero(~is_vague)
         for part in self.product.batches(len(vague)):
             log_probs[vague[part]] = self._mixture.log_prob(evidence.take(vague[part]))
-        for group in row_groups(np.isnan(evidence.lower[exact][:, self._numbers])) if len(exact) else []:
+        for group in row_groups(np.isnan(evidence.lower[exact][:, self._numbers])):
             log_probs[exact[group]] = self._whitened(evidence.take(exact[group]))
         return log_probs
 

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from densitas.distributions.law import Law, Profile, draw_labels, label_profile
+from densitas.distributions.labels import draw_labels, label_profile
+from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints, pick, quiet_log
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.numerics.tree import collect, descend

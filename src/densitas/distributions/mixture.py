@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from densitas.distributions.law import Law, Profile, draw_labels, label_profile
+from densitas.distributions.labels import draw_labels, label_profile
+from densitas.distributions.law import Law, Profile
 from densitas.numerics import boxes, gaussian
-from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log, row_groups
+from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log
+from densitas.numerics.distinct import row_groups
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 

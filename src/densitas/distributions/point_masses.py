@@ -4,7 +4,6 @@ A column with point masses becomes two: a label that says which point mass holds
 is a gap whenever one does. In a rounded column the point masses' cells are cut out of that number's axis.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,12 +13,6 @@ from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.columns import ON_GRID, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
-
-
-def with_point_masses(learn: Callable[[Schema, Floats], Law], schema: Schema, matrix: Floats) -> Law:
-    """Learn a law of `matrix` with `learn`, which is handed a schema and a matrix that have no point masses."""
-    separation = Separation(schema)
-    return separation.law((learn(separation.schema, separation.matrix(matrix)),))
 
 
 class Separation:

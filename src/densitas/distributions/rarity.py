@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats, row_groups
+from densitas.numerics.arrays import Floats
+from densitas.numerics.distinct import row_groups
 
 SIMULATED_ROWS = 10_000
 _STAGES = (400, 2000, SIMULATED_ROWS)
@@ -17,12 +18,12 @@ def tail_shares(score: Callable[[Floats], Floats], matrix: Floats, simulated: Fl
     Every pattern of gaps needs its own comparison, so only rows in the tail get the longer ones.
     """
     scores, gaps, shares = score(matrix), np.isnan(matrix), np.empty(len(matrix))
-    for rows in row_groups(gaps) if len(matrix) else []:
+    for rows in row_groups(gaps):
         pattern = gaps[rows[0]]
         for size in _STAGES if pattern.any() else _STAGES[-1:]:
             reference = np.sort(score(np.where(pattern, np.nan, simulated[:size])))
             below = np.searchsorted(reference, scores[rows] + 1e-9, side="right")
-            shares[rows] = (below + 1) / (size + 1)
-            if not len(rows := rows[below < _ENOUGH_BELOW]):
+            shares[rows] = (below + 1) / (len(reference) + 1)
+            if not len(rows := rows[below < _ENOUGH_BELOW]) or size >= len(simulated):
                 break
     return shares

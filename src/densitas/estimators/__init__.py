@@ -1,1 +1,1 @@
-"""Thin scikit-learn shells: configuration in, Distribution out."""
+"""Configuration in, Distribution out. `densitas.scikit` adds scikit-learn's conventions to each."""

@@ -1,11 +1,10 @@
-"""What every density estimator shares: scikit-learn's conventions around one method that learns a law."""
+"""What every density estimator shares: fitting, scoring and sampling around one method that learns a law."""
 
-from abc import ABCMeta, abstractmethod
+from abc import ABC, abstractmethod
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, DensityMixin
-from sklearn.utils.validation import check_is_fitted
 
 from densitas.distributions.base import Bound, Distribution
 from densitas.distributions.law import Law
@@ -23,7 +22,7 @@ from densitas.table.survey import survey
 from densitas.table.training import Sample, checked_weights
 
 
-class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type: ignore[misc]
+class DensityEstimator(ABC):
     """Subclasses implement `fit_sample`, which is also how cross-validation fits them under one shared schema."""
 
     schema: SchemaLike = None
@@ -66,10 +65,14 @@ class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type:
         if self.refiner.can_learn:
             self._adopt(refine(self.refiner, source, self.distribution_.schema, most_passes=2).refiner)
 
-    def seeded(self, seed: Seed) -> Self:
-        """Take `seed`, unless the estimator has one of its own."""
-        self.random_state = seed if self.random_state is None else self.random_state
-        return self
+    def fresh(self, seed: Seed) -> Self:
+        """A copy to fit, which takes `seed` unless it has one of its own."""
+        copy = self._copy()
+        copy.random_state = seed if copy.random_state is None else copy.random_state
+        return copy
+
+    def _copy(self) -> Self:
+        return deepcopy(self)
 
     def describe(self) -> str:
         """What the fit came to, in a few words."""
@@ -87,9 +90,14 @@ class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type:
 
     @property
     def _fitted_distribution(self) -> Distribution:
-        if not hasattr(self, "distribution_"):  # scikit-learn's own check takes as long as scoring a row
-            check_is_fitted(self, "distribution_")
+        self._require_fit()
         return self.distribution_
+
+    def _require_fit(self) -> None:
+        if not hasattr(self, "distribution_"):
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density per row."""
@@ -100,22 +108,15 @@ class DensityEstimator(DensityMixin, BaseEstimator, metaclass=ABCMeta):  # type:
     def sample(self, n: int = 1, random_state: Seed = None) -> Any:
         """`n` random rows, as an array if the estimator was fitted to one, and otherwise as a frame."""
         schema = self._fitted_distribution.schema
-        if schema.library == "numpy" and [column.storage for column in schema.numbers.values()] == ["float"] * len(
-            schema
-        ):
+        are_floats = not schema.labels and all(column.storage == "float" for column in schema.numbers.values())
+        if schema.library == "numpy" and are_floats:
             return self.distribution_.sample_coded(n, random_state)
         rows = self.distribution_.sample(n, random_state)
         return as_array(rows) if schema.library == "numpy" else rows
 
     def plot(self, columns: Any = None, *, data: Any = None, ax: Any = None) -> Any:
         """Draw one column, or two against each other, beside `data` if given. Returns the Matplotlib axes."""
-        check_is_fitted(self, "distribution_")
-        return self.distribution_.plot(columns, data=data, ax=ax)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
-        return tags
+        return self._fitted_distribution.plot(columns, data=data, ax=ax)
 
 
 class LawEstimator(DensityEstimator):

@@ -3,7 +3,6 @@
 from typing import Self
 
 import numpy as np
-from sklearn.base import clone
 
 from densitas.estimators.base import DensityEstimator
 from densitas.learning.refining import Composite, only
@@ -28,7 +27,7 @@ class Discounted(DensityEstimator):
         lighter = sample.once(
             ("discounted", self.factor), lambda: Sample(sample.schema, sample.matrix, sample.weights / self.factor)
         )
-        self.estimator_ = clone(self.estimator).seeded(self.random_state).fit_sample(lighter)
+        self.estimator_ = self.estimator.fresh(self.random_state).fit_sample(lighter)
         self._adopt(Composite((self.estimator_.refiner,), (np.asarray,), only, self.factor), sample.schema)
         return self
 

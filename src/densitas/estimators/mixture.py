@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, Literal, Self, cast
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from densitas.distributions.point_masses import Separation
 from densitas.errors import DensitasError, check_choice, check_count, is_number
@@ -100,6 +99,8 @@ class Mixture(LawEstimator):
         if not math.isfinite(fit.run.objective):
             raise DensitasError("EM broke down: a component's covariance became singular. Use method='map'.")
         if not fit.is_sound and self.tol:
+            from sklearn.exceptions import ConvergenceWarning
+
             message = (
                 "From every start, maximum likelihood put a spike on a few rows. Use method='map' or fewer components."
             )

@@ -10,8 +10,8 @@ from densitas.distributions.base import Distribution
 from densitas.errors import DensitasError, check_choice, check_count, listing
 from densitas.estimators.base import DensityEstimator
 from densitas.learning.nonparametric.neighbors import Balls
-from densitas.numerics.arrays import Bools, Floats, row_groups
-from densitas.numerics.distinct import distinct_rows
+from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.distinct import distinct_rows, row_groups
 from densitas.numerics.threads import serial_blas, thread_limit
 from densitas.table.evidence import Evidence
 from densitas.table.inference import SchemaLike
@@ -97,7 +97,7 @@ class _NeighborEstimate(Distribution):
             scores[is_new] += column.log_surprise(matrix[is_new, j])
             matrix[is_new, j] = np.nan
         with serial_blas:
-            for rows in row_groups(np.isnan(matrix)) if len(matrix) else []:
+            for rows in row_groups(np.isnan(matrix)):
                 scores[rows] += self._score_alike(matrix[rows])
         return scores
 

@@ -4,8 +4,6 @@ from functools import partial
 from operator import itemgetter
 from typing import Self
 
-from sklearn.base import clone
-
 from densitas.distributions.product import Product
 from densitas.errors import listing
 from densitas.estimators.base import DensityEstimator
@@ -54,7 +52,7 @@ class Screened(DensityEstimator):
                 target = sample.schema.index(self.target)
                 kept = tuple(sorted((target, *informative_columns(sample, target))))
         rest = tuple(j for j in range(len(sample.schema)) if j not in kept)
-        self.estimator_ = clone(self.estimator).seeded(self.random_state).fit_sample(sample.select(kept))
+        self.estimator_ = self.estimator.fresh(self.random_state).fit_sample(sample.select(kept))
         self.kept_ = [sample.schema.names[j] for j in kept]
         refiner = self.estimator_.refiner
         if rest:

@@ -14,12 +14,13 @@ import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
 from densitas.evaluation.inputs import named_models
-from densitas.evaluation.results import Evaluation, text_table
+from densitas.evaluation.results import Evaluation, figure
 from densitas.evaluation.significance import TESTS, Posterior, choose_test, holm, p_value, posterior_of
 from densitas.evaluation.study import Study
 from densitas.numerics.arrays import Seed
 from densitas.table.frames import to_library
 from densitas.table.inference import SchemaLike
+from densitas.text_table import text_table
 
 LEVEL = 0.05
 UNDECIDED = "not enough data to tell"
@@ -136,6 +137,10 @@ class Comparison:
     def table(self) -> Any:
         return to_library(pl.DataFrame(self.records()), self.library)
 
+    @property
+    def test_in_words(self) -> str:
+        return TESTS[self.test] + " with Holm's correction" * (len(self.pairs) > 1)
+
     def pair(self, a: str, b: str) -> Pair:
         for name in (a, b):
             if name in self.failures:
@@ -209,8 +214,8 @@ class Comparison:
 
     def __repr__(self) -> str:
         top = self.evaluations[self.best]
-        heading = f"{top.metric}; {top.method}; {TESTS[self.test]}" + " with Holm's correction" * (len(self.pairs) > 1)
-        return "\n".join([heading, "", text_table(self.records()), "", *self.notes, self.conclusion])
+        heading = f"{top.metric}; {top.method}; {self.test_in_words}"
+        return "\n".join([heading, "", text_table(self.records(), figure), "", *self.notes, self.conclusion])
 
 
 def compare(

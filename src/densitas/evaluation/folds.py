@@ -4,11 +4,12 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from densitas.errors import DensitasError
+from densitas.evaluation.splits import Split, training_sets
 from densitas.evaluation.workers import run_jobs
 from densitas.numerics.arrays import Floats, Ints
 
@@ -16,26 +17,6 @@ Scorer: TypeAlias = Callable[[Ints], Floats]
 """A fitted model, as the map from test rows to their scores."""
 Learner: TypeAlias = Callable[[Ints], Scorer]
 """A model yet to be fitted, as the map from training rows to its scorer."""
-
-
-class Split(NamedTuple):
-    train: Ints
-    test: Ints
-
-
-class Folds(Sequence[Split]):
-    """Each fold held out in turn. Splits are made on demand, since all of leave-one-out's would take n² memory."""
-
-    def __init__(self, fold_of: Ints) -> None:
-        self.fold_of = fold_of
-        self._count = int(fold_of.max()) + 1
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: Any) -> Any:
-        held_out = self.fold_of == range(self._count)[index]
-        return Split(np.flatnonzero(~held_out), np.flatnonzero(held_out))
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,14 +80,8 @@ def finite(scores: Floats, rows: Ints) -> Floats:
     raise DensitasError(f"Its held-out score is {spelt} on {where}. {advice}.")
 
 
-def training_sets(splits: Sequence[Split]) -> list[list[int]]:
-    """The positions of the splits, grouped by their training rows."""
-    if isinstance(splits, Folds):
-        return [[index] for index in range(len(splits))]
-    sharing: dict[bytes, list[int]] = {}
-    for index, split in enumerate(splits):
-        sharing.setdefault(split.train.tobytes(), []).append(index)
-    return list(sharing.values())
+def joined_scores(outcomes: Sequence[Outcome]) -> Floats:
+    return np.concatenate([outcome.scores for outcome in outcomes if outcome.scores is not None])
 
 
 def _fit_and_score(learner: Learner, splits: Sequence[Split]) -> list[Outcome]:

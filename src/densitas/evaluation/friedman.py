@@ -13,10 +13,11 @@ from scipy.special import chdtrc
 from densitas.errors import DensitasError, listing
 from densitas.evaluation.compare import LEVEL, UNDECIDED, Comparison
 from densitas.evaluation.inputs import library_of
-from densitas.evaluation.results import text_table
+from densitas.evaluation.results import figure
 from densitas.evaluation.significance import holm
 from densitas.numerics.arrays import Floats
 from densitas.table.frames import Table, to_library
+from densitas.text_table import text_table
 
 
 class RankedPair(NamedTuple):
@@ -100,7 +101,7 @@ class Ranking:
         return f"Friedman's test on {self.data_sets} data sets: p = {self.p_value:.2g}"
 
     def __repr__(self) -> str:
-        return "\n".join([self._heading, "", text_table(self.records()), "", self.conclusion])
+        return "\n".join([self._heading, "", text_table(self.records(), figure), "", self.conclusion])
 
 
 def friedman(scores: Any) -> Ranking:

@@ -102,6 +102,4 @@ def _discrete(schema: Schema) -> list[str]:
 
 def _learn_coded(model: Any, sample: Sample, train: Ints) -> Scorer:
     distribution = clone(model).fit_sample(sample.take(train)).distribution_
-    return lambda test: finite(
-        distribution.score_coded(distribution.schema.recode(sample.take(test).matrix, sample.schema)), test
-    )
+    return lambda test: finite(distribution.score_coded(sample.take(test).coded_for(distribution.schema)), test)

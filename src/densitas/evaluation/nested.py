@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from densitas.errors import DensitasError
-from densitas.evaluation.folds import Learner, Outcome, Split, first_failure, run_splits
+from densitas.evaluation.folds import Learner, Outcome, first_failure, run_splits
+from densitas.evaluation.splits import Split
 from densitas.numerics.arrays import Ints
 
 Chooser: TypeAlias = Callable[[Mapping[str, Sequence[Outcome]], Sequence[Split]], str]

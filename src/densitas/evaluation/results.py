@@ -1,6 +1,5 @@
 """What an evaluation found. Model files hold these, so nothing here imports scikit-learn."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,16 +53,3 @@ class Evaluation:
 def figure(value: float) -> str:
     """Four decimals, unless they would hide the number."""
     return f"{value:.1e}" if 0 < abs(value) < 1e-3 else f"{value:.4f}"
-
-
-def text_table(records: Sequence[Mapping[str, Any]]) -> str:
-    """Records in aligned columns: text to the left, numbers to the right, and no column that is empty."""
-    columns = []
-    for heading in records[0]:
-        values = [record[heading] for record in records]
-        cells = ["" if value is None else figure(value) if isinstance(value, float) else str(value) for value in values]
-        if any(cells):
-            width = max(map(len, [heading, *cells]))
-            align = str.ljust if any(isinstance(value, str) for value in values) else str.rjust
-            columns.append([align(cell, width) for cell in [heading, *cells]])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))

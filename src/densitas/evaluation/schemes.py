@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -11,8 +10,9 @@ import numpy as np
 from sklearn import model_selection as splitters
 
 from densitas.errors import DensitasError, check_choice, check_count
-from densitas.evaluation.folds import Folds, Split, reason
+from densitas.evaluation.folds import reason
 from densitas.evaluation.inputs import codes_of, take
+from densitas.evaluation.splits import Folds, Scheme, Split
 from densitas.numerics.arrays import Ints
 
 BOOTSTRAPS = ("bootstrap", ".632", ".632+")
@@ -44,45 +44,6 @@ class Rows:
         classes, groups = (None if c is None else codes_of("", c[kept]) for c in (self.classes, self.groups))
         X, y, given = (None if part is None else take(part, kept) for part in (self.X, self.y, self.given_groups))
         return Rows(len(kept), classes, groups, X, y, given)
-
-
-@dataclass(frozen=True, eq=False)
-class Scheme:
-    """Splits, with their `kind` (a name that `cv` takes, or "custom") and their `method` in words."""
-
-    splits: Sequence[Split]
-    kind: str = "custom"
-    method: str = ""
-
-    @cached_property
-    def tested(self) -> Ints:
-        """The test rows of all splits, end to end."""
-        if isinstance(self.splits, Folds):
-            return np.argsort(self.splits.fold_of, kind="stable")
-        return np.concatenate([split.test for split in self.splits])
-
-    @cached_property
-    def sizes(self) -> Ints:
-        if isinstance(self.splits, Folds):
-            return np.bincount(self.splits.fold_of)
-        return np.array([len(split.test) for split in self.splits])
-
-    @cached_property
-    def split_of(self) -> Ints:
-        """The split that each of `tested` belongs to."""
-        return np.repeat(np.arange(len(self.sizes)), self.sizes)
-
-    @cached_property
-    def passes(self) -> float:
-        """How many times a tested row is tested, on average."""
-        return len(self.tested) / int(np.count_nonzero(np.bincount(self.tested)))
-
-    @cached_property
-    def overlap(self) -> float:
-        """Test rows for each distinct training row: Nadeau and Bengio's allowance for shared training rows."""
-        if isinstance(self.splits, Folds):
-            return 1 / (len(self.splits) - 1)
-        return len(self.tested) / sum(int(np.count_nonzero(np.bincount(split.train))) for split in self.splits)
 
 
 def make_scheme(cv: Any, rows: Rows, seed: int, repeats: int | None = None) -> Scheme:

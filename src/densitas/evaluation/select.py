@@ -8,16 +8,18 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import check_choice
-from densitas.evaluation.folds import Folds, Outcome, Split
+from densitas.evaluation.folds import Outcome
 from densitas.evaluation.inputs import named_models
 from densitas.evaluation.nested import Plan, nested_folds, run_plan
-from densitas.evaluation.results import Evaluation, figure, text_table
-from densitas.evaluation.schemes import Scheme, make_scheme
+from densitas.evaluation.results import Evaluation, figure
+from densitas.evaluation.schemes import make_scheme
+from densitas.evaluation.splits import Folds, Scheme, Split
 from densitas.evaluation.study import Study
 from densitas.evaluation.summary import Tally, tied_with_best
 from densitas.numerics.arrays import Seed
 from densitas.table.frames import to_library
 from densitas.table.inference import SchemaLike
+from densitas.text_table import text_table
 
 _MOST_SHARED_FOLDS = 12  # beyond this, a fit for each pair of folds costs more than fresh inner folds
 _INNER_FOLDS = 5
@@ -86,7 +88,7 @@ class Selection:
         chosen = f"chosen in {self.wins[self.winner]} of {sum(self.wins.values())} outer splits"
         return "\n".join(
             [
-                text_table(self.records()),
+                text_table(self.records(), figure),
                 "",
                 *self.notes,
                 f"Winner: {self.winner}, {chosen}",

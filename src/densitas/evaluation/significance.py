@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtr, fdtrc, poch, stdtr, stdtrit
+from scipy.special import bdtr, fdtrc, stdtr, stdtrit
 
 from densitas.errors import DensitasError, check_choice, listing
-from densitas.evaluation.schemes import Scheme
+from densitas.evaluation.splits import Scheme
 from densitas.evaluation.summary import Tally
+from densitas.families.student_t import StudentT
 from densitas.numerics.arrays import Floats
 
 TESTS = {
@@ -30,9 +31,7 @@ class Posterior:
     df: int
 
     def pdf(self, x: Floats) -> Floats:
-        squares = np.square((np.asarray(x) - self.mean) / self.scale)
-        height = poch(self.df / 2, 0.5) / (math.sqrt(self.df * math.pi) * self.scale)
-        return height * np.exp(-(self.df + 1) / 2 * np.log1p(squares / self.df))
+        return StudentT(self.df, self.mean, self.scale).pdf(x)
 
     def above(self, x: float) -> float:
         return float(stdtr(self.df, (self.mean - x) / self.scale) if self.scale else self.mean > x)

@@ -10,11 +10,12 @@ from sklearn.base import clone
 
 from densitas.errors import DensitasError, listing
 from densitas.evaluation import inputs
-from densitas.evaluation.folds import Folds, Learner, Outcome, Split, finite, first_failure, reason, run_splits
+from densitas.evaluation.folds import Learner, Outcome, finite, first_failure, joined_scores, reason, run_splits
 from densitas.evaluation.measure import Measure, common_measure
 from densitas.evaluation.metrics import LOG_DENSITY, ModelLearner, make_metric, role_of
 from densitas.evaluation.results import Evaluation
-from densitas.evaluation.schemes import BOOTSTRAPS, Rows, Scheme, make_scheme
+from densitas.evaluation.schemes import BOOTSTRAPS, Rows, make_scheme
+from densitas.evaluation.splits import Folds, Scheme, Split
 from densitas.evaluation.summary import Tally, influence_of, uncertainty
 from densitas.numerics.arrays import Floats, Seed, generator
 from densitas.numerics.threads import thread_limit
@@ -95,7 +96,7 @@ class Study:
             warnings.warn(line, stacklevel=3)
 
     def tally(self, outcomes: Sequence[Outcome], scheme: Scheme) -> Tally:
-        scores = _joined(outcomes)
+        scores = joined_scores(outcomes)
         if self.metric.by_row:
             return self._tally_rows(scores, scheme)
         return Tally(float(scores.mean()), scores, (scores - scores.mean()) / len(scores))
@@ -208,7 +209,7 @@ class Study:
             outcomes = run_splits({name: self.learners[name]}, probes, foreign=[name])[name]
         if first_failure(outcomes):
             return  # the evaluation itself will fail, and say why
-        scores = _joined(outcomes)
+        scores = joined_scores(outcomes)
         if not np.isclose(scores[0], scores[1:].mean(), rtol=1e-6, atol=0):
             raise DensitasError(
                 f"The scoring {self.metric.name!r} is not a mean over rows, so it cannot score one row at a time. "
@@ -223,12 +224,8 @@ def point_632(apparent: float, held_out: float, chance: float) -> float:
     return 0.368 * apparent + 0.632 * held_out - gap * 0.368 * 0.632 * overfit / (1 - 0.368 * overfit)
 
 
-def _joined(outcomes: Sequence[Outcome]) -> Floats:
-    return np.concatenate([outcome.scores for outcome in outcomes if outcome.scores is not None])
-
-
 def _jackknifed(outcomes: Sequence[Outcome]) -> Tally:
-    whole, rest = np.split(_joined(outcomes), [1])
+    whole, rest = np.split(joined_scores(outcomes), [1])
     return Tally(float(whole[0]), whole, (rest.mean() - rest) * (len(rest) - 1) / len(rest))
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtrit
 
-from densitas.evaluation.folds import Split
 from densitas.evaluation.results import Evaluation
-from densitas.evaluation.schemes import Scheme
+from densitas.evaluation.splits import Scheme, Split
 from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.special import Real
 
 _ENOUGH_TO_TRIM = 50
 
@@ -111,11 +111,12 @@ def uncertainty(
     if is_share:
         variance = tally.mean * (1 - tally.mean)
         trials = variance / se**2 if variance > 0 and se > 1e-12 else len(tally.influence)
-        return se, _wilson(tally.mean, quantile**2 / trials) if trials else (0.0, 1.0)
+        low, high = wilson(tally.mean, quantile**2 / trials) if trials else (0.0, 1.0)
+        return se, (float(low), float(high))
     return se, (tally.mean - quantile * se, tally.mean + quantile * se)
 
 
-def _wilson(share: float, pull: float) -> tuple[float, float]:
-    """Wilson's interval, which stays in [0, 1] and keeps a width when every row is right."""
-    centre, reach = share + pull / 2, math.sqrt(max(pull * share * (1 - share), 0) + pull**2 / 4)
-    return max(0.0, min(share, (centre - reach) / (1 + pull))), min(1.0, max(share, (centre + reach) / (1 + pull)))
+def wilson(share: Real, pull: Real) -> tuple[Real, Real]:
+    """Wilson's interval, which stays in [0, 1] and keeps a width when every row is right. `pull` is z² / trials."""
+    centre, reach = share + pull / 2, np.sqrt(np.maximum(pull * share * (1 - share), 0) + pull**2 / 4)
+    return np.clip((centre - reach) / (1 + pull), 0, share), np.clip((centre + reach) / (1 + pull), share, 1)

@@ -19,7 +19,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from densitas.errors import DensitasError, check_choice, unknown
+from densitas.errors import DensitasError, check_choice
 from densitas.evaluation.compare import Comparison, compare
 from densitas.evaluation.inputs import check_complete
 from densitas.table.columns import Labels
@@ -53,9 +53,8 @@ def compare_on_table(
     if chosen == ["baseline"]:
         raise DensitasError("The baseline needs a model to be compared with. Name another, such as linear.")
     table = Table.of(data)
-    for named in (target, groups):
-        if named is not None and named not in table.frame.columns:
-            raise unknown("column", named, table.frame.columns)
+    for named in filter(None, (target, groups)):
+        table.column(named)
     if groups == target:
         raise DensitasError(f"{target!r} cannot be both the target and the groups. Choose another column for one.")
     found, matrix = schema_and_matrix(table, {**(schema or {}), **({groups: "ignore"} if groups else {})}, len(table))

@@ -1,15 +1,12 @@
 """Where fits run: on our threads, on joblib's workers, or here. No result depends on the choice."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pickle import PicklingError
 from typing import Any, TypeVar
-
-from joblib.parallel import LokyBackend, get_active_backend, parallel_config
-from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import ThreadpoolController
 
 from densitas.numerics.threads import parallel_map, serial_blas, thread_count, thread_limit
 
@@ -39,15 +36,17 @@ def run_jobs(
         return result
 
     def on_workers(waiting: Sequence[Item], count: int) -> list[Result]:
-        streams = getattr(backend, "supports_return_generator", False)
+        from joblib.parallel import get_active_backend
+        from sklearn.utils.parallel import Parallel, delayed
+
+        streams = getattr(get_active_backend()[0], "supports_return_generator", False)
         pool = Parallel(count, return_as="generator" if streams else "list")
         return list(_announced(pool(delayed(_on_one_core)(job_of(item)) for item in waiting), on_done))
 
-    backend, configured = get_active_backend()
-    is_worker = bool(backend.nesting_level)
+    is_worker, configured = _joblib_setting()
     with thread_limit(1 if is_worker else n_jobs):
-        if len(items) > 1 and not is_worker and (configured is not None or not isinstance(backend, LokyBackend)):
-            return on_workers(items, n_jobs or configured or -1)
+        if len(items) > 1 and not is_worker and configured:
+            return on_workers(items, n_jobs or configured)
         if not holds_gil:
             with serial_blas:
                 return parallel_map(here, items)
@@ -65,6 +64,16 @@ def run_jobs(
         return results
 
 
+def _joblib_setting() -> tuple[bool, int | None]:
+    """Whether this is one of joblib's workers, and how many jobs the user has told joblib to run, if any."""
+    if "joblib" not in sys.modules:  # then nobody has set it up, and a command need not wait for its import
+        return False, None
+    from joblib.parallel import LokyBackend, get_active_backend
+
+    backend, jobs = get_active_backend()
+    return bool(backend.nesting_level), jobs or (None if isinstance(backend, LokyBackend) else -1)
+
+
 def _announced(results: Iterator[Result], on_done: Callable[[], None]) -> Iterator[Result]:
     for result in results:
         on_done()
@@ -72,10 +81,14 @@ def _announced(results: Iterator[Result], on_done: Callable[[], None]) -> Iterat
 
 
 def _on_one_core(job: Callable[[], Result]) -> Result:
+    from joblib import parallel_config
+
     with thread_limit(1), serial_blas, _openmp().limit(limits=1), parallel_config(backend="sequential"):
         return job()
 
 
 @cache
 def _openmp() -> Any:
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController().select(user_api="openmp")

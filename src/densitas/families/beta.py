@@ -10,15 +10,7 @@ from scipy import special
 from densitas.families.base import POSITIVE
 from densitas.families.univariate import Univariate, mean_and_sd
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    NODE_WEIGHTS,
-    NODES_ABOVE,
-    NODES_BELOW,
-    Real,
-    Tails,
-    beta_tails,
-    log_beta_kernel,
-)
+from densitas.numerics.special import NODE_WEIGHTS, NODES_ABOVE, NODES_BELOW, Real, Tails, beta_tails, log_beta_kernel
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,13 +9,7 @@ from scipy import special
 from densitas.families.base import POSITIVE, SHARE, WHOLE
 from densitas.families.univariate import Counting
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Real,
-    Tails,
-    beta_tails,
-    log_choose,
-    log_rising,
-)
+from densitas.numerics.special import Real, Tails, beta_tails, log_choose, log_rising
 from densitas.table.evidence import Evidence
 
 

@@ -10,13 +10,7 @@ from densitas.families.base import POSITIVE
 from densitas.families.logistic import LogLogistic
 from densitas.families.univariate import Univariate
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Tails,
-    both_tails,
-    log_complement,
-    log_share,
-    softplus,
-)
+from densitas.numerics.special import Tails, both_tails, log_complement, log_share, softplus
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,11 +9,7 @@ import numpy as np
 from densitas.families.base import POSITIVE
 from densitas.families.univariate import Univariate
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Tails,
-    both_tails,
-    log_share,
-)
+from densitas.numerics.special import Tails, both_tails, log_share
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -9,13 +9,7 @@ from scipy import special
 from densitas.families.base import LOCATION, POSITIVE, TAIL_SHAPE
 from densitas.families.univariate import Univariate, mean_and_sd, weighted_quantiles
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Real,
-    Tails,
-    log1p_over,
-    log_complement,
-    log_share,
-)
+from densitas.numerics.special import Real, Tails, log1p_over, log_complement, log_share
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,12 +10,7 @@ from scipy import special
 from densitas.families.base import POSITIVE
 from densitas.families.univariate import Univariate
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Tails,
-    gamma_quantile,
-    gamma_tails,
-    log_gamma_kernel,
-)
+from densitas.numerics.special import Tails, gamma_quantile, gamma_tails, log_gamma_kernel
 
 
 @dataclass(frozen=True, eq=False, repr=False)

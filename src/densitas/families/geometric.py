@@ -9,10 +9,7 @@ from scipy import special
 from densitas.families.base import SHARE
 from densitas.families.univariate import Counting
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Tails,
-    both_tails,
-)
+from densitas.numerics.special import Tails, both_tails
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,12 +10,7 @@ from scipy import special
 from densitas.families.base import POSITIVE
 from densitas.families.univariate import Univariate, first_past
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.special import (
-    LOG_ROOT_2PI,
-    Real,
-    Tails,
-    both_tails,
-)
+from densitas.numerics.special import LOG_ROOT_2PI, Real, Tails, both_tails
 
 
 @dataclass(frozen=True, eq=False, repr=False)

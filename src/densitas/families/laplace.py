@@ -9,10 +9,7 @@ import numpy as np
 from densitas.families.base import LOCATION, POSITIVE
 from densitas.families.univariate import Univariate
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Tails,
-    both_tails,
-)
+from densitas.numerics.special import Tails, both_tails
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,10 +8,7 @@ import numpy as np
 from densitas.families.base import LOCATION, POSITIVE
 from densitas.families.univariate import LogScaled, Univariate, weighted_quantiles
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Tails,
-    softplus,
-)
+from densitas.numerics.special import Tails, softplus
 
 
 @dataclass(frozen=True, eq=False, repr=False)

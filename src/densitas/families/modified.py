@@ -12,11 +12,7 @@ from densitas.errors import DensitasError
 from densitas.families.base import LOCATION, SHARE, Domain
 from densitas.families.univariate import Univariate, mean_and_sd
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Real,
-    Tails,
-    quantile_moments,
-)
+from densitas.numerics.special import Real, Tails, quantile_moments
 from densitas.table.columns import Column
 from densitas.table.evidence import Evidence
 

@@ -11,10 +11,7 @@ from scipy import special
 from densitas.families.base import POSITIVE, SHARE, WHOLE, Family
 from densitas.families.categorical import check_total
 from densitas.numerics.arrays import Floats, log_sum, pick
-from densitas.numerics.special import (
-    Real,
-    log_rising,
-)
+from densitas.numerics.special import Real, log_rising
 from densitas.table.columns import Column, Number
 from densitas.table.evidence import Evidence
 

@@ -13,11 +13,9 @@ from densitas.distributions.mixture import GaussianMixture
 from densitas.families.base import POSITIVE, REAL, Family
 from densitas.families.gamma import Gamma
 from densitas.families.normal_priors import check_matrix
-from densitas.numerics.arrays import Floats, row_groups
-from densitas.numerics.special import (
-    LOG_ROOT_2PI,
-    log_rising,
-)
+from densitas.numerics.arrays import Floats
+from densitas.numerics.distinct import row_groups
+from densitas.numerics.special import LOG_ROOT_2PI, log_rising
 from densitas.table.columns import Column, Number
 from densitas.table.evidence import Evidence
 

@@ -8,12 +8,7 @@ import numpy as np
 from densitas.families.base import POSITIVE
 from densitas.families.univariate import Counting, mean_and_sd
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Real,
-    Tails,
-    beta_tails,
-    log_beta_kernel,
-)
+from densitas.numerics.special import Real, Tails, beta_tails, log_beta_kernel
 
 
 @dataclass(frozen=True, eq=False, repr=False)

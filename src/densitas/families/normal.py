@@ -9,13 +9,7 @@ from scipy import special
 from densitas.families.base import LOCATION, POSITIVE
 from densitas.families.univariate import Univariate, mean_and_sd
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    LOG_ROOT_2PI,
-    Real,
-    Tails,
-    both_tails,
-    normal_quantile,
-)
+from densitas.numerics.special import LOG_ROOT_2PI, Real, Tails, both_tails, normal_quantile
 
 
 @dataclass(frozen=True, eq=False, repr=False)

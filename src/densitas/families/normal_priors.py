@@ -12,12 +12,7 @@ from densitas.families.normal import Normal
 from densitas.families.student_t import StudentT
 from densitas.families.univariate import Univariate
 from densitas.numerics.arrays import Bools, Floats, log_sum
-from densitas.numerics.special import (
-    NODE_WEIGHTS,
-    NODES_ABOVE,
-    NODES_BELOW,
-    Real,
-)
+from densitas.numerics.special import NODE_WEIGHTS, NODES_ABOVE, NODES_BELOW, Real
 from densitas.table.columns import Column, Number
 from densitas.table.evidence import Evidence
 

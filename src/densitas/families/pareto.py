@@ -10,13 +10,7 @@ from scipy import special
 from densitas.families.base import POSITIVE, TAIL_SHAPE
 from densitas.families.univariate import Univariate, weighted_quantiles
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Real,
-    Tails,
-    both_tails,
-    log1p_over,
-    log_share,
-)
+from densitas.numerics.special import Real, Tails, both_tails, log1p_over, log_share
 
 
 @dataclass(frozen=True, eq=False, repr=False)

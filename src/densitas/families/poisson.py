@@ -8,11 +8,7 @@ import numpy as np
 from densitas.families.base import NON_NEGATIVE
 from densitas.families.univariate import Counting
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Tails,
-    gamma_tails,
-    log_gamma_kernel,
-)
+from densitas.numerics.special import Tails, gamma_tails, log_gamma_kernel
 
 
 @dataclass(frozen=True, eq=False, repr=False)

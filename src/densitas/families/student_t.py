@@ -10,12 +10,7 @@ from scipy import special
 from densitas.families.base import LOCATION, POSITIVE
 from densitas.families.univariate import Univariate, weighted_quantiles
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Tails,
-    beta_tails,
-    both_tails,
-    log_rising,
-)
+from densitas.numerics.special import Tails, beta_tails, both_tails, log_rising
 
 
 @dataclass(frozen=True, eq=False, repr=False)

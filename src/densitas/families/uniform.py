@@ -9,10 +9,7 @@ from densitas.errors import DensitasError
 from densitas.families.base import LOCATION
 from densitas.families.univariate import Univariate
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Real,
-    Tails,
-)
+from densitas.numerics.special import Real, Tails
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,11 +10,7 @@ from scipy import special
 from densitas.families.base import POSITIVE
 from densitas.families.univariate import Univariate, mean_and_sd
 from densitas.numerics.arrays import Floats
-from densitas.numerics.special import (
-    Tails,
-    both_tails,
-    log_share,
-)
+from densitas.numerics.special import Tails, both_tails, log_share
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtri, xlogy
 
-from densitas.numerics.arrays import Floats, Ints, first_occurrences
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.distinct import first_occurrences
 from densitas.numerics.threads import chunks
 from densitas.table.training import Sample
 

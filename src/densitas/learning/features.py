@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
-from scipy.stats import rankdata
 
 from densitas.learning.dependence import coarsened, dependence_of
 from densitas.numerics.arrays import Floats
@@ -67,7 +66,8 @@ def _terms(sample: Sample, j: int) -> list[Floats]:
     if sample.schema.columns[j].kind == "categorical":
         return [indicators]
     scores = np.zeros((len(values), 1))
-    scores[known, 0] = ndtri((rankdata(values[known]) - 0.5) / known.sum())
+    _, kinds, ties = np.unique(values[known], return_inverse=True, return_counts=True)
+    scores[known, 0] = ndtri((ties.cumsum() - ties / 2) / known.sum())[kinds]
     return [scores, indicators]
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from densitas.errors import unknown
+from densitas.text_table import text_table
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,9 @@ class Leaderboard:
         return fragment(self.records())
 
     def __repr__(self) -> str:
-        width = max(len("candidate"), *(len(entry.name) for entry in self))
-        lines = [f"{'candidate':<{width}}  {'score':>10}  {'se':>7}  seconds"]
-        for entry in self:
-            figures = f"{entry.score:10.3f}  {entry.se:7.3f}" if entry.error is None else f"{'':19}"
-            remark = entry.error or ("best" if entry is self[0] else "tied" * entry.tied)
-            lines.append(f"{entry.name:<{width}}  {figures}  {entry.seconds:7.2f}  {remark}".rstrip())
-        return "\n".join(lines)
+        remarks = [entry.error or ("best" if entry is self[0] else "tied" * entry.tied) for entry in self]
+        records = [
+            {"candidate": entry.name, "score": entry.score, "se": entry.se, "seconds": entry.seconds, "": remark}
+            for entry, remark in zip(self, remarks, strict=True)
+        ]
+        return text_table(records, "{:.3f}".format)

@@ -41,22 +41,6 @@ def pick(log_weights: Floats, rng: np.random.Generator) -> Ints:
     return (cumulative <= rng.random(cumulative.shape[1]) * cumulative[-1]).sum(0)
 
 
-def row_groups(flags: Bools) -> list[Ints]:
-    """The indices of the rows that share each distinct pattern of flags."""
-    if (flags == flags[:1]).all():
-        return [np.arange(len(flags))]
-    order = np.lexsort(np.packbits(flags, axis=1).T)
-    return np.split(order, 1 + np.flatnonzero((flags[order[1:]] != flags[order[:-1]]).any(1)))
-
-
-def first_occurrences(matrix: NDArray[Any], weights: Floats) -> tuple[Ints, Floats]:
-    """Where each distinct row first appears, in that order, and the weight of all its copies."""
-    keys = np.ascontiguousarray(matrix).view(np.dtype((np.void, matrix.itemsize * matrix.shape[1])))[:, 0]
-    _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return first[order], sums_by(copies, weights)[order]
-
-
 def sums_by(codes: Ints, weights: Floats) -> Floats:
     """The total weight of each code."""
     return np.asarray(np.bincount(codes, weights), float)

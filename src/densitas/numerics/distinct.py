@@ -1,15 +1,15 @@
-"""Merging equal rows."""
+"""Finding and merging equal rows."""
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats, Ints, sums_by
+from densitas.numerics.arrays import Bools, Floats, Ints, sums_by
 
 
-def distinct_rows(matrix: Floats) -> tuple[Ints, Ints]:
+def distinct_rows(matrix: Floats | Ints) -> tuple[Ints, Ints]:
     """One row of each kind, in sorted order, and the kind of each row. Gaps equal each other."""
     if not matrix.size:
         return np.zeros(min(1, len(matrix)), int), np.zeros(len(matrix), int)
-    keys = np.where(np.isnan(matrix), np.finfo(float).max, matrix).T
+    keys = np.where(np.isnan(matrix), np.finfo(float).max, matrix).T if matrix.dtype.kind == "f" else matrix.T
     order = np.argsort(keys[0])
     leading = keys[0, order]
     is_new = np.append(True, leading[1:] != leading[:-1])
@@ -27,6 +27,22 @@ def merged(matrix: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The distinct rows in sorted order, and the total weight of each."""
     firsts, kinds = distinct_rows(matrix)
     return np.asfortranarray(matrix[firsts]), sums_by(kinds, weights)
+
+
+def first_occurrences(matrix: Floats | Ints, weights: Floats) -> tuple[Ints, Floats]:
+    """Like `merged`, but as positions in order of first appearance, which no relabelling changes."""
+    firsts, kinds = distinct_rows(matrix)
+    np.minimum.at(firsts, kinds, np.arange(len(kinds)))
+    order = np.argsort(firsts)
+    return firsts[order], sums_by(kinds, weights)[order]
+
+
+def row_groups(flags: Bools) -> list[Ints]:
+    """The indices of the rows that share each distinct pattern of flags."""
+    if (flags == flags[:1]).all():
+        return [np.arange(len(flags))] * bool(len(flags))
+    kinds = distinct_rows(np.packbits(flags, axis=1))[1]
+    return np.split(np.argsort(kinds, kind="stable"), np.bincount(kinds).cumsum()[:-1])
 
 
 def recurs(values: Floats) -> bool:

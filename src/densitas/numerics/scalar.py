@@ -22,7 +22,7 @@ _ROUGH_SERIES = tuple(
     .tolist()
 )
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
-_SQRT_2PI = math.sqrt(2 * math.pi)
+SQRT_2PI = math.sqrt(2 * math.pi)
 _MILLS_SCALE = 5.0
 
 
@@ -33,7 +33,7 @@ def _mills_series() -> tuple[float, ...]:
         z = fraction = _MILLS_SCALE * (1 + t) / (1 - t)
         for depth in range(200, 0, -1):
             fraction = z + depth / fraction
-        ratio = 1 / fraction if z > 2 else math.erfc(z * _SQRT_HALF) * math.exp(z * z / 2) * _SQRT_2PI / 2
+        ratio = 1 / fraction if z > 2 else math.erfc(z * _SQRT_HALF) * math.exp(z * z / 2) * SQRT_2PI / 2
         return (z + _MILLS_SCALE) * ratio
 
     chebyshev = np.polynomial.chebyshev
@@ -128,7 +128,7 @@ def wide_interval(low: float, high: float) -> tuple[float, float, float]:
     unit = near if near > 0 else 0.0
     at_near, at_far = fast_exp(-0.5 * (near - unit) * (near + unit)), fast_exp(-0.5 * (far - unit) * (far + unit))
     beyond_near = at_near * mills_ratio(abs(near))
-    mass = (beyond_near if near > 0 else _SQRT_2PI - beyond_near) - at_far * mills_ratio(far)
+    mass = (beyond_near if near > 0 else SQRT_2PI - beyond_near) - at_far * mills_ratio(far)
     inverse = 1 / mass
     mean = (at_near - at_far) * inverse
     variance = 1 + (near * at_near - far * at_far) * inverse - mean * mean

@@ -10,8 +10,10 @@ from scipy.special import kolmogorov, ndtr
 
 from densitas.distributions.base import Distribution
 from densitas.distributions.conditionals import Given, LabelGiven, ask
+from densitas.evaluation.summary import wilson
 from densitas.numerics.arrays import Floats
 from densitas.report import style
+from densitas.report.scores import Z
 from densitas.table.columns import Number
 
 LEVEL = 0.9
@@ -116,10 +118,8 @@ def draw_reliability(ax: Axes, checks: Sequence[Check]) -> None:
     bins = np.unique(np.minimum(stated * _BINS, _BINS - 1).astype(int), return_inverse=True)[1]
     totals = np.bincount(bins, weights)
     x, y = (np.bincount(bins, weights * values) / totals for values in (stated, came_true))
-    slack = 1.96**2 * np.bincount(bins, weights**2) / totals**2  # Wilson's interval
-    middle, reach = (y + slack / 2) / (1 + slack), np.sqrt(slack * y * np.abs(1 - y) + slack**2 / 4) / (1 + slack)
     style.diagonal(ax)
-    ax.vlines(x, middle - reach, middle + reach, color=style.MODEL, linewidth=1.2)
+    ax.vlines(x, *wilson(y, Z**2 * np.bincount(bins, weights**2) / totals**2), color=style.MODEL, linewidth=1.2)
     ax.plot(x, y, "o", color=style.MODEL, markersize=6, clip_on=False)
     style.mark(ax.xaxis, *_TICKS)
     style.mark(ax.yaxis, *_TICKS)

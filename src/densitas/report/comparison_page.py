@@ -4,7 +4,6 @@ from functools import partial
 from pathlib import Path
 
 from densitas.evaluation.compare import Comparison
-from densitas.evaluation.significance import TESTS
 from densitas.report.markup import figure, write_page
 from densitas.report.scores import comparison_scores, draw_difference, draw_scores, height_for
 from densitas.report.svg import panel
@@ -19,7 +18,7 @@ def write_comparison_report(
         path,
         result=result,
         top=top,
-        test=TESTS[result.test] + " with Holm's correction" * (len(result.pairs) > 1),
+        test=result.test_in_words,
         scores=panel(partial(draw_scores, scores=scores, measure=top.metric), "Scores", 380, height_for(scores)),
         table=[
             {

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from densitas.errors import DensitasError, check_choice
-from densitas.families.base import spell_params
 from densitas.families.univariate import Univariate
 from densitas.learning.parametric.conjugate import ConjugateEstimate
 from densitas.report import beliefs
@@ -20,7 +19,6 @@ from densitas.table.columns import Number
 
 if TYPE_CHECKING:
     from densitas.estimators.parametric.estimator import Parametric
-    from densitas.learning.parametric.ranking import Ranking
 
 _MOST_BELIEFS = 12
 
@@ -89,7 +87,7 @@ def write_fit_report(
         path,
         names=model.columns,
         summary=summary,
-        ranking=_ranking(summary.ranking) if summary.ranking else [],
+        ranking=summary.ranking.shown() if summary.ranking else [],
         pictures=pictures,
         estimator=plots.estimator if plots else "data",
         columns=[] if plots else column_panels(model, _rows(fit, data), model.sample_coded(4000, 0)),
@@ -98,19 +96,3 @@ def write_fit_report(
         command=command or f"densitas.{fit!r}.fit(data)",
         seed=fit.random_state if isinstance(fit.random_state, int) else None,
     )
-
-
-def _ranking(ranking: "Ranking") -> list[dict[str, Any]]:
-    return [
-        {
-            "family": record["family"],
-            "log-likelihood": record["log_likelihood"],
-            "AIC": record["aic"],
-            "BIC": record["bic"],
-            "weight": f"{record['weight']:.3f}",
-            "AD": f"{record['ad']:.2f}" if "ad" in record else None,
-            "tail": {True: "fits", False: "off"}.get(record["tail_fits"]),
-            "parameters": spell_params(record["params"]),
-        }
-        for record in ranking.records()
-    ]

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from densitas.families.univariate import Univariate
+from densitas.learning.parametric.empirical import Empirical
 from densitas.learning.parametric.observations import Observations
 from densitas.numerics.arrays import Floats
 from densitas.report import style
 from densitas.report.columns import bin_count, percent
-from densitas.report.empirical import Empirical
 from densitas.report.scales import Scale
 from densitas.table.columns import Number
 

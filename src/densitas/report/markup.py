@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 import densitas
 from densitas.errors import DensitasError
 from densitas.table.files import atomic_write
-
-Records = Sequence[Mapping[str, Any]]
+from densitas.text_table import Records, filled_columns
 
 _INPUTS = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xls", ".json", ".jsonl", ".densitas")
 
@@ -33,11 +31,9 @@ def figure(value: Any) -> str:
 
 def _columns(records: Records) -> dict[str, bool]:
     """The headings of the columns that are not empty, and whether each holds numbers."""
-    cells = {key: [record.get(key) for record in records] for record in records for key in record}
     return {
-        key: all(type(value) is not bool and _is_figure(value) for value in values if value not in (None, ""))
-        for key, values in cells.items()
-        if any(value not in (None, "") for value in values)
+        name: all(type(value) is not bool and _is_figure(value) for value in values if value not in (None, ""))
+        for name, values in filled_columns(records).items()
     }
 
 

@@ -13,6 +13,7 @@ from densitas.distributions.base import Distribution
 from densitas.errors import DensitasError
 from densitas.learning.dependence import dependence_of
 from densitas.numerics.arrays import Floats
+from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.threads import serial_blas
 from densitas.report import calibration, verdict
 from densitas.report.columns import (
@@ -180,8 +181,7 @@ def _held_out(training: "Training", schema: Schema) -> list[Trial]:
     """Held-out rows are kept without their places, so they are found by their cells. Equal rows may swap."""
     trials, uses = [], np.zeros(len(training.matrix), int)
     for fitted, matrix in training.held_out:
-        both = np.ascontiguousarray(np.r_[fitted.schema.recode(training.matrix, schema), matrix])
-        kinds = np.unique(both.view(f"V{8 * len(schema)}").ravel(), return_inverse=True)[1]
+        kinds = distinct_rows(np.r_[fitted.schema.recode(training.matrix, schema), matrix])[1]
         known, wanted = kinds[: len(uses)], kinds[len(uses) :]
         order, turn = np.lexsort((uses, known)), np.argsort(wanted, kind="stable")
         repeats = np.arange(len(turn)) - np.searchsorted(wanted[turn], wanted[turn])

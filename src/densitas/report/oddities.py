@@ -1,15 +1,15 @@
 """The rows that a model finds least likely, found at a bounded cost."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from densitas.distributions.base import Bound, Distribution
+from densitas.distributions.base import Distribution
 from densitas.distributions.diagnosis import diagnose
-from densitas.numerics.arrays import Floats, Ints, row_groups
+from densitas.numerics.arrays import Floats, Ints
 from densitas.report.columns import Rows
 from densitas.table.columns import Labels
 from densitas.table.schema import Schema
@@ -30,50 +30,38 @@ class Trial(NamedTuple):
     places: Ints
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class _Thrifty(Bound):
-    """Takes tail shares from few simulated rows, since every model and every pattern of gaps needs its own."""
-
-    simulated: Floats
-
-    def tail_share_coded(self, matrix: Floats) -> Floats:
-        """0 for a row that is less likely than all of them."""
-        scores, gaps, shares = self.score_coded(matrix), np.isnan(matrix), np.empty(len(matrix))
-        for rows in row_groups(gaps):
-            reference = self.score_coded(np.where(gaps[rows[0]], np.nan, self.peers(matrix[rows[0]])))
-            shares[rows] = (reference <= scores[rows, None] + 1e-9).mean(1)
-        return shares
-
-    def peers(self, row: Floats) -> Floats:
-        return self.simulated[: _SIMULATED_WITH_GAPS if np.isnan(row).any() else None]
-
-
 def oddest(trials: Sequence[Trial], schema: Schema, data: Rows) -> tuple[list[dict[str, Any]], int]:
     """A record of each of the oddest rows, and the number of rows that were searched."""
-    judges, ranked = [], list[tuple[float, int, int]]()
+    simulations, ranked = [], list[tuple[float, int, int]]()
     for number, (model, matrix, _) in enumerate(trials):
-        simulated = model.sample_coded(max(_SIMULATED // len(trials), _SIMULATED_WITH_GAPS), 0)
-        judges.append(_Thrifty(model.schema, model.unbound, simulated))
+        simulations.append(model.sample_coded(max(_SIMULATED // len(trials), _SIMULATED_WITH_GAPS), 0))
         rows = _searched(model, matrix)
         rows = rows[~np.isnan(matrix[rows]).all(1)]
-        worth = _worth_of_gaps(model, np.isnan(matrix[rows]), simulated[:_TYPICAL_ROWS])
+        worth = _worth_of_gaps(model, np.isnan(matrix[rows]), simulations[-1][:_TYPICAL_ROWS])
         ranked += zip((model.score_coded(matrix[rows]) + worth).tolist(), repeat(number), rows.tolist(), strict=False)
-    lowest, records = sorted(ranked)[:_SHOWN], []
-    for number, (judge, (_, matrix, places)) in enumerate(zip(judges, trials, strict=True)):
-        own = [(score, row) for score, trial, row in lowest if trial == number]
-        findings = diagnose(judge, matrix[[row for _, row in own]]).to_dicts() if own else []
+    batches = defaultdict(list)
+    for score, number, row in sorted(ranked)[:_SHOWN]:
+        batches[number, bool(np.isnan(trials[number].matrix[row]).any())].append((score, row))
+    records = []
+    for (number, has_gaps), own in batches.items():
+        # Every pattern of gaps needs a comparison of its own, so those are kept short.
+        (model, matrix, places), simulated = (
+            trials[number],
+            simulations[number][: _SIMULATED_WITH_GAPS if has_gaps else None],
+        )
+        findings = diagnose(model, matrix[[row for _, row in own]], simulated).to_dicts()
         for (score, row), found in zip(own, findings, strict=True):
             j = schema.index(found["odd_column"])
-            column, value = schema.columns[j], data.matrix[places[row], j]
-            odds = 1 / (found["tail_share"] or 1 / len(judge.peers(matrix[row])))
+            column, value, odds = schema.columns[j], data.matrix[places[row], j], 1 / found["tail_share"]
+            is_rarest = odds > len(simulated)
             record = {
                 "row": str(data.numbers[places[row]] + 1),
-                "as rare as": f"1 in {float(f'{odds:.2g}'):,.0f}" + "+" * (not found["tail_share"]),
+                "as rare as": f"1 in {float(f'{odds:.2g}'):,.0f}" + "+" * is_rarest,
                 "cell to blame": column.name,
                 "it holds": "(a new label)" if isinstance(column, Labels) and value < 0 else column.spell(value),
                 "expected": found["expected"],
             }
-            records.append((found["tail_share"], score, record))
+            records.append((0.0 if is_rarest else found["tail_share"], score, record))
     return [record for *_, record in sorted(records, key=lambda item: item[:2])], len(ranked)
 
 

@@ -88,7 +88,7 @@ def resolve(candidates: Candidates, inputs: Inputs, effort: str, target: str | N
     if not isinstance(candidates, Mapping):
         order = [*family_names(), *_RECIPES, STACK]
         if all(isinstance(given, str) and given in order for given in candidates):
-            candidates = sorted(candidates, key=order.index)
+            candidates = [name for name in order if name in candidates]
         candidates = {given if isinstance(given, str) else " ".join(repr(given).split()): given for given in candidates}
     members = {name: _estimator(given, effort, target) for name, given in candidates.items() if given != STACK}
     if not members:

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from joblib import parallel_config
-
 from densitas.errors import DensitasError
 from densitas.table.sources import Cluster, Source
 
@@ -16,6 +14,7 @@ def connected(address: str) -> Iterator[None]:
     if not find_spec("distributed"):
         raise DensitasError('A cluster needs Dask. Install densitas with its extra, as in: pip install ".[dask]"')
     from distributed import Client
+    from joblib import parallel_config
 
     try:
         client = Client(address, timeout=10)  # type: ignore[no-untyped-call]
@@ -30,6 +29,7 @@ def spread_over(source: Source | None) -> Iterator[None]:
     """Run folds and candidates on the cluster that holds the data, if one does."""
     if isinstance(source, Cluster) and find_spec("distributed"):
         from distributed import default_client
+        from joblib import parallel_config
 
         try:
             default_client()  # type: ignore[no-untyped-call]

@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
-from sklearn.base import clone
 
 from densitas.distributions.base import Bound, Distribution
 from densitas.distributions.stack import Stack
 from densitas.errors import DensitasError
 from densitas.estimators.base import DensityEstimator
-from densitas.evaluation.density import held_out_scores
-from densitas.evaluation.folds import Outcome, Scorer, Split, run_splits, training_sets
+from densitas.evaluation.folds import Outcome, Scorer, run_splits
 from densitas.evaluation.nested import Plan
 from densitas.evaluation.results import Evaluation
+from densitas.evaluation.splits import Split, training_sets
 from densitas.model.leaderboard import Entry
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.clock import time_allowed
@@ -109,7 +108,7 @@ class Contest:
         if all(key in self._fits for key in keys):
             laws = [self._fits[key].unbound for key in keys]
             judged = Bound(self._fits[keys[0]].schema, Stack.of(list(weights.values()), laws))
-            self.held_out.append((judged, judged.schema.recode(self._sample.matrix[outer.test], self._sample.schema)))
+            self.held_out.append((judged, self._sample.take(outer.test).coded_for(judged.schema)))
 
     def refit(self, names: Sequence[str], on_fit: Callable[[], None]) -> list[DensityEstimator]:
         self._samples.clear()
@@ -153,11 +152,11 @@ class Contest:
 
         def score(test: Ints) -> Floats:
             rows = self._sample.take(test)
-            joint = held_out_scores(distribution, rows)
+            joint = _held_out_scores(distribution, rows)
             given = (
                 np.zeros(len(test))
                 if self._target is None
-                else held_out_scores(distribution, rows.without(self._target))
+                else _held_out_scores(distribution, rows.without(self._target))
             )
             return np.column_stack([joint, given])
 
@@ -165,4 +164,11 @@ class Contest:
 
     def _fitted(self, name: str, rows: Sample, seconds: float) -> DensityEstimator:
         with time_allowed(seconds):
-            return clone(self._estimators[name]).seeded(self._seed).fit_sample(rows)
+            return self._estimators[name].fresh(self._seed).fit_sample(rows)
+
+
+def _held_out_scores(distribution: Distribution, rows: Sample) -> Floats:
+    scores = distribution.score_coded(rows.coded_for(distribution.schema))
+    if not np.isfinite(scores).all():
+        raise DensitasError(f"It gives {np.sum(~np.isfinite(scores))} held-out row(s) no probability.")
+    return scores

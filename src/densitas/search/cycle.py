@@ -145,9 +145,7 @@ def fit(
         rows_used=rows_used,
         seed=seed,
         command=call,
-        training=Training(
-            known.recode(sample.matrix, sample.schema), inputs.row_numbers, sample.weights, tuple(contest.held_out)
-        ),
+        training=Training(sample.coded_for(known), inputs.row_numbers, sample.weights, tuple(contest.held_out)),
     )
 
 

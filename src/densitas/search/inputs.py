@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from densitas.errors import DensitasError, unknown
-from densitas.numerics.arrays import Bools, Ints, first_occurrences
+from densitas.errors import DensitasError
+from densitas.numerics.arrays import Bools, Ints
+from densitas.numerics.distinct import first_occurrences
 from densitas.progress import progress_bar
 from densitas.table.columns import Number
 from densitas.table.frames import Table
@@ -55,21 +56,15 @@ def _in_memory(
     table: Table, schema: SchemaLike, target: Any, groups: Any, weights: Any, roles: dict[str, str]
 ) -> Inputs:
     if isinstance(target, str):
-        _column(table, "target", target)
+        table.column(target, "target")
     if isinstance(weights, str):
-        weights = Number(weights).encode(table.typed(_column(table, "sample_weight", weights).name))
+        weights = Number(weights).encode(table.typed(weights, "sample_weight"))
     if isinstance(groups, str):
-        groups = _column(table, "groups", groups)
+        groups = table.column(groups, "groups")
     sample = Sample.of(replace(table, frame=table.frame.drop(roles)) if roles else table, schema, weights)
     sample = replace(sample, schema=replace(sample.schema, set_aside={**sample.schema.set_aside, **roles}))
     kept = checked_weights(weights, len(table)) > 0
     return Inputs(sample, np.flatnonzero(kept), None if groups is None else _numbered(groups, kept), len(sample))
-
-
-def _column(table: Table, option: str, name: str) -> pl.Series:
-    if name not in table.frame.columns:
-        raise unknown(f"column for {option}:", name, table.frame.columns)
-    return table.frame[name]
 
 
 def _numbered(groups: Any, kept: Bools) -> Ints:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from densitas.errors import DensitasError, check_count
-from densitas.evaluation.folds import Split
 from densitas.evaluation.nested import Plan, nested_folds
+from densitas.evaluation.splits import Split
 from densitas.numerics.arrays import Bools, Ints
 
 _SMALL = {"quick": 500, "standard": 2000, "thorough": 5000}  # up to this many rows, a holdout would be too noisy

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from densitas.errors import DensitasError
-from densitas.evaluation.folds import Outcome, Split, first_failure
+from densitas.evaluation.folds import Outcome, first_failure, joined_scores
 from densitas.evaluation.results import Evaluation
+from densitas.evaluation.splits import Split
 from densitas.evaluation.summary import summarise_rows, tally_rows, tied_with_best
 from densitas.model.leaderboard import Entry
 from densitas.numerics.arrays import Floats, Ints, log_sum
@@ -39,7 +40,7 @@ class Judge:
     def choose(self, outcomes: Mapping[str, Sequence[Outcome]], splits: Sequence[Split]) -> Choice:
         """The simplest candidate that is within one standard error of the best, comparing row by row."""
         errors = {name: first_failure(found) for name, found in outcomes.items()}
-        scores = {name: _joined(found) for name, found in outcomes.items() if not errors[name]}
+        scores = {name: joined_scores(found) for name, found in outcomes.items() if not errors[name]}
         if not scores:
             raise DensitasError("Every candidate failed. " + " ".join(f"{n}: {error}" for n, error in errors.items()))
         rows = np.concatenate([split.test for split in splits])
@@ -88,7 +89,3 @@ def blend(scores: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
     """Each row's score under a weighted average of models."""
     joint, given = log_sum(np.array([scores[name] + np.log(weight) for name, weight in weights.items()])).T
     return joint - given
-
-
-def _joined(outcomes: Sequence[Outcome]) -> Floats:
-    return np.concatenate([outcome.scores for outcome in outcomes if outcome.scores is not None])

@@ -11,7 +11,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from densitas.errors import DensitasError
+from densitas.errors import DensitasError, unknown
 from densitas.numerics.arrays import Bools, Ints
 from densitas.table.cells import Spelling
 from densitas.table.reading.formats import frames, plain_errors
@@ -84,6 +84,12 @@ class Table:
     def __len__(self) -> int:
         return self.frame.height
 
+    def column(self, name: str, option: str = "") -> pl.Series:
+        """The column that the user named, for the given option."""
+        if name not in self.frame.columns:
+            raise unknown(f"column for {option}:" if option else "column", name, self.frame.columns)
+        return self.frame[name]
+
     def interpreter(
         self, name: str, peers: Collection[str] | None = None, fitted: Spelling | None = None
     ) -> Interpreter:
@@ -102,9 +108,9 @@ class Table:
         values = text.str.replace(r",(0\d?)$", ".${1}").cast(pl.Float64, strict=False)
         return series.cast(pl.String).set((text.is_in(words) | values.is_in(numbers)).fill_null(False), None)
 
-    def typed(self, name: str) -> pl.Series:
+    def typed(self, name: str, option: str = "") -> pl.Series:
         """A column as what it spells, for use without a schema."""
-        series = self.cells(self.frame[name])
+        series = self.cells(self.column(name, option))
         return self.interpreter(name).interpret(series) if self.untyped else series
 
     def cleaning(self) -> list[str]:

@@ -17,6 +17,7 @@ from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_fini
 from densitas.table.evidence import Evidence
 from densitas.table.frames import Table
 from densitas.table.labels import trimmed
+from densitas.text_table import text_table
 
 LONG = 1_000_000  # rows, past which a lone column is coded as a read-only view of the user's own
 TOTAL_RESERVE = 1e-3
@@ -153,19 +154,17 @@ class Schema:
         frame, needed = table.frame, [name for name in self.names if name not in optional]
         if table.library == "numpy" and self.set_aside and {*frame.columns} == {*self.names, *self.set_aside}:
             return frame
-        if table.library == "numpy" or (frame.columns == ["x0"] and len(self) == 1):
+        present = set(frame.columns)
+        is_nameless = table.library == "numpy" or (frame.columns == ["x0"] and len(self) == 1)
+        if is_nameless or not (table.origin.has_header or present.issuperset(needed)):
             for names in (self.names, needed):
                 if frame.width == len(names):
                     return frame.rename(dict(zip(frame.columns, names, strict=True)))
+        if is_nameless:
             raise DensitasError(
                 f"X has {frame.width} features, but densitas is expecting {len(self)} features as input: "
                 f"{listing(self.names)}. A 1-D input is one column, so pass a single row as [row]."
             )
-        present = set(frame.columns)
-        if not table.origin.has_header and not present.issuperset(needed):
-            for names in (self.names, needed):
-                if frame.width == len(names):
-                    return frame.rename(dict(zip(frame.columns, names, strict=True)))
         if not present.issuperset(self.names):
             frame = frame.rename(_respelt(present - {*self.names, *self.set_aside}, set(self.names) - present))
             present = set(frame.columns)
@@ -243,9 +242,7 @@ class Schema:
         return fragment(self.summary(), *self.notes)
 
     def __repr__(self) -> str:
-        width = max(map(len, [*self.names, *self.set_aside]))
-        lines = [f"{r['column']:<{width}}  {r['kind']:<11}  {r['details']}".rstrip() for r in self.summary()]
-        return "\n".join([*lines, *self.notes])
+        return "\n".join([text_table(self.summary()), *self.notes])
 
 
 def _respelt(spare: set[str], wanted: set[str]) -> dict[str, str]:

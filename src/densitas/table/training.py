@@ -8,6 +8,7 @@ import numpy as np
 
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.table.columns import Labels
 from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike, schema_and_matrix
 from densitas.table.schema import LONG, Schema
@@ -43,6 +44,10 @@ class Sample:
     def take(self, rows: Ints | Bools) -> "Sample":
         return Sample(self.schema, np.asfortranarray(self.matrix[rows]), self.weights[rows])
 
+    def coded_for(self, schema: Schema) -> Floats:
+        """The matrix under a fitted model's schema, to which a label that its training rows lacked is new."""
+        return schema.recode(self.matrix, self.schema)
+
     def select(self, columns: tuple[int, ...]) -> "Sample":
         if columns == tuple(range(len(self.schema))):
             return self
@@ -59,7 +64,7 @@ class Sample:
 
         def narrow() -> tuple[Schema, Floats]:
             schema = self.schema.narrowed(self.matrix, self.weights)
-            return schema, schema.unsurprising(schema.recode(self.matrix, self.schema))
+            return schema, schema.unsurprising(self.coded_for(schema))
 
         return self.recoded(*self.once("narrowed", narrow))
 
@@ -73,6 +78,13 @@ class Sample:
         if key not in self._known:
             self._known.setdefault(key, compute())
         return self._known[key]
+
+
+def label_shares(column: Labels, codes: Floats, weights: Floats) -> Floats:
+    """Each label's share of the known cells, with half a row added so that none is 0."""
+    known = ~np.isnan(codes)
+    counts = np.bincount(codes[known].astype(int), weights[known], len(column.labels)) + 0.5
+    return counts / counts.sum()
 
 
 def checked_weights(sample_weight: Any, rows: int) -> Floats:

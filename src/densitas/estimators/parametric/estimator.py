@@ -7,10 +7,9 @@ from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from densitas.distributions.base import Bound
 from densitas.errors import DensitasError, check_choice, check_count
@@ -185,7 +184,7 @@ class Parametric(DensityEstimator):
 
     @property
     def _fitted(self) -> Estimate:
-        check_is_fitted(self, "estimate_")
+        self._require_fit()
         return self.estimate_
 
     @property
@@ -241,7 +240,9 @@ class Parametric(DensityEstimator):
         """The log-probability of a whole sequence. Under "bayes" its values share their unknown parameters."""
         if self._fitted.log_evidence is None or self.method_ != "bayes":
             return float(self.score_samples(X).sum())
-        return copy(self).set_params(prior=self.prior_).partial_fit(X).log_evidence_ - self._fitted.log_evidence
+        further = copy(self)
+        further.prior = self.prior_
+        return cast(float, further.partial_fit(X).log_evidence_) - self._fitted.log_evidence
 
     def summary(self, level: float = 0.95, quantiles: Sequence[float] = ()) -> FitSummary:
         """The estimates with their errors and intervals, to print. Under a prior, every method's side by side."""
@@ -256,13 +257,8 @@ class Parametric(DensityEstimator):
         if not any(estimate.posterior for estimate in estimates.values()):
             estimates[self.method_] = main
         first, wanted = self.distribution_.schema.columns[0], tuple(self.quantile(share, level) for share in quantiles)
-        labels = (
-            first.labels
-            if isinstance(first, Labels)
-            else tuple(self.distribution_.columns)
-            if len(self.distribution_.columns) > 1
-            else ()
-        )
+        names = self.distribution_.columns
+        labels = first.labels if isinstance(first, Labels) else tuple(names) if len(names) > 1 else ()
         return FitSummary(
             self.family_,
             estimates,
@@ -281,7 +277,7 @@ class Parametric(DensityEstimator):
         """
         from densitas.report.fit_page import plot_fit
 
-        check_is_fitted(self, "estimate_")
+        self._require_fit()
         return plot_fit(self, kind, parameter, data, ax)
 
     def report(
@@ -305,14 +301,6 @@ class Parametric(DensityEstimator):
             return held_out_scores(Plan.of(self), Inputs.of(X, sample_weight), np.asarray(folds))
         except DensitasError:
             return None
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.method in (None, "ml") and self.prior is None  # one column always takes gaps
-        return tags
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "distribution_")
 
 
 def candidates_for(sample: Sample) -> dict[str, Parametric]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from densitas.errors import DensitasError, listing, unknown
+from densitas.errors import DensitasError, listing
 from densitas.learning.parametric.observations import Observations
 from densitas.numerics.arrays import Floats
 from densitas.table import text
@@ -51,8 +51,8 @@ class Inputs:
         table = Table.of(data, verbatim=False).interpreted()
         named = [given for given in (sample_weight, censored) if isinstance(given, str)]
         if isinstance(sample_weight, str):
-            sample_weight = numbers_in(column_of(table, sample_weight))
-        censored = column_of(table, censored) if isinstance(censored, str) else censored
+            sample_weight = numbers_in(table.column(sample_weight))
+        censored = table.column(censored) if isinstance(censored, str) else censored
         if named:
             table = replace(table, frame=table.frame.drop(named))
         if not table.frame.width:
@@ -77,7 +77,7 @@ class Inputs:
                 f"X has {len(self.names)} features, but Parametric is expecting {len(names)} features as input."
             )
         by_name = len(names) > 1 and self.table.library != "numpy" and names[0] != "x0"
-        columns = [column_of(self.table, name) for name in names] if by_name else self.table.frame.get_columns()
+        columns = [self.table.column(name) for name in names] if by_name else self.table.frame.get_columns()
         return replace(self, table=replace(self.table, frame=pl.DataFrame(dict(zip(names, columns, strict=True)))))
 
     @property
@@ -100,13 +100,8 @@ class Inputs:
 
     @property
     def holds_labels(self) -> bool:
-        return not (
-            self.typed.dtype.is_numeric() or self.typed.dtype.is_temporal() or self.typed.dtype in (pl.Boolean, pl.Null)
-        )
-
-    @property
-    def typed(self) -> pl.Series:
-        return self.series
+        dtype = self.series.dtype
+        return not (dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Null))
 
     def observations(self, codes: Floats | None = None) -> Observations:
         """The column without its gaps, which say nothing. `codes` stand in for labels."""
@@ -121,7 +116,7 @@ class Inputs:
         return np.array([numbers_in(series) for series in self._counted]).T
 
     def labels(self) -> list[Label]:
-        present = self.typed.drop_nulls().unique()
+        present = self.series.drop_nulls().unique()
         if present.dtype.is_float():
             present = present.cast(pl.String).cast(pl.Float64).drop_nans()
         elif not present.dtype.is_numeric() and present.dtype != pl.Boolean:
@@ -137,12 +132,6 @@ class Inputs:
                 f"{data.place(new)} holds a label that is not among {listing(column.labels)}. Correct it, or list it."
             )
         return data
-
-
-def column_of(table: Table, name: str) -> pl.Series:
-    if name not in table.frame.columns:
-        raise unknown("column", name, table.frame.columns)
-    return table.frame[name]
 
 
 def numbers_in(series: pl.Series) -> Floats:

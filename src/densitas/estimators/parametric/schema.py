@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from densitas.distributions.law import Law
-from densitas.distributions.point_masses import with_point_masses
+from densitas.distributions.point_masses import Separation
 from densitas.distributions.product import Product
 from densitas.distributions.views import Conditioned
 from densitas.errors import DensitasError
@@ -26,7 +26,7 @@ from densitas.numerics.arrays import Floats, log_sum
 from densitas.table.columns import PRECISION, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
-from densitas.table.training import Sample
+from densitas.table.training import Sample, label_shares
 
 # None of these has an end that depends on its parameters, so none gives a held-out value no probability.
 _POSITIVE = ("exponential", "gamma", "lognormal", "weibull", "loglogistic")
@@ -44,14 +44,8 @@ def fit_under_schema(plan: Plan, sample: Sample, seed: int) -> tuple[Law, Estima
             ranking = rank(forms, data, column.resolution, seed)
             fits.append((ranking[0].estimate, ranking))
         elif plan.method == "ml":
-            fits.append(
-                (
-                    maximum_likelihood(
-                        forms[0], data if forms[0].family.is_discrete else data.rounded(column.resolution)
-                    ),
-                    None,
-                )
-            )
+            cells = data if forms[0].family.is_discrete else data.rounded(column.resolution)
+            fits.append((maximum_likelihood(forms[0], cells), None))
         else:
             fits.append(estimate_of(plan, absorbed(plan, batch_of_numbers(plan.form, data)), seed))
         return fits[0][0].law
@@ -122,24 +116,20 @@ def within(form: Form, column: Number) -> Form:
 def _law_of_column(sample: Sample, fit: Callable[[Observations, Number], Univariate]) -> Law:
     """`fit` is given the values that are no point mass. The point masses get their own frequencies."""
 
-    def learn(schema: Schema, matrix: Floats) -> Law:
-        column = schema.numbers[0]
-        values = matrix[:, 0] if column.resolution else _off_the_bounds(matrix[:, 0], column)
-        member = fit(Observations(values, values, sample.weights, column.name).take(~np.isnan(values)), column)
-        if member.support[0] < column.support[0] or member.support[1] > column.support[1]:
-            member = Truncated(member, *column.support)
-        law: Law = (
-            member
-            if column.resolution or member.support == WHOLE_LINE
-            else SoftEdges(member, PRECISION * column.spread)
-        )
-        if len(schema) == 1:
-            return law
-        known = ~np.isnan(matrix[:, 1])
-        counts = np.bincount(matrix[known, 1].astype(int), sample.weights[known], len(schema.labels[1].labels)) + 0.5
-        return Product((law, Categorical(counts / counts.sum())), ((0,), (1,)))
-
-    return with_point_masses(learn, sample.schema, sample.matrix)
+    separation = Separation(sample.schema)
+    schema, matrix = separation.schema, separation.matrix(sample.matrix)
+    column = schema.numbers[0]
+    values = matrix[:, 0] if column.resolution else _off_the_bounds(matrix[:, 0], column)
+    member = fit(Observations(values, values, sample.weights, column.name).take(~np.isnan(values)), column)
+    if member.support[0] < column.support[0] or member.support[1] > column.support[1]:
+        member = Truncated(member, *column.support)
+    law: Law = member
+    if not column.resolution and member.support != WHOLE_LINE:
+        law = SoftEdges(member, PRECISION * column.spread)
+    if len(schema) > 1:
+        shares = label_shares(schema.labels[1], matrix[:, 1], sample.weights)
+        law = Product((law, Categorical(shares)), ((0,), (1,)))
+    return separation.law((law,))
 
 
 def _off_the_bounds(values: Floats, column: Number) -> Floats:

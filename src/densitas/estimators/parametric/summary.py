@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from densitas.families.base import spell
-from densitas.learning.parametric.estimate import Estimate, Quantile, tabulate
+from densitas.learning.parametric.estimate import Estimate, Quantile
 from densitas.learning.parametric.observations import Observations
 from densitas.learning.parametric.ranking import Ranking
+from densitas.text_table import text_table
 
 _TITLES = {"ml": "ML", "map": "MAP", "mean": "posterior mean", "bayes": "posterior mean"}
 
@@ -114,12 +115,12 @@ class FitSummary:
     def _repr_html_(self) -> str:
         from densitas.report.markup import fragment
 
-        ranked: list[Any] = [self.ranking.to_frame().to_dicts(), self.ranking.verdict] if self.ranking else []
+        ranked: list[Any] = [self.ranking.shown(), self.ranking.verdict] if self.ranking else []
         return fragment(*ranked, self.title, self.records(), *self.remarks)
 
     def __repr__(self) -> str:
         ranked = [repr(self.ranking), ""] if self.ranking else []
-        return "\n".join([*ranked, self.title, tabulate(self.records()), *self.remarks])
+        return "\n".join([*ranked, self.title, text_table(self.records()), *self.remarks])
 
 
 def _plain(value: Any) -> Any:

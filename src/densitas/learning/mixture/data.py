@@ -12,10 +12,10 @@ from densitas.learning import warps
 from densitas.learning.mixture.factors import factor_count
 from densitas.learning.mixture.problem import Covariance, Form, Parameters
 from densitas.learning.mixture.tiles import Rows
-from densitas.numerics.arrays import Floats, sums_by
+from densitas.numerics.arrays import Floats
 from densitas.numerics.gaussian import interval_moments
 from densitas.table.columns import PRECISION, Number
-from densitas.table.training import Sample
+from densitas.table.training import Sample, label_shares
 
 
 class MixtureData:
@@ -28,10 +28,10 @@ class MixtureData:
         if not (is_number(shrinkage) and 1 <= shrinkage < np.inf):
             raise DensitasError(f"shrinkage must be a number of at least 1, not {shrinkage!r}.")
         self.coding = Coding(sample, warp, is_spherical=covariance == "spherical")
-        self.rows = values, blur, codes, weights = self.coding.rows(sample.matrix, sample.weights)
+        self.rows = values, blur, _, weights = self.coding.rows(sample.matrix, sample.weights)
         levels = self.coding.levels
-        counts = 0.5 + np.bincount(codes.ravel(), np.repeat(weights, len(levels)), levels.sum() + 1)[:-1]
-        shares = counts / np.repeat(sums_by(np.repeat(np.arange(len(levels)), levels), counts), levels)
+        each = [label_shares(column, sample.matrix[:, j], weights) for j, column in sample.schema.labels.items()]
+        shares = np.concatenate([np.empty(0), *each])
         variances = np.array([_predictive_variance(x, b, weights) for x, b in zip(values.T, blur.T, strict=True)])
         factors = factor_count(self.rows) if covariance == "factor" and len(variances) > 1 else 0
         self.form = Form(covariance, factors, float(shrinkage) * has_prior, variances, shares, levels.cumsum())

@@ -19,9 +19,9 @@ from densitas.numerics.kde import grid
 from densitas.numerics.kde.condense import condense
 from densitas.numerics.kde.neighbors import Neighbors
 from densitas.numerics.threads import chunks
-from densitas.table.columns import PRECISION
+from densitas.table.columns import PRECISION, Labels
 from densitas.table.schema import Schema
-from densitas.table.training import Sample
+from densitas.table.training import Sample, label_shares
 
 _ALWAYS_MERGED = 20_000
 _SCALES_AN_OCTAVE = 2  # few distinct scales let rows share grids and tables
@@ -53,7 +53,9 @@ def fit_kernels(sample: Sample, settings: Settings) -> KernelFit:
     name = bandwidth if isinstance(bandwidth, str) else None
     if (name in ("cv", "adaptive") and len(matrix) <= _ALWAYS_MERGED) or all(map(recurs, matrix.T)):
         matrix, weights = merged(matrix, weights)
-    shares = tuple(_shares(schema, j, matrix[:, j], weights) for j in range(len(schema)))
+    shares = tuple(
+        label_shares(c, matrix[:, j], weights) if isinstance(c, Labels) else np.empty(0) for j, c in enumerate(schema)
+    )
     fixed = np.full(len(schema), np.nan)
     if not isinstance(bandwidth, str):
         fixed[numbers] = bandwidth if bandwidth.ndim == 1 else np.sqrt(np.diag(bandwidth))
@@ -103,14 +105,6 @@ def _with_stand_ins(schema: Schema, matrix: Floats) -> Floats:
             matrix = matrix.copy("F")
             matrix[:, j] = np.clip(column.centre, column.lower, column.upper)
     return matrix
-
-
-def _shares(schema: Schema, column: int, codes: Floats, weights: Floats) -> Floats:
-    if column in schema.numbers:
-        return np.empty(0)
-    known = ~np.isnan(codes)
-    counts = np.bincount(codes[known].astype(int), weights[known], len(schema.labels[column].labels)) + 0.5
-    return counts / counts.sum()
 
 
 def _log_radii(schema: Schema, matrix: Floats, weights: Floats, k: int | None) -> Floats:

@@ -12,7 +12,8 @@ from densitas.families.normal_priors import NormalInverseGamma, NormalInverseWis
 from densitas.learning.parametric.conjugate import QuantileFunction
 from densitas.learning.parametric.conjugate_normal import WEAK, Gaussian
 from densitas.learning.parametric.estimate import NoEstimate
-from densitas.numerics.arrays import Floats, Ints, row_groups
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.distinct import row_groups
 from densitas.numerics.leave_out import fold_distances
 from densitas.numerics.moments import Moments
 from densitas.numerics.special import LOG_ROOT_2PI, Real, log_rising

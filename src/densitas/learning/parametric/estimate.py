@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,6 +13,7 @@ from densitas.errors import DensitasError, check_level
 from densitas.families.base import Family, spell
 from densitas.families.univariate import Univariate, first_past
 from densitas.numerics.arrays import Floats
+from densitas.text_table import text_table
 
 
 class NoEstimate(DensitasError):
@@ -27,8 +28,8 @@ class Intervals(dict[str, tuple[Any, Any]]):
         self.kind, self.level = kind, level
 
     def __repr__(self) -> str:
-        rows = [{"parameter": name, "low": low, "high": high} for name, (low, high) in self.items()]
-        return f"{100 * self.level:g}% {self.kind} intervals\n{tabulate(rows)}"
+        rows = [{"parameter": name, "low": spell(low), "high": spell(high)} for name, (low, high) in self.items()]
+        return f"{100 * self.level:g}% {self.kind} intervals\n{text_table(rows)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -129,19 +130,3 @@ def even_shares(dimensions: int) -> Floats:
     from scipy.stats import qmc
 
     return qmc.Sobol(max(dimensions, 1), scramble=False).random_base2(13) + 2.0**-14
-
-
-def tabulate(records: Sequence[Mapping[str, Any]]) -> str:
-    """Records as aligned text: words to the left and numbers to the right. Empty columns are left out."""
-    names = dict.fromkeys(key for record in records for key in record)
-    columns = [_aligned(name, [record.get(name) for record in records]) for name in names]
-    return "\n".join("  ".join(line).rstrip() for line in zip(*filter(None, columns), strict=True))
-
-
-def _aligned(name: str, values: Iterable[Any]) -> list[str]:
-    values = list(values)
-    if all(value is None for value in values):
-        return []
-    cells = [name, *("" if value is None else spell(value) for value in values)]
-    justify = str.rjust if any(isinstance(value, int | float) for value in values) else str.ljust
-    return [justify(cell, max(map(len, cells))) for cell in cells]

@@ -9,6 +9,7 @@ from scipy.special import bdtr, bdtrc, expit
 from densitas.errors import DensitasError
 from densitas.families.base import spell
 from densitas.families.univariate import Univariate
+from densitas.learning.parametric.empirical import kaplan_meier
 from densitas.learning.parametric.forms import Form
 from densitas.learning.parametric.likelihood import maximum_likelihood
 from densitas.learning.parametric.observations import Observations
@@ -147,10 +148,7 @@ def _simulated(law: Univariate, data: Observations, rng: np.random.Generator) ->
 
 def _censoring_times(times: Floats, censored: np.ndarray, weights: Floats, shares: Floats) -> Floats:
     """Draws from the Kaplan-Meier estimate of when observation stops."""
-    order = np.lexsort((censored, times))
-    at_risk = weights[order][::-1].cumsum()[::-1]
-    stopped = 1 - np.cumprod(1 - (weights * censored)[order] / at_risk)
-    return np.append(times[order], np.inf)[np.searchsorted(stopped, shares, side="right")]
+    return np.nan_to_num(kaplan_meier(times, censored, weights).quantile(shares), nan=np.inf)
 
 
 def check_tails(form: Form, law: Univariate, data: Observations) -> TailCheck:

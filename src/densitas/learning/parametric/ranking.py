@@ -12,13 +12,14 @@ import polars as pl
 from densitas.errors import DensitasError, unknown
 from densitas.families.base import spell_params
 from densitas.learning.parametric import goodness
-from densitas.learning.parametric.estimate import Estimate, NoEstimate, tabulate
+from densitas.learning.parametric.estimate import Estimate, NoEstimate
 from densitas.learning.parametric.forms import Form
 from densitas.learning.parametric.goodness import SIGNIFICANCE, GoodnessOfFit, TailCheck
 from densitas.learning.parametric.likelihood import LikelihoodEstimate, maximum_likelihood
 from densitas.learning.parametric.observations import Observations
 from densitas.numerics.threads import parallel_map
 from densitas.table import grid
+from densitas.text_table import text_table
 
 COUNTS = ("poisson", "geometric", "negative_binomial")
 POSITIVE = (
@@ -198,31 +199,34 @@ class Ranking(Sequence[Entry]):
             for entry, weight in zip(self, support / support.sum(), strict=True)
         ]
 
-    def to_frame(self) -> pl.DataFrame:
-        return pl.DataFrame([record | {"params": spell_params(record["params"])} for record in self.records()])
-
-    def _repr_html_(self) -> str:
-        from densitas.report.markup import fragment
-
-        return fragment(self.to_frame().to_dicts(), self.verdict)
-
-    def __repr__(self) -> str:
-        rows = [
+    def shown(self) -> list[dict[str, Any]]:
+        """The records as a reader sees them."""
+        return [
             {
                 "family": record["family"],
-                "log-likelihood": round(record["log_likelihood"], 2),
-                "AIC": round(record["aic"], 2),
-                "BIC": round(record["bic"], 2),
-                "weight": round(record["weight"], 3),
+                "log-likelihood": record["log_likelihood"],
+                "AIC": record["aic"],
+                "BIC": record["bic"],
+                "weight": f"{record['weight']:.3f}",
                 "AD": round(record["ad"], 2) if "ad" in record else None,
                 "tail": {True: "fits", False: "off"}.get(record["tail_fits"]),
                 "parameters": spell_params(record["params"]),
             }
             for record in self.records()
         ]
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame([record | {"params": spell_params(record["params"])} for record in self.records()])
+
+    def _repr_html_(self) -> str:
+        from densitas.report.markup import fragment
+
+        return fragment(self.shown(), self.verdict)
+
+    def __repr__(self) -> str:
         notes = [f"Each value stands for a cell of width {self.resolution:g}."] if self.resolution else []
         notes += [f"Not fitted: {', '.join(self.failures)}."] if self.failures else []
-        return "\n".join([tabulate(rows), *notes, self.verdict])
+        return "\n".join([text_table(self.shown(), "{:.2f}".format), *notes, self.verdict])
 
 
 def resolution_of(data: Observations) -> float:

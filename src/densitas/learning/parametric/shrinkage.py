@@ -11,13 +11,15 @@ from scipy.special import expit, logit
 from densitas.errors import DensitasError
 from densitas.families.beta import Beta
 from densitas.families.catalogue import parse_member
-from densitas.learning.parametric.estimate import tabulate, tail_of
+from densitas.learning.parametric.estimate import tail_of
 from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.newton import maximise
 from densitas.numerics.special import softplus, stirling_error
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.columns import Number
 from densitas.table.frames import Table
+from densitas.text_table import text_table
 
 _FEWEST_GROUPS = 3  # two rates say nothing of how rates vary
 _SETTLED = 0.1  # the posterior sd of the prior's log-strength and log-odds, below which that posterior is normal
@@ -51,12 +53,8 @@ class Shrunk:
     @cached_property
     def _kinds(self) -> tuple[Floats, Floats, Ints]:
         """Groups with the same counts share a posterior: their successes and failures, and each group's kind."""
-        order = np.lexsort((self.successes, self.trials))
-        successes, trials = self.successes[order], self.trials[order]
-        is_new = np.r_[True, (successes[1:] != successes[:-1]) | (trials[1:] != trials[:-1])]
-        kinds = np.empty(len(order), int)
-        kinds[order] = is_new.cumsum() - 1
-        return successes[is_new], (trials - successes)[is_new], kinds
+        firsts, kinds = distinct_rows(np.column_stack([self.trials, self.successes]))
+        return self.successes[firsts], (self.trials - self.successes)[firsts], kinds
 
     def _posteriors(self, successes: Any, failures: Any) -> Beta:
         return Beta.stacked(a=self.priors[:, :1] + successes, b=self.priors[:, 1:] + failures)
@@ -165,7 +163,7 @@ class Shrunk:
 
     def __repr__(self) -> str:
         heading, records, more = self._shown()
-        return f"{heading}\n{tabulate(records)}\n{more}".rstrip()
+        return f"{heading}\n{text_table(records)}\n{more}".rstrip()
 
 
 def _matched(mean: Floats, variance: Floats) -> Beta:

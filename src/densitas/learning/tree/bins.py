@@ -10,9 +10,10 @@ from densitas.distributions.binned import Binned
 from densitas.distributions.law import Law
 from densitas.distributions.warp import Warp, Warped
 from densitas.learning.warps import Shape, shapes_of
-from densitas.numerics.arrays import Floats, Ints, first_occurrences
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.distinct import first_occurrences
 from densitas.table.columns import Number
-from densitas.table.training import Sample
+from densitas.table.training import Sample, label_shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +68,7 @@ class BinnedRows:
         codes = binning.codes(sample.matrix)
         shares = {j: np.maximum(np.diff(ndtr(own)), 1e-12) for j, own in edges.items()}
         for j, labels in sample.schema.labels.items():
-            counts = 0.5 + np.bincount(codes[:, j] + 1, sample.weights, len(labels.labels) + 1)[1:]
-            shares[j] = counts / counts.sum()
+            shares[j] = label_shares(labels, sample.matrix[:, j], sample.weights)
         first, weights = first_occurrences(codes, sample.weights)
         ordered = [column.kind != "categorical" for column in sample.schema]
         return cls(binning, codes[first], weights, [shares[j] for j in range(len(ordered))], ordered)

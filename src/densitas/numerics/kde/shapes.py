@@ -9,10 +9,9 @@ from numpy.polynomial import Polynomial
 from densitas.numerics.arrays import Floats
 from densitas.numerics.jit import inline, kernel
 from densitas.numerics.kde.borrowing import borrowing
-from densitas.numerics.scalar import LOG_2PI, fast_exp, fast_log, mills_ratio, normal_interval_quantile
+from densitas.numerics.scalar import LOG_2PI, SQRT_2PI, fast_exp, fast_log, mills_ratio, normal_interval_quantile
 
 _TERMS = 15
-_SQRT_2PI = math.sqrt(2 * math.pi)
 _FLAT = 2.0  # folded between bounds, a Gaussian this many times wider than their distance is flat to 1e-8
 _NEGLIGIBLE = 20.0  # nats below the kernel itself, from which a mirror image is left out
 
@@ -67,7 +66,7 @@ def _normal_cost(low: float, high: float) -> float:
     """The cost of an interval under a standard normal. One too narrow to have any mass costs infinity."""
     near, far = max(max(low, -high), -40.0), min(max(high, -low), 1e150)
     at_near, at_far = mills_ratio(abs(near)), mills_ratio(far) * fast_exp(-0.5 * (far - near) * (far + near))
-    mass = at_near - at_far if near > 0 else _SQRT_2PI - fast_exp(-0.5 * near * near) * (at_near + at_far)
+    mass = at_near - at_far if near > 0 else SQRT_2PI - fast_exp(-0.5 * near * near) * (at_near + at_far)
     return _cost_of(mass) + 0.5 * (max(near, 0.0) ** 2 + LOG_2PI)
 
 

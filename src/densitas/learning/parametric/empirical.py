@@ -23,7 +23,7 @@ class Empirical(NamedTuple):
         """The nonparametric maximum-likelihood estimate: Kaplan and Meier's if it applies, and else Turnbull's."""
         exact = data.lower == data.upper
         if (exact | np.isposinf(data.upper)).all():
-            return _kaplan_meier(data.lower, exact, data.weights)
+            return kaplan_meier(data.lower, exact, data.weights)
         return _turnbull(data)
 
     @property
@@ -53,7 +53,7 @@ class Empirical(NamedTuple):
         return upper - (upper - lower) * (through[at] - shares) / self.shares[at]
 
 
-def _kaplan_meier(times: Floats, ended: np.ndarray, weights: Floats) -> Empirical:
+def kaplan_meier(times: Floats, ended: np.ndarray, weights: Floats) -> Empirical:
     times, places = np.unique(times, return_inverse=True)
     events, at_risk = np.bincount(places, weights * ended), np.bincount(places, weights)[::-1].cumsum()[::-1]
     hazards = np.divide(events, at_risk, out=np.zeros(len(times)), where=at_risk > 0)

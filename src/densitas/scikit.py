@@ -1,8 +1,24 @@
-"""The design cycle as a scikit-learn estimator."""
+"""The public estimators: each of `densitas.estimators` under scikit-learn's conventions.
+
+Importing scikit-learn takes longer than most fits, so `densitas.fit` and the commands use the plain classes.
+"""
 
 from typing import Any, Literal, Self
 
+from sklearn.base import BaseEstimator, DensityMixin, clone
+
+from densitas.estimators import (
+    histogram,
+    independent,
+    kernel,
+    latent_tree,
+    mixture,
+    mixture_average,
+    neighbors,
+    screened,
+)
 from densitas.estimators.base import DensityEstimator
+from densitas.estimators.parametric import estimator as parametric
 from densitas.numerics.arrays import Seed
 from densitas.search import cycle
 from densitas.search.candidates import Candidates
@@ -12,7 +28,65 @@ from densitas.table.sources import source_of
 from densitas.table.training import Sample
 
 
-class AutoDensity(DensityEstimator):
+class Conventions(DensityEstimator, DensityMixin, BaseEstimator):  # type: ignore[misc]
+    """Parameters, cloning, tags and display."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ or cls.__bases__[-1].__doc__
+
+    def _copy(self) -> Self:
+        return clone(self)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "distribution_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+class Histogram(Conventions, histogram.Histogram):
+    pass
+
+
+class Independent(Conventions, independent.Independent):
+    pass
+
+
+class KernelDensity(Conventions, kernel.KernelDensity):
+    pass
+
+
+class LatentTree(Conventions, latent_tree.LatentTree):
+    pass
+
+
+class Mixture(Conventions, mixture.Mixture):
+    pass
+
+
+class MixtureAverage(Conventions, mixture_average.MixtureAverage):
+    pass
+
+
+class NeighborDensity(Conventions, neighbors.NeighborDensity):
+    pass
+
+
+class Screened(Conventions, screened.Screened):
+    pass
+
+
+class Parametric(Conventions, parametric.Parametric):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.method in (None, "ml") and self.prior is None  # one column always takes gaps
+        return tags
+
+
+class AutoDensity(Conventions):
     """`densitas.fit` as an estimator, with the same options.
 
     Attributes
