@@ -9,23 +9,20 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks.harness import Timing, measure
+from benchmarks.tables import SEED
 
 AREAS = sorted(path.stem for path in Path(__file__).with_name("jobs").glob("*.py"))
 PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
 HEADING = "## Figures\n"
-PACKAGES = "numpy scipy numba polars scikit-learn statsmodels KDEpy fitter mlxtend stepmix arfpy matplotlib"
+PACKAGES = (
+    "numpy scipy numba polars scikit-learn statsmodels KDEpy fitter mlxtend stepmix arfpy baycomp skops matplotlib"
+)
 
 
 def row(timing: Timing) -> str:
     job = timing.job
     verdict = "**results differ**" if not timing.agreed else "met" if timing.ratio >= job.target else "**short**"
-    ratio = (
-        f"{timing.ratio:.2f}"
-        if timing.ratio < 3
-        else f"{timing.ratio:.1f}"
-        if timing.ratio < 30
-        else f"{timing.ratio:,.0f}"
-    )
+    ratio = f"{timing.ratio:,.{2 if timing.ratio < 3 else 1 if timing.ratio < 30 else 0}f}"
     times = f"{timing.ours:.3g} | {job.peer_name} | {timing.peer:.3g}"
     return f"| {job.name} | {times} | {ratio}x | {job.target:.3g}x, {verdict} |"
 
@@ -34,7 +31,8 @@ def setting() -> str:
     info = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
     processor = next((line.partition(": ")[2] for line in info if line.startswith("model name")), platform.machine())
     versions = ", ".join(f"{name} {version(name)}" for name in PACKAGES.split())
-    return f"{processor}, {os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}.\n{versions}."
+    machine = f"{processor}, {os.cpu_count()} cores, {platform.system()}"
+    return f"{machine}, Python {platform.python_version()}, `BENCH_SEED={SEED}`.\n{versions}."
 
 
 def main() -> None:

@@ -3,9 +3,12 @@
 import pickle
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import skops.io
+from scipy import optimize, special, stats
 from sklearn.mixture import GaussianMixture
 from stepmix.stepmix import StepMix
 from stepmix.utils import get_mixed_descriptor
@@ -60,24 +63,100 @@ def uses() -> Iterator[Job]:
             lambda rows=rows: peer.score_samples(rows),
             lambda a, b: np.allclose(a, b, atol=1e-3),
         )
-    yield Job(
-        "Sample 100,000 x 8 from 4 components",
-        lambda: ours.sample(100_000, 0),
-        "scikit-learn",
-        lambda: peer.sample(100_000)[0],
-        lambda a, b: np.allclose(np.cov(a.T), np.cov(b.T), atol=0.5),
-    )
-    with tempfile.TemporaryDirectory() as folder:
-        model_file, pickled = Path(folder, "model.densitas"), Path(folder, "model.pickle")
-        densitas.fit(data[:5000], candidates=[ours], random_state=0).save(model_file)
-        pickled.write_bytes(pickle.dumps(peer))
+    for count in (100_000, 100):
         yield Job(
-            "Load a saved mixture",
-            lambda: densitas.load(model_file),
-            "pickle",
-            lambda: pickle.loads(pickled.read_bytes()),
-            lambda a, b: abs(a.logpdf(data).mean() - b.score(data)) < 0.1,
+            f"Sample {count:,} x 8 from 4 components",
+            partial(ours.sample, count, 0),
+            "scikit-learn",
+            lambda count=count: peer.sample(count)[0],
+            lambda a, b, count=count: np.allclose(a.std(0), b.std(0), rtol=4 / count**0.5),
         )
+    yield from questions(ours.distribution_, peer)
+    model = densitas.fit(data[:5000], candidates=[ours], random_state=0)
+    with tempfile.TemporaryDirectory() as folder:
+        own, other = Path(folder, "model.densitas"), Path(folder, "peer")
+        for name, dump, load in (("skops", skops.io.dump, skops.io.load), ("pickle", pickled, unpickled)):
+            model.save(own)
+            dump(peer, other)
+            saves = partial(model.save, own), name, partial(dump, peer, other)
+            yield Job("Save a mixture", *saves, lambda *_: own.stat().st_size > 0 < other.stat().st_size)
+            loads = partial(densitas.load, own), name, partial(load, other)
+            yield Job("Load a mixture", *loads, lambda a, b: abs(a.logpdf(data).mean() - b.score(data)) < 0.1)
+
+
+def pickled(model: object, path: Path) -> None:
+    path.write_bytes(pickle.dumps(model))
+
+
+def unpickled(path: Path) -> object:
+    return pickle.loads(path.read_bytes())
+
+
+def questions(ours: densitas.Distribution, peer: GaussianMixture) -> Iterator[Job]:
+    """Beside the formulas that a user would write on scikit-learn's parameters."""
+    weights, means, covariances = peer.weights_, peer.means_, peer.covariances_
+    sds, middle = np.sqrt(covariances[:, 0, 0]), means[0]
+
+    def below(count: int) -> float:
+        parts = zip(weights, means[:, :count], covariances[:, :count, :count], strict=True)
+        return sum(weight * stats.multivariate_normal(mean, cov).cdf(middle[:count]) for weight, mean, cov in parts)
+
+    limits = [{f"x{j}": (None, middle[j])} for j in range(3)]
+    yield Job(
+        "P(one interval given two others)",
+        lambda: ours.given(limits[0] | limits[1]).probability(limits[2]),
+        "SciPy by hand",
+        lambda: below(3) / below(2),
+        lambda a, b: abs(a - b) < 2e-3,
+    )
+
+    def quantile(share: float) -> float:
+        return optimize.brentq(lambda x: weights @ special.ndtr((x - means[:, 0]) / sds) - share, -100, 100)
+
+    for shares in ([0.9], np.linspace(0.001, 0.999, 1000)):
+        yield Job(
+            f"{len(shares):,} quantile{'s' * (len(shares) > 1)} of a marginal",
+            lambda shares=shares: ours.marginal("x0").quantile(shares),
+            "SciPy by hand",
+            lambda shares=shares: [quantile(share) for share in shares],
+            lambda a, b: np.median(np.abs(a - b)) < 1e-3,
+        )
+    edge = quantile(0.95)
+
+    def rejected() -> np.ndarray:
+        rows = peer.sample(200_000)[0]
+        return rows[rows[:, 0] > edge]
+
+    yield Job(
+        "Sample 10,000 x 8, given an event of probability 5%",
+        lambda: ours.given({"x0": (edge, None)}).sample(10_000, 0).to_numpy(),
+        "scikit-learn, by rejection",
+        rejected,
+        lambda a, b: np.allclose(a.mean(0), b.mean(0), atol=0.2),
+    )
+
+
+def choosing_the_size(rows: int) -> Job:
+    data = clusters(rows, 5, 4)
+    return Job(
+        f"A mixture's size by BIC: {rows:,} x 5",
+        lambda: densitas.Mixture(random_state=0).fit(data),
+        "scikit-learn, 1 to 8 components",
+        lambda: min((GaussianMixture(k, random_state=0).fit(data) for k in range(1, 9)), key=lambda fit: fit.bic(data)),
+        lambda ours, peer: ours.score(data) > peer.score(data) - 0.1,
+    )
+
+
+def latent_tree(rows: int) -> Job:
+    frame = mixed(2 * rows, numbers=0, labels=20).apply(lambda column: column.factorize()[0])
+    train, test, schema = frame[:rows], frame[rows:], dict.fromkeys(frame, "categorical")
+    return Job(
+        f"Latent tree: {rows:,} x 20 labels",
+        lambda: densitas.LatentTree(schema=schema, random_state=0).fit(train),
+        "StepMix, 16 classes",
+        lambda: StepMix(16, measurement="categorical", max_iter=100, random_state=0, progress_bar=0).fit(train),
+        lambda ours, peer: ours.score(test) > peer.score(test) - 0.1,
+    )
 
 
 def jobs() -> Iterator[Job]:
@@ -87,4 +166,6 @@ def jobs() -> Iterator[Job]:
     yield em(400, 4, 3, target=3)
     yield em_with_everything(300)
     yield em_with_everything(30_000)
+    yield from map(choosing_the_size, (500, 100_000))
+    yield from map(latent_tree, (1000, 20_000))
     yield from uses()

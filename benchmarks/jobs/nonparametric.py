@@ -11,10 +11,11 @@ from statsmodels.nonparametric.kernel_density import KDEMultivariate
 
 import densitas
 from benchmarks.harness import Job
+from benchmarks.tables import stream
 
 
 def normal(rows: int, columns: int, seed: int = 0) -> np.ndarray:
-    return np.random.default_rng(seed).normal(size=(rows, columns))
+    return stream(seed).normal(size=(rows, columns))
 
 
 def kde(data: np.ndarray, bandwidth: object, **options: object) -> densitas.KernelDensity:
@@ -120,6 +121,36 @@ def nearest_neighbours(rows: int, columns: int, k: int = 20) -> Job:
     )
 
 
+def histogram(rows: int) -> Job:
+    data = normal(rows, 1)[:, 0]
+    return Job(
+        f"Histogram of 50 bins, fitted and scored: {rows:,} values",
+        lambda: densitas.Histogram(50, schema="continuous").fit(data).score_samples(data),
+        "NumPy and SciPy",
+        lambda: stats.rv_histogram(np.histogram(data, 50), density=False).logpdf(data),
+        lambda ours, peer: np.allclose(ours[data < data.max()], peer[data < data.max()]),
+    )
+
+
+def kernel_queries(rows: int) -> Iterator[Job]:
+    data, points = normal(rows, 1)[:, 0], np.linspace(-3, 3, 500)
+    ours, peer = kde(data, 0.2), stats.gaussian_kde(data, 0.2 / data.std(ddof=1))
+    yield Job(
+        f"CDF of a KDE: {rows:,} values at 500 points",
+        lambda: ours.distribution_.cdf(points),
+        "SciPy",
+        lambda: [peer.integrate_box_1d(-np.inf, point) for point in points],
+        np.allclose,
+    )
+    yield Job(
+        f"Sample 100,000 from a KDE of {rows:,} values",
+        lambda: ours.sample(100_000, 0),
+        "SciPy",
+        lambda: peer.resample(100_000, 0),
+        lambda a, b: stats.ks_2samp(a.ravel(), b.ravel()).pvalue > 1e-4,
+    )
+
+
 def jobs() -> Iterator[Job]:
     for columns in (2, 8, 32):
         yield from gaussian(25_000, 5000, columns, targets=(10, 30))
@@ -130,3 +161,6 @@ def jobs() -> Iterator[Job]:
     yield growth(1_000_000, 1)
     yield growth(1_000_000, 2)
     yield nearest_neighbours(100_000, 3)
+    yield nearest_neighbours(2000, 3)
+    yield from map(histogram, (1000, 1_000_000))
+    yield from kernel_queries(10_000)

@@ -91,16 +91,12 @@ def test_a_mistake_gets_a_short_message_and_status_2(tmp_path, arguments, messag
     [
         (["--help"], {"numpy", "numba", "polars", "sklearn"}),
         (["query", "MODEL", "age > 60"], {"sklearn", "matplotlib", "pandas"}),
+        (["fit", "DATA", "-o", "OUTPUT", "--effort", "quick"], {"sklearn", "joblib", "matplotlib", "pandas"}),
+        (["estimate", "DATA", "--column", "age", "--family", "gamma"], {"sklearn", "numba", "scipy.stats"}),
     ],
 )
-def test_heavy_libraries_load_only_when_needed(model_file, arguments, unwanted):
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "densitas",
-        *(model_file if a == "MODEL" else a for a in arguments),
-    ]
+def test_heavy_libraries_load_only_when_needed(model_file, tmp_path, arguments, unwanted):
+    paths = {"MODEL": model_file, "DATA": CLINIC, "OUTPUT": tmp_path / "model"}
+    command = [sys.executable, "-X", "importtime", "-m", "densitas", *(paths.get(word, word) for word in arguments)]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert not unwanted & {line.rpartition("|")[2].strip() for line in imported.splitlines()}

@@ -133,8 +133,8 @@ BODY = [f"{i * 7 % 41}.5,{i % 3}" for i in range(40)]
         ([b"%PDF-1.7"], "format"),
         ([b"PK\x03\x04junk"], "no Excel workbook"),
         ([gzip.compress("\n".join(BODY).encode())[:-9]], "cut short"),
-        ([b"PAR1\x15junk"], "damaged"),
-        (['{"x": 1}', '{"x": '], "damaged"),
+        ([b"PAR1\x15junk"], "Line 2 .* no whole JSON object"),
+        (['{"x": 1}', '{"x": '], "Line 2 .* no whole JSON object"),
         (["x" * (2**24 + 1)], "line longer than the limit"),
         ([",".join(f"c{j}" for j in range(20_001))], "limit is 20,000"),
     ],
@@ -314,3 +314,21 @@ def test_any_condition_gives_an_event_or_our_error(text):
 
     with suppress(DensitasError):
         assert boxes_of(SCHEMA, parse_conditions(SCHEMA, [text])).lower.shape[1] == 3
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+@pytest.mark.parametrize("row", [5, 300, 60_000])
+def test_a_leading_zero_is_kept_wherever_it_comes(tmp_path, separator, row):
+    lines = [f"{i}.5{separator}{i % 17}" for i in range(60_001)]
+    lines[row] = f"1.5{separator}07"
+    (path := tmp_path / "codes.csv").write_text("\n".join([f"size{separator}code", *lines]))
+    assert {"07", "7"} <= set(densitas.infer_schema(path)["code"].labels)
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_a_comment_in_json_lines_is_named(tmp_path, place):
+    lines = ['{"a": 1, "b": 2}', '{"a": 2, "b": 3}']
+    lines.insert(place, "// exported on Monday")
+    (path := tmp_path / "rows.jsonl").write_text("\n".join(lines))
+    with pytest.raises(densitas.DensitasError, match=f"Line {place + 1} .* exported on Monday"):
+        densitas.read(path)

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import densitas
 from densitas import DensitasError
-from densitas.model.checks import check_law
+from densitas.model.checks import _LAWS
 from densitas.model.tags import CLASSES
 from densitas.search.candidates import _RECIPES
 
@@ -62,7 +62,7 @@ def test_every_candidate_has_a_file_and_every_law_a_check():
     assert set(_RECIPES) <= set(SCORES)
     for module, name in (home.split(":") for home in CLASSES.values()):
         kind = getattr(import_module(f"densitas.{module}"), name)
-        assert not hasattr(kind, "log_prob") or check_law.dispatch(kind) is not check_law.dispatch(object), name
+        assert not hasattr(kind, "log_prob") or name in _LAWS or issubclass(kind, densitas.Distribution), name
 
 
 @pytest.mark.parametrize("name", ["warped-mixture", "latent-tree", "kernel", "histogram", "stack"])

@@ -118,6 +118,8 @@ def predict(
 ) -> None:
     """Add one column's prediction from the rest of each row, with label probabilities or an interval."""
     check_output(output, model_file, data.path)
+    import numpy as np
+
     from densitas.distributions.conditionals import central_interval
 
     model, share = open_model(model_file), 0.9 if level is None else level
@@ -127,13 +129,15 @@ def predict(
     column = model.schema[name]
 
     def predicted(table: "Table") -> "pl.DataFrame":
-        typical = model.predict_coded(table, name, lambda given, _: given.typical())
-        results = {f"{name}_predicted": column.decode(typical)}
         if model.schema.index(name) in model.schema.labels:
+            results = {
+                f"{name}_predicted": column.decode(model.predict_coded(table, name, lambda law, _: law.typical()))
+            }
             results |= {f"p({name}={shares.name})": shares for shares in model.predict_proba(table, name)}
         else:
-            ends = model.predict_coded(table, name, lambda given, _: central_interval(given, share)).reshape(-1, 2)
-            results |= {f"{name}_low": column.decode(ends[:, 0]), f"{name}_high": column.decode(ends[:, 1])}
+            found = model.predict_coded(table, name, lambda law, _: np.c_[law.typical(), central_interval(law, share)])
+            parts = zip(("predicted", "low", "high"), found.reshape(-1, 3).T, strict=True)
+            results = {f"{name}_{part}": column.decode(values) for part, values in parts}
         return table.with_results(results)
 
     emit(map(predicted, data.tables()), output)

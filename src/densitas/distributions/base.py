@@ -14,14 +14,18 @@ from densitas.distributions.rarity import SIMULATED_ROWS, tail_shares
 from densitas.distributions.views import Conditioned, Marginal, fix_columns
 from densitas.errors import DensitasError, check_count, check_level, listing
 from densitas.numerics.arrays import Floats, Seed, generator
+from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.columns import Labels, Number
 from densitas.table.events import Event, boxes_of, fixed_values
 from densitas.table.evidence import Evidence
 from densitas.table.frames import Table, to_library
+from densitas.table.relations import implied, mend
 from densitas.table.schema import Schema
 from densitas.table.sources import batches_of, is_dask
 
 _MOST_VALUES = 2000
+_MOST_ATTEMPTS = 30
+_LEAST_DRAWS, _DRAWN_CELLS = 12_500, 50_000  # in a chunk, which must dwarf a stack's fixed costs
 
 
 class Distribution(OneNumberQueries):
@@ -68,11 +72,29 @@ class Distribution(OneNumberQueries):
 
     def sample_coded(self, n: int, random_state: Seed = None) -> Floats:
         check_count("The number of rows to sample", n, least=0)
-        if not n:
-            return np.empty((0, len(self.schema)))
-        return self._completed(Evidence.nothing(n, len(self.schema)), generator(random_state))
+        parts, rng = chunks(n, max(_LEAST_DRAWS, _DRAWN_CELLS // len(self.schema))), generator(random_state)
+        seeds, draws = rng.integers(2**63, size=len(parts)), np.empty((n, len(self.schema)), order="F")
+
+        def fill(index: int) -> None:
+            rows, stream = draws[parts[index]], np.random.Generator(np.random.SFC64(seeds[index]))
+            rows[:] = self._completed(Evidence.nothing(*rows.shape), stream)
+
+        parallel_map(fill, range(len(parts)))
+        return draws
 
     def _completed(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        """Draws that keep the schema's relations, unless the evidence itself rules that out."""
+        draws, rows = self._settled(evidence, rng), np.arange(len(evidence))
+        for attempt in range(_MOST_ATTEMPTS if self.schema.relations else 0):
+            part = evidence.take(rows)
+            fresh = self._settled(part, rng) if attempt else draws
+            is_broken = mend(self.schema, fresh, np.isnan(part.lower))
+            draws[rows] = fresh
+            if not len(rows := rows[is_broken]):
+                break
+        return draws
+
+    def _settled(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         draws = np.require(self.draw(evidence, rng), float, "W")
         for j, column in self.schema.numbers.items():
             if column.resolution or np.isfinite(column.bounds).any():
@@ -128,12 +150,12 @@ class Distribution(OneNumberQueries):
         return [self._filled(table, matrix, completed) for completed in draws]
 
     def _in_gaps(self, matrix: Floats, question: Question, answers: int = 1, ordered_only: bool = False) -> Floats:
-        found = np.full((*matrix.shape, answers), np.nan)
+        found, known = np.full((*matrix.shape, answers), np.nan), implied(self.schema, matrix)
         for j, column in enumerate(self.schema):
             gaps = np.flatnonzero(np.isnan(matrix[:, j]))
             if len(gaps) and not (ordered_only and column.kind == "categorical"):
                 found[gaps, j] = ask(self, self.schema, matrix, gaps, j, question)
-        return found
+        return np.where(np.isnan(known[..., None]), found, known[..., None])
 
     def _filled(self, table: Table, matrix: Floats, values: Floats) -> Any:
         places, fills = self.schema.align(table).columns, {}
@@ -158,7 +180,8 @@ class Distribution(OneNumberQueries):
         """A frame with each row's probability of each label, or of each value of a coarsely rounded number."""
         table, wanted = Table.of(rows), self.schema[column]
         codes = np.arange(len(wanted.labels), dtype=float) if isinstance(wanted, Labels) else self._grid(wanted)
-        shares = self.predict_coded(table, column, lambda given, _: given.probabilities(codes)).reshape(-1, len(codes))
+        shares, known = self._asked(table, column, lambda given, _: given.probabilities(codes))
+        shares = np.where(np.isnan(known[:, None]), shares.reshape(-1, len(codes)), known[:, None] == codes)
         values = wanted.decode(codes).to_list()
         frame = table.like(pl.DataFrame(shares, schema=list(map(str, values)), orient="row"))
         return frame.set_axis(values, axis=1) if table.library == "pandas" else frame
@@ -171,9 +194,15 @@ class Distribution(OneNumberQueries):
         return column.nearest(np.arange(low, high + column.resolution / 2, column.resolution))
 
     def predict_coded(self, rows: Any, column: str | int, question: Question) -> Floats:
+        """The answers to a question about a column's values."""
+        answers, known = self._asked(rows, column, question)
+        return np.where(np.isnan(known), answers.T, known).T
+
+    def _asked(self, rows: Any, column: str | int, question: Question) -> tuple[Floats, Floats]:
+        """The law's answer in each row, and the column's value where an exact relation gives it."""
         j = self.schema.index(column)
         matrix = self.schema.encode(rows, optional=[self.schema.names[j]])
-        return ask(self, self.schema, matrix, np.arange(len(matrix)), j, question)
+        return ask(self, self.schema, matrix, np.arange(len(matrix)), j, question), implied(self.schema, matrix)[:, j]
 
     def explain(self, rows: Any) -> Any:
         """A frame of the input's shape that says how surprising each cell is, given the rest of its row.

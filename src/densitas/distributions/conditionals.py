@@ -8,6 +8,7 @@ import numpy as np
 from densitas.distributions.law import Law, Profile
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
+from densitas.numerics.roots import rising_roots
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.columns import Labels, Number
 from densitas.table.evidence import Evidence
@@ -15,7 +16,7 @@ from densitas.table.schema import Schema
 
 _CHUNK_ROWS = 4096
 _CHUNK_CELLS = 2_000_000
-_LARGEST_PROBIT = 39.0  # past it, a probability underflows
+_LARGEST_LOGIT = 760.0  # past it, a probability underflows
 _ROUNDING = 1e-10
 
 
@@ -73,20 +74,22 @@ class NumberGiven:
         return np.where(above, excess <= _ROUNDING, excess >= -_ROUNDING)
 
     def _solve(self, rows: Ints, shares: Floats) -> Floats:
-        """Find roots on the probit scale, which is near linear, and in the nearer tail, which keeps its digits."""
-        from scipy.optimize import elementwise
-        from scipy.special import ndtri, ndtri_exp
+        """Find roots in the nearer tail, which keeps its digits, and on a scale on which they are near linear."""
+        above = shares > 0.5
+        sides = np.where(above, -1.0, 1.0)
+        targets = sides * _normal_score(np.log(np.where(above, 1 - shares, shares)))
 
-        def excess(x: Floats, rows: Floats, target: Floats) -> Floats:
-            x, rows, target = np.broadcast_arrays(x, rows, target)
-            log_tail = self._log_past(rows.ravel().astype(int), x.ravel(), target.ravel() > 0).reshape(x.shape)
-            probit = np.clip(ndtri_exp(log_tail), -_LARGEST_PROBIT, _LARGEST_PROBIT)
-            return np.where(target > 0, -probit, probit) - target
+        def excess(which: Ints, x: Floats) -> Floats:
+            return sides[which] * _normal_score(self._log_past(rows[which], x, above[which])) - targets[which]
 
-        arguments, (centre, spread) = (rows.astype(float), ndtri(shares)), (self.column.centre, self.column.spread)
-        bracket = elementwise.bracket_root(excess, centre - 2 * spread, centre + 2 * spread, factor=4, args=arguments)
-        tolerances = {"xatol": max(self.column.resolution / 3, 1e-300), "xrtol": 1e-15, "fatol": 1e-11}
-        return elementwise.find_root(excess, bracket.bracket, args=arguments, tolerances=tolerances, maxiter=200).x
+        centre, spread = self.column.centre, self.column.spread
+        return rising_roots(excess, centre + spread * targets, spread, max(self.column.resolution / 3, 1e-300))
+
+
+def _normal_score(log_shares: Floats) -> Floats:
+    """A rising function that is within a tenth of the normal quantile, for a fraction of its work."""
+    logits = np.clip(log_shares - quiet_log(-np.expm1(log_shares)), -_LARGEST_LOGIT, _LARGEST_LOGIT)
+    return logits / np.sqrt(2.5 + 0.47 * np.abs(logits))
 
 
 class LabelGiven:

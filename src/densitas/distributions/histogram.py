@@ -8,10 +8,13 @@ import numpy as np
 from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log
 from densitas.numerics.distinct import distinct_rows
-from densitas.numerics.threads import chunks
+from densitas.numerics.search import counts_at_most, draw_indices
+from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
 _MOST_TERMS = 2**20
+_CHUNK = 65_536
+_GAP = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +42,27 @@ class Bins(Law):
     fills: tuple[Floats, ...]
 
     def log_prob(self, evidence: Evidence) -> Floats:
-        widened, log_probs = self._widened(evidence)
-        firsts, kinds = distinct_rows(np.hstack([widened.lower, widened.upper, *widened.masks.values()]))
-        distinct = widened.take(firsts)
+        parts = chunks(len(evidence), _CHUNK)
+        return np.concatenate(parallel_map(lambda rows: self._log_prob(evidence.take(rows)), parts))
+
+    def _log_prob(self, evidence: Evidence) -> Floats:
+        """Limits within one bin are that bin, times a factor. Most rows then say the same as many others."""
+        keys, log_probs = np.empty(evidence.lower.shape, np.int64, order="F"), np.zeros(len(evidence))
+        for j, (lower, upper) in enumerate(zip(evidence.lower.T, evidence.upper.T, strict=True)):
+            keys[:, j] = self._keys(j, lower, upper, log_probs) if len(self.edges[j]) else np.fmax(lower, _GAP)
+        firsts, kinds = distinct_rows(np.hstack([keys, *evidence.masks.values()]) if evidence.masks else keys)
+        distinct, keys = evidence.take(firsts), keys[firsts]
+        distinct = Evidence(distinct.lower.copy(), distinct.upper.copy(), masks=distinct.masks)
+        for j, fences in enumerate(self._fences):
+            rows = np.flatnonzero(keys[:, j] >= 0) if len(self.edges[j]) else firsts[:0]
+            distinct.lower[rows, j], distinct.upper[rows, j] = fences[keys[rows, j]], fences[keys[rows, j] + 1]
         parts = [log_sum(self._joint(distinct.take(rows)), axis=1) for rows in self._batches(len(firsts))]
         return log_probs + np.concatenate(parts)[kinds]
 
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         if evidence.is_repeated:
             joint = self._joint(evidence.take(slice(1)))[0]
-            chosen = rng.choice(len(joint), len(evidence), p=np.exp(joint - log_sum(joint)))
+            chosen = draw_indices(np.exp(joint - joint.max()), len(evidence), rng)
         else:
             chosen = np.concatenate([pick(self._joint(evidence.take(r)).T, rng) for r in self._batches(len(evidence))])
         draws = np.empty(evidence.lower.shape, order="F")
@@ -117,19 +131,20 @@ class Bins(Law):
         overlaps[exact, homes] = self._density(column, homes, lower[exact])
         return overlaps
 
-    def _widened(self, evidence: Evidence) -> tuple[Evidence, Floats]:
-        """Limits within one bin become that bin, times a factor. Most rows then say the same as many others."""
-        lower, upper, log_factors = evidence.lower.copy("F"), evidence.upper.copy("F"), np.zeros(len(evidence))
-        for j, fences in enumerate(self._fences):
-            if len(self.edges[j]):
-                bins = bin_of(self.edges[j], lower[:, j] / 2 + np.minimum(upper[:, j], 1e308) / 2)
-                rows = np.flatnonzero((fences[bins] <= lower[:, j]) & (upper[:, j] <= fences[bins + 1]))
-                bins, low, high = bins[rows], lower[rows, j], upper[rows, j]
-                log_factors[rows] += quiet_log(
-                    np.where(low == high, self._density(j, bins, low), self._share(j, bins, low, high))
-                )
-                lower[rows, j], upper[rows, j] = fences[bins], fences[bins + 1]
-        return Evidence(lower, upper, masks=evidence.masks), log_factors
+    def _keys(self, column: int, lower: Floats, upper: Floats, log_factors: Floats) -> Ints:
+        """Each row's bin, whose factor is added to `log_factors`. Limits that span several get keys below a gap's."""
+        edges, fences, is_exact = self.edges[column], self._fences[column], lower == upper
+        bins = bin_of(edges, lower if is_exact.all() else lower / 2 + np.minimum(upper, 1e308) / 2)
+        is_plain = is_exact & (bins > 0) & (bins < len(edges))
+        log_factors -= is_plain * np.log(np.r_[1, np.diff(edges), 1])[bins]
+        if len(rows := np.flatnonzero(~is_plain)):
+            own, low, high = bins[rows], lower[rows], upper[rows]
+            within = (fences[own] <= low) & (high <= fences[own + 1])
+            bins[rows] = np.where(within, own, np.where(np.isnan(low), _GAP, _GAP - 1 - rows))
+            own, low, high = own[within], low[within], high[within]
+            factors = np.where(low == high, self._density(column, own, low), self._share(column, own, low, high))
+            log_factors[rows[within]] += quiet_log(factors)
+        return bins
 
     def _flattened(self, column: int, values: Floats) -> Floats:
         """Positions on an axis along which the tails are flat too, and finite."""
@@ -174,4 +189,4 @@ class Bins(Law):
 
 def bin_of(edges: Floats, values: Floats) -> Ints:
     """Each value's bin, where 0 is the lower tail. As in NumPy, the last edge belongs to the bin below it."""
-    return np.searchsorted(edges, values, side="right") - (values == edges[-1])
+    return counts_at_most(np.append(edges[:-1], np.nextafter(edges[-1], np.inf)), values)

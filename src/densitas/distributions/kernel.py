@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from densitas.distributions.kernel_labels import label_probabilities, mixed_labels
-from densitas.distributions.kernel_profile import kernel_profile
 from densitas.distributions.kernel_sums import KernelSums
 from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Bools, Floats, Ints, pick, quiet_log, sums_by
 from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.kde.shapes import SHAPES, draw_within, fold
+from densitas.numerics.search import draw_indices
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
 
@@ -70,6 +70,8 @@ class KernelMixture(Law):
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
+        from densitas.distributions.kernel_profile import kernel_profile  # scoring and sampling need no SciPy
+
         return kernel_profile(self, evidence, column, super().profile(evidence, column))
 
     def is_label(self, column: int) -> bool:
@@ -152,17 +154,19 @@ class KernelMixture(Law):
 
     def draw_centres(self, evidence: Evidence, rng: np.random.Generator) -> Ints:
         if evidence.is_blank:
-            return rng.choice(len(self.weights), len(evidence), p=self.weights / self.weights.sum())
+            return draw_indices(self.weights, len(evidence), rng)
         sums = self.sums(evidence, each_centre=True)
         if evidence.is_repeated:
             terms = _finite(sums.log_terms(evidence.take(slice(1))))[0]
-            odds = np.exp(terms - terms.max())
-            return rng.choice(sums.order, len(evidence), p=odds / odds.sum())
+            return sums.order[draw_indices(np.exp(terms - terms.max()), len(evidence), rng)]
         picks = [pick(_finite(sums.log_terms(evidence.take(rows))).T, rng) for rows in self.batches(len(evidence))]
         return sums.order[np.concatenate(picks)]
 
     def _draw_numbers(self, column: int, evidence: Evidence, chosen: Ints, rng: np.random.Generator) -> Floats:
         lower, upper, centres = evidence.lower[:, 0], evidence.upper[:, 0], self.centres[chosen, column]
+        if evidence.is_blank and self.kernel == "gaussian" and not self.has_gaps[column]:
+            sds = self.bandwidths[column] * (1.0 if self.scales is None else self.scales[chosen])
+            return fold(centres + sds * rng.standard_normal(len(chosen)), *self.bounds[column])
         draws, is_open = lower.copy(), lower != upper
         if (borrowed := is_open & np.isnan(centres)).any():
             draws[borrowed] = self.observed(column).draw(evidence.take(borrowed), rng)[:, 0]

@@ -14,6 +14,7 @@ from densitas.distributions.mixture import GaussianMixture
 from densitas.numerics.arrays import Bools, Floats, pick
 from densitas.numerics.distinct import row_groups
 from densitas.numerics.kde.shapes import fold
+from densitas.numerics.search import draw_indices
 from densitas.numerics.threads import serial_blas
 from densitas.table.evidence import Evidence
 
@@ -43,7 +44,7 @@ class CorrelatedKernels(Law):
         return np.fmin(np.fmax(draws, evidence.lower), evidence.upper)
 
     def _unconditional(self, count: int, rng: np.random.Generator) -> Floats:
-        chosen = rng.choice(len(self._mixture.weights), count, p=self._mixture.weights)
+        chosen = draw_indices(self.product.weights, count, rng)
         draws = self.product.centres[chosen]
         draws[:, self._numbers] += (
             rng.standard_normal((count, len(self._numbers))) @ np.linalg.cholesky(self.covariance).T

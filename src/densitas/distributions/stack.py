@@ -7,6 +7,7 @@ import numpy as np
 
 from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Floats, log_sum, pick
+from densitas.numerics.search import draw_indices
 from densitas.table.evidence import Evidence
 
 
@@ -27,8 +28,11 @@ class Stack(Law):
         return log_sum(self._joint(evidence))
 
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        joint = self._joint(evidence.take(slice(1)) if evidence.is_repeated else evidence)
-        chosen = pick(np.broadcast_to(joint, (len(self.members), len(evidence))), rng)
+        if evidence.is_repeated:
+            joint = (self._log_weights if evidence.is_blank else self._joint(evidence.take(slice(1))))[:, 0]
+            chosen = draw_indices(np.exp(joint - joint.max()), len(evidence), rng)
+        else:
+            chosen = pick(self._joint(evidence), rng)
         draws = np.empty(evidence.lower.shape, order="F")
         for index, member in enumerate(self.members):
             if len(rows := np.flatnonzero(chosen == index)):

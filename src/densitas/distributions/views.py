@@ -103,4 +103,5 @@ def fix_columns(schema: Schema, fixed: Mapping[int, float], boxes: Evidence) -> 
             declared = (column.declared[0] or low >= column.lower, column.declared[1] or high <= column.upper)
             narrowed = replace(column, lower=max(column.lower, low), upper=min(column.upper, high), declared=declared)
             schema = schema.with_column(j, replace(narrowed, reserve=column.reserve * narrowed.can_surprise))
-    return schema
+    split = tuple(name for name, lower in zip(schema.names, boxes.lower.T, strict=True) if (lower > lower[0]).any())
+    return replace(schema, relations=tuple(replace(own, held=own.held + split) for own in schema.relations))

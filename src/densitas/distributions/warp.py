@@ -10,6 +10,7 @@ from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import kernel
 from densitas.numerics.scalar import fast_log
+from densitas.numerics.search import search
 from densitas.table.evidence import Evidence
 
 
@@ -71,12 +72,9 @@ class Warp:
 def _heights(
     x: Floats, knots: Floats, heights: Floats, slopes: Floats, below: float, above: float, are_exact: bool
 ) -> tuple[Floats, Floats]:
-    y, log_slopes = np.empty(len(x)), np.zeros(len(x))
+    y, log_slopes, pieces = np.empty(len(x)), np.zeros(len(x)), search(knots[1:-1], x)
     for i in range(len(x)):
-        piece, left = 0, len(slopes)
-        while left > 1:  # a search without branches, which random values would mispredict
-            piece += left // 2 * (knots[piece + left // 2] <= x[i])
-            left -= left // 2
+        piece = pieces[i]
         inside = min(max(x[i], knots[0]), knots[-1])
         past, stretch = x[i] - inside, 1.0
         reach = below if past < 0 else above

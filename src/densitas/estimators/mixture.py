@@ -130,7 +130,7 @@ class Mixture(LawEstimator):
         table = Table.of(X)
         if not hasattr(self, "distribution_"):
             sample = Sample.of(table, self.schema, sample_weight)
-            self.fit_sample(replace(sample, schema=_with_declared_bounds(sample.schema)))
+            self.fit_sample(replace(sample, schema=_without_inferred_limits(sample.schema)))
             self._remember_input(table)
             return self
         schema, weights = self.distribution_.schema, checked_weights(sample_weight, len(table))
@@ -168,8 +168,8 @@ class Mixture(LawEstimator):
         return Settings(components, self.criterion, restarts, int(self.max_iter), float(self.tol))
 
 
-def _with_declared_bounds(schema: Schema) -> Schema:
+def _without_inferred_limits(schema: Schema) -> Schema:
     for j, column in schema.numbers.items():
         lower, upper = np.where(column.declared, column.bounds, (-np.inf, np.inf)).tolist()
         schema = schema.with_column(j, replace(column, lower=lower, upper=upper))
-    return schema
+    return replace(schema, relations=())

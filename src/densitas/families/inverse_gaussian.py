@@ -8,8 +8,9 @@ import numpy as np
 from scipy import special
 
 from densitas.families.base import POSITIVE
-from densitas.families.univariate import Univariate, first_past
+from densitas.families.univariate import Univariate
 from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.roots import first_past
 from densitas.numerics.special import LOG_ROOT_2PI, Real, Tails, both_tails
 
 

@@ -11,11 +11,14 @@ import numpy as np
 from densitas.errors import DensitasError
 from densitas.families.base import LOCATION, Domain, Family
 from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.roots import first_past
 from densitas.numerics.special import Real, Tails, log_complement
+from densitas.numerics.threads import parallel_map
 from densitas.table.columns import Column, Number
 from densitas.table.evidence import Evidence
 
 _GAUSS_RULE = tuple(zip(0.5 + np.sqrt(0.15) * np.array([-1, 0, 1]), np.array([5, 8, 5]) / 18, strict=True))
+_CHUNK = 32_768  # keeps the temporary arrays in the cache
 _NARROW = 1e-3  # an interval with less than this share of its tail would lose digits as a difference
 
 
@@ -247,21 +250,6 @@ class Counting(Univariate):
         return np.broadcast_to(high, past.shape)
 
 
-def first_past(is_past: Callable[[Floats], Bools], shape: tuple[int, ...]) -> Floats:
-    """The least floats at which a monotone test holds, by bisecting their bits: 64 steps at any scale."""
-
-    def as_float(key: Any) -> Floats:
-        return np.copysign(np.abs(key).view(np.float64), key)
-
-    high = np.full(shape, np.float64(1e300).view(np.int64))
-    low = -high
-    for _ in range(64):
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        past = is_past(as_float(middle))
-        low, high = np.where(past, low, middle), np.where(past, middle, high)
-    return as_float(high)
-
-
 def weighted_quantiles(x: Floats, shares: Floats, *wanted: float) -> Floats:
     """Rough quantiles of sorted values, for a guess. They differ even where most values are tied."""
     return np.interp(wanted, shares.cumsum() - shares / 2, x)
@@ -282,7 +270,9 @@ def _numbers(given: Any) -> Floats:
 
 def _elementwise(function: Callable[[Floats], Floats], given: Any) -> Any:
     points = _numbers(given)
-    results = function(points.ravel()).reshape(points.shape)
+    parts = np.array_split(points.ravel(), 1 + points.size // _CHUNK) if points.size > _CHUNK else None
+    results = np.concatenate(parallel_map(function, parts)) if parts else function(points.ravel())
+    results = results.reshape(points.shape)
     return results if points.ndim else float(results)
 
 

@@ -1,34 +1,34 @@
 """What a loaded model must satisfy. Compiled kernels check no bounds, so a file's shapes and indices cannot be trusted.
 
-Each check raises ValueError. `sizes` gives each column's number of labels, and 0 for a number.
+A check that fails raises. `sizes` gives each column's number of labels, and 0 for a number.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
-from functools import singledispatch
+from functools import cache
 from types import UnionType
-from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
 
 from densitas.distributions.base import Bound, Distribution
-from densitas.distributions.binned import Binned
-from densitas.distributions.histogram import Bins
-from densitas.distributions.kernel import KernelMixture
-from densitas.distributions.kernel_matrix import CorrelatedKernels
-from densitas.distributions.latent_tree import HiddenTree
-from densitas.distributions.mixture import GaussianMixture
-from densitas.distributions.point_masses import PointMasses
-from densitas.distributions.product import Product
-from densitas.distributions.stack import Stack
-from densitas.distributions.views import Conditioned
-from densitas.distributions.warp import Warped
-from densitas.families.base import Family
-from densitas.families.modified import SoftEdges
-from densitas.numerics.kde.shapes import SHAPES
 from densitas.table.columns import Labels, Number
 from densitas.table.schema import Schema
+
+if TYPE_CHECKING:
+    from densitas.distributions.binned import Binned
+    from densitas.distributions.histogram import Bins
+    from densitas.distributions.kernel import KernelMixture
+    from densitas.distributions.kernel_matrix import CorrelatedKernels
+    from densitas.distributions.latent_tree import HiddenTree
+    from densitas.distributions.mixture import GaussianMixture
+    from densitas.distributions.point_masses import PointMasses
+    from densitas.distributions.product import Product
+    from densitas.distributions.stack import Stack
+    from densitas.distributions.views import Conditioned
+    from densitas.distributions.warp import Warped
+    from densitas.families.modified import SoftEdges
 
 Sizes: TypeAlias = tuple[int, ...]
 
@@ -39,12 +39,16 @@ def check(value: Any) -> None:
         _require(_has_type(getattr(value, entry.name), entry.type), f"the type of {entry.name}")
     if isinstance(value, Bound):
         check_law(value.law, _sizes(value.schema))
-    elif isinstance(value, Family):
+    elif hasattr(value, "default_columns"):  # a family
         own = _sizes(Schema(value.default_columns()))
         _require(len(own) == len(value.schema), "a family's columns")
         _require(all(a == b or not a or not b for a, b in zip(own, _sizes(value.schema), strict=True)), "its labels")
     elif isinstance(value, Schema):
         _require(0 < len(value) == len(set(value.names)), "the columns' names")
+        for relation in value.relations:
+            _require(all(isinstance(value[name], Number) for name in relation.names), "a relation's columns")
+            _require(1 < len(set(relation.names)) == len(relation.names) == len(relation.slopes), "a relation")
+            _require(np.isfinite([*relation.slopes, relation.total]).all() and all(relation.slopes), "its slopes")
     elif isinstance(value, Labels):
         _require(0 < len(value.labels) == len(set(value.labels)), "the labels")
         _require(len({isinstance(label, str) for label in value.labels}) == 1, "the labels' type")
@@ -60,8 +64,13 @@ def _require(holds: Any, what: str) -> None:
         raise ValueError(what)
 
 
+@cache
+def _parsed(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    return get_origin(hint) or hint, get_args(hint)
+
+
 def _has_type(value: Any, hint: Any) -> bool:
-    base, parts = get_origin(hint) or hint, get_args(hint)
+    base, parts = _parsed(hint)
     if base in (Union, UnionType):
         return any(_has_type(value, part) for part in parts)
     if base is Literal:
@@ -118,24 +127,19 @@ def _bounds(bounds: np.ndarray, sizes: Sizes) -> None:
     _require((bounds[:, 0] <= bounds[:, 1]).all(), "some bounds")
 
 
-@singledispatch
 def check_law(law: Any, sizes: Sizes) -> None:
-    raise ValueError(f"a {type(law).__name__} in place of a law")
+    if isinstance(law, Distribution):
+        _require(_sizes(law.schema) == sizes, "the columns of a law")
+    else:
+        _LAWS[type(law).__name__](law, sizes)
 
 
-@check_law.register
-def _distribution(law: Distribution, sizes: Sizes) -> None:
-    _require(_sizes(law.schema) == sizes, "the columns of a law")
-
-
-@check_law.register
-def _soft_edges(law: SoftEdges, sizes: Sizes) -> None:
+def _soft_edges(law: "SoftEdges", sizes: Sizes) -> None:
     _require(0 <= law.width < math.inf, "a width")
     check_law(law.inner, sizes)
 
 
-@check_law.register
-def _mixture(law: GaussianMixture, sizes: Sizes) -> None:
+def _mixture(law: "GaussianMixture", sizes: Sizes) -> None:
     _cover(law.numbers + law.labels, sizes)
     _numbers(law.numbers, sizes)
     count, blocks, size = law.means.shape
@@ -148,8 +152,7 @@ def _mixture(law: GaussianMixture, sizes: Sizes) -> None:
         _shares(table, count, sizes[j])
 
 
-@check_law.register
-def _tree(law: HiddenTree, sizes: Sizes) -> None:
+def _tree(law: "HiddenTree", sizes: Sizes) -> None:
     _cover(law.columns, sizes)
     nodes, states = len(sizes), law.transitions.shape[1]
     _indices(law.parents, [nodes], np.maximum(np.arange(nodes), 1))
@@ -158,8 +161,9 @@ def _tree(law: HiddenTree, sizes: Sizes) -> None:
         _shares(table, states, sizes[j])
 
 
-@check_law.register
-def _kernels(law: KernelMixture, sizes: Sizes) -> None:
+def _kernels(law: "KernelMixture", sizes: Sizes) -> None:
+    from densitas.numerics.kde.shapes import SHAPES
+
     count = len(law.weights)
     _shares(law.weights, count)
     _floats(law.centres, [count, len(sizes)], finite=False)
@@ -175,15 +179,13 @@ def _kernels(law: KernelMixture, sizes: Sizes) -> None:
         _require(np.isin(known, np.arange(size)).all() if size else bandwidth and np.isfinite(known).all(), "a centre")
 
 
-@check_law.register
-def _correlated_kernels(law: CorrelatedKernels, sizes: Sizes) -> None:
+def _correlated_kernels(law: "CorrelatedKernels", sizes: Sizes) -> None:
     check_law(law.product, sizes)
     _floats(law.covariance, [sizes.count(0)] * 2)
     np.linalg.cholesky(law.covariance)
 
 
-@check_law.register
-def _bins(law: Bins, sizes: Sizes) -> None:
+def _bins(law: "Bins", sizes: Sizes) -> None:
     _bounds(law.bounds, sizes)
     _shares(law.weights, len(law.weights))
     for size, edges, fills in zip(sizes, law.edges, law.fills, strict=True):
@@ -192,8 +194,7 @@ def _bins(law: Bins, sizes: Sizes) -> None:
     _indices(law.cells, [len(law.weights), len(sizes)], [fills.shape[1] + 2 for fills in law.fills])
 
 
-@check_law.register
-def _binned(law: Binned, sizes: Sizes) -> None:
+def _binned(law: "Binned", sizes: Sizes) -> None:
     _numbers(law.places, sizes)
     bins = {}
     for j, edges in zip(law.places, law.edges, strict=True):
@@ -203,8 +204,7 @@ def _binned(law: Binned, sizes: Sizes) -> None:
     check_law(law.inner, tuple(bins.get(j, size) for j, size in enumerate(sizes)))
 
 
-@check_law.register
-def _warped(law: Warped, sizes: Sizes) -> None:
+def _warped(law: "Warped", sizes: Sizes) -> None:
     _numbers(law.places, sizes)
     for _, warp in zip(law.places, law.warps, strict=True):
         _rising(warp.knots)
@@ -213,29 +213,25 @@ def _warped(law: Warped, sizes: Sizes) -> None:
     check_law(law.inner, sizes)
 
 
-@check_law.register
-def _point_masses(law: PointMasses, sizes: Sizes) -> None:
+def _point_masses(law: "PointMasses", sizes: Sizes) -> None:
     _numbers(law.places, sizes)
     _require(len(law.places) == len(law.columns), "the point masses")
     check_law(law.inner, (*sizes, *(len(column.point_masses) + 1 for column in law.columns)))
 
 
-@check_law.register
-def _product(law: Product, sizes: Sizes) -> None:
+def _product(law: "Product", sizes: Sizes) -> None:
     _cover([j for columns in law.columns for j in columns], sizes)
     for factor, columns in zip(law.factors, law.columns, strict=True):
         check_law(factor, tuple(sizes[j] for j in columns))
 
 
-@check_law.register
-def _stack(law: Stack, sizes: Sizes) -> None:
+def _stack(law: "Stack", sizes: Sizes) -> None:
     _shares(law.weights, len(law.members))
     for member in law.members:
         check_law(member, sizes)
 
 
-@check_law.register
-def _conditioned(law: Conditioned, sizes: Sizes) -> None:
+def _conditioned(law: "Conditioned", sizes: Sizes) -> None:
     boxes, shape = law.boxes, (len(law.boxes.lower), len(sizes))
     _floats(boxes.lower, shape, finite=False)
     _floats(boxes.upper, shape, finite=False)
@@ -246,3 +242,20 @@ def _conditioned(law: Conditioned, sizes: Sizes) -> None:
         codes = np.r_[boxes.lower[:, j], boxes.upper[:, j], law.fixed.get(int(j), 0)]
         _require(np.isin(codes[~np.isnan(codes)], np.arange(sizes[j])).all(), "a label's code")
     check_law(law.joint, sizes)
+
+
+# By name, so that opening a model imports only the laws that it holds.
+_LAWS: dict[str, Callable[[Any, Sizes], None]] = {
+    "SoftEdges": _soft_edges,
+    "GaussianMixture": _mixture,
+    "HiddenTree": _tree,
+    "KernelMixture": _kernels,
+    "CorrelatedKernels": _correlated_kernels,
+    "Bins": _bins,
+    "Binned": _binned,
+    "Warped": _warped,
+    "PointMasses": _point_masses,
+    "Product": _product,
+    "Stack": _stack,
+    "Conditioned": _conditioned,
+}

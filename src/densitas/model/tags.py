@@ -15,6 +15,7 @@ CLASSES = {
     "number": "table.columns:Number",
     "point_masses": "distributions.point_masses:PointMasses",
     "product": "distributions.product:Product",
+    "relation": "table.relations:Relation",
     "schema": "table.schema:Schema",
     "spelling": "table.cells:Spelling",
     "warp": "distributions.warp:Warp",

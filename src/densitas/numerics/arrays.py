@@ -6,11 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densitas.errors import DensitasError
+from densitas.numerics.threads import chunks, parallel_map
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+_COPIED_CELLS = 65_536
 
 
 def generator(seed: Seed) -> np.random.Generator:
@@ -44,6 +47,19 @@ def pick(log_weights: Floats, rng: np.random.Generator) -> Ints:
 def sums_by(codes: Ints, weights: Floats) -> Floats:
     """The total weight of each code."""
     return np.asarray(np.bincount(codes, weights), float)
+
+
+def column_major(matrix: NDArray[Any]) -> NDArray[Any]:
+    """A copy in Fortran order. Transposing a few rows at a time stays in the cache."""
+    if matrix.size <= _COPIED_CELLS:
+        return np.array(matrix, order="F")
+    copy = np.empty_like(matrix, order="F")
+
+    def fill(rows: slice) -> None:
+        copy[rows] = matrix[rows]
+
+    parallel_map(fill, chunks(len(matrix), max(_COPIED_CELLS // matrix.shape[1], 64)))
+    return copy
 
 
 def aligned(values: Floats) -> Floats:

@@ -92,20 +92,32 @@ def _arrange(lower: Floats, upper: Floats, mean: Floats, covariance: Floats, ord
 
 
 @kernel
-def _walk(lower: Floats, upper: Floats, mean: Floats, order: Ints, root: Floats, shares: Floats, path: Floats) -> float:
-    """Place each coordinate at a given share of its interval, given those before it; return the path's log-weight."""
-    log_weight = 0.0
-    for j in range(len(path)):
+def _walk(
+    lower: Floats,
+    upper: Floats,
+    mean: Floats,
+    order: Ints,
+    root: Floats,
+    shares: Floats,
+    path: Floats,
+    logs: Floats,
+    start: int,
+) -> float:
+    """Place each coordinate at a given share of its interval, given those before it; return the path's log-weight.
+
+    `logs` holds the log-weight up to each coordinate. Those before `start` stay where the last walk put them.
+    """
+    for j in range(start, len(path)):
         a, centre = order[j], mean[order[j]]
         for earlier in range(j):
             centre += root[a, earlier] * path[earlier]
         low, high = (lower[a] - centre) / root[a, j], (upper[a] - centre) / root[a, j]
-        path[j] = low
+        path[j], logs[j + 1] = low, logs[j]
         if low < high:
-            log_weight += normal_interval(low, high)[0]
+            logs[j + 1] += normal_interval(low, high)[0]
             if j < len(shares):
                 path[j] = normal_interval_quantile(low, high, shares[j])
-    return log_weight
+    return logs[len(path)]
 
 
 @kernel
@@ -119,11 +131,15 @@ def paths(
     rows, size = means.shape
     log_weights, ends, variances = np.empty((rows, len(nodes))), np.empty((rows, len(nodes))), np.empty(rows)
     order, root, path = np.empty(size, np.int64), np.empty((size, size)), np.empty(size)
+    logs = np.zeros(size + 1)
     for i in range(rows):
         known = _arrange(lower[i], upper[i], means[i], covariances[i], order, root)
         variances[i] = root[size - 1, size - 1] ** 2
         for node in range(len(nodes)):
-            log_weights[i, node] = _walk(lower[i], upper[i], means[i], order, root, nodes[node], path[:known])
+            same = int(node > 0 and nodes[node, 0] == nodes[node - 1, 0])  # in a product rule, most nodes start alike
+            log_weights[i, node] = _walk(
+                lower[i], upper[i], means[i], order, root, nodes[node], path[:known], logs, same
+            )
             ends[i, node] = means[i, size - 1]
             for j in range(known if known < size else 0):
                 ends[i, node] += root[size - 1, j] * path[j]
@@ -146,7 +162,7 @@ def draw_within(
     """
     size = means.shape[1]
     order, root = np.empty(size, np.int64), np.empty((size, size))
-    shares, path, kept = np.empty(size), np.empty(size), np.empty(size)
+    shares, path, kept, logs = np.empty(size), np.empty(size), np.empty(size), np.zeros(size + 1)
     for i in range(len(noise)):
         mean = means[components[i]]
         known = _arrange(lower[i], upper[i], mean, covariances[components[i]], order, root)
@@ -157,7 +173,8 @@ def draw_within(
         for _ in range(_PROPOSALS if intervals > 1 else 1):
             for j in range(known):
                 shares[j] = max(rng.random(), 1e-16)
-            key = _walk(lower[i], upper[i], mean, order, root, shares, path[:known]) - math.log(-math.log(rng.random()))
+            key = _walk(lower[i], upper[i], mean, order, root, shares, path[:known], logs, 0)
+            key -= math.log(-math.log(rng.random()))
             if key >= best:
                 best = key
                 for j in range(known):

@@ -1,5 +1,8 @@
 """Finding and merging equal rows."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats, Ints, sums_by
@@ -9,6 +12,8 @@ def distinct_rows(matrix: Floats | Ints) -> tuple[Ints, Ints]:
     """One row of each kind, in sorted order, and the kind of each row. Gaps equal each other."""
     if not matrix.size:
         return np.zeros(min(1, len(matrix)), int), np.zeros(len(matrix), int)
+    if matrix.dtype.kind != "f" and (counted := _by_counting(matrix)):
+        return counted
     keys = np.where(np.isnan(matrix), np.finfo(float).max, matrix).T if matrix.dtype.kind == "f" else matrix.T
     order = np.argsort(keys[0])
     leading = keys[0, order]
@@ -21,6 +26,21 @@ def distinct_rows(matrix: Floats | Ints) -> tuple[Ints, Ints]:
     kinds = np.empty(len(order), int)
     kinds[order] = np.cumsum(is_new) - 1
     return order[is_new], kinds
+
+
+def _by_counting(codes: Any) -> tuple[Ints, Ints] | None:
+    """Without sorting, where a list of every possible row is not much longer than the rows are many."""
+    codes = np.asfortranarray(codes)  # reducing across short rows is slow
+    least = codes.min(0).astype(int)
+    sizes = codes.max(0) - least + 1
+    if np.log2(sizes).sum() > math.log2(8 * len(codes)):
+        return None
+    keys = codes[:, 0] - least[0]
+    for column, low, size in zip(codes.T[1:], least[1:], sizes[1:], strict=True):
+        keys = keys * size + (column - low)
+    rows = np.full(sizes.prod(), -1)
+    rows[keys] = np.arange(len(keys))
+    return rows[rows >= 0], (np.cumsum(rows >= 0) - 1)[keys]
 
 
 def merged(matrix: Floats, weights: Floats) -> tuple[Floats, Floats]:

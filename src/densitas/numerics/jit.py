@@ -5,13 +5,16 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,6 +37,19 @@ def inline(function: Function) -> Function:
     return _compiled(function, forceinline=True)
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """Loads a kernel with only Numba's runtime. Its own cache first readies the whole compiler, which takes 0.3 s."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        unready = copy(context)
+        unready.refresh = lambda: None
+        try:
+            return super().load_overload(signature, unready)
+        finally:
+            del unready.refresh
+
+
 def _compiled(function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(**_EXACT | options)(function)
     home = numba.config.CACHE_DIR
@@ -41,7 +57,7 @@ def _compiled(function: Function, **options: Any) -> Function:
     numba.config.CACHE_DIR = str(Path(root, _fingerprint(function.__module__)))
     try:
         with suppress(RuntimeError):  # no folder is writable: compile in every run
-            dispatcher.enable_caching()
+            dispatcher._cache = _Cache(function)
     finally:
         numba.config.CACHE_DIR = home
     return cast(Function, dispatcher)

@@ -1,10 +1,14 @@
 """Weighted, centred statistics that merge exactly."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from densitas.numerics.arrays import Floats
+from densitas.numerics.threads import chunks, parallel_map
+
+_CHUNK_CELLS = 65_536  # keeps the temporary arrays in the cache
 
 
 class Moments(NamedTuple):
@@ -21,6 +25,9 @@ class Moments(NamedTuple):
     @classmethod
     def of(cls, rows: Floats, weights: Floats | None = None) -> "Moments":
         weights = np.ones(len(rows)) if weights is None else weights
+        if len(rows) > (size := max(_CHUNK_CELLS // max(rows.shape[1], 1), 8 * rows.shape[1])):
+            parts = parallel_map(lambda part: cls.of(rows[part], weights[part]), chunks(len(rows), size))
+            return reduce(cls.merge, parts)
         total = np.asarray(weights.sum())
         shares = weights / (total or 1.0)
         mean = shares @ rows

@@ -15,6 +15,7 @@ import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
 from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.threads import parallel_map
 from densitas.table.cells import GAP_MARKS, GAP_WORDS, GAPS_AMONG_VALUES, CellError, Spelling
 from densitas.table.labels import folded, trimmed
 from densitas.table.numerals import CURRENCIES
@@ -26,6 +27,7 @@ PRECISION = 1e-6  # an unrounded value is taken as known to this share of its co
 ON_GRID = 1e-3  # a value within this share of a cell from a grid point is that grid point
 NEW_LABEL = -1.0  # the code of a label that the schema does not know
 MICROSECONDS_A_DAY = 86_400e6
+_WORTH_THREADS = 1_000_000
 _LARGEST = 1e150  # beyond it, squares overflow
 
 
@@ -329,7 +331,8 @@ def as_floats(series: pl.Series) -> Floats:
 
 def is_moderate(values: Floats) -> bool:
     """Whether no value is huge or a gap, in one pass that copies nothing."""
-    return float(np.einsum("i,i", values, values)) < _LARGEST**2
+    parts = np.array_split(values, 2) if len(values) > _WORTH_THREADS else [values]
+    return sum(parallel_map(lambda part: float(np.einsum("i,i", part, part)), parts)) < _LARGEST**2
 
 
 def check_finite(values: Floats, name: str) -> None:

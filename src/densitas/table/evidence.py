@@ -80,6 +80,8 @@ class Evidence:
     def select(self, columns: Sequence[int]) -> "Evidence":
         if self._is_nothing:
             return self.nothing(len(self), len(columns))
+        if list(columns) == list(range(self.lower.shape[1])):
+            return self
         masks = {place: self.masks[j] for place, j in enumerate(columns) if j in self.masks}
         return self._indexed((slice(None), list(columns)), masks)
 

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, unknown
-from densitas.numerics.arrays import Bools, Ints
+from densitas.numerics.arrays import Bools, Ints, column_major
 from densitas.table.cells import Spelling
 from densitas.table.reading.formats import frames, plain_errors
 from densitas.table.reading.layout import check_distinct
@@ -79,7 +79,9 @@ class Table:
             frame = nw.from_native(data, allow_series=True)
             frame = frame.to_frame() if isinstance(frame, nw.Series) else frame.lazy().collect()
             return cls(frame.to_polars(), "pyarrow" if frame.implementation.is_pyarrow() else "polars")
-        return cls(_frame([_series(f"x{j}", cells) for j, cells in enumerate(as_matrix(data).T)]), "numpy", native=data)
+        matrix = as_matrix(data)
+        columns = (matrix if matrix.flags.f_contiguous else column_major(matrix)).T
+        return cls(_frame([_series(f"x{j}", cells) for j, cells in enumerate(columns)]), "numpy", native=data)
 
     def __len__(self) -> int:
         return self.frame.height
@@ -265,7 +267,7 @@ def _pandas_series(name: str, cells: Any) -> pl.Series:
         instants = _series(name, cells.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
         return instants.dt.convert_time_zone(getattr(zone, "key", None) or getattr(zone, "zone", "UTC"))
     codes, distinct = cells.factorize()
-    values = _series(name, np.append(np.asarray(distinct, dtype=object), np.array([None]))).gather(codes)
+    values = _series(name, np.append(np.asarray(distinct, dtype=object), np.array([None])))[codes]
     if getattr(cells.dtype, "ordered", False) and not values.dtype.is_numeric():
         levels = [str(level) for level in cells.dtype.categories]
         return pl.Series(name, levels, pl.Enum(levels)).extend_constant(None, 1).gather(cells.cat.codes.to_numpy())

@@ -11,12 +11,13 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
-from densitas.numerics.arrays import Floats
+from densitas.numerics.arrays import Floats, column_major
 from densitas.table.cells import CellError
 from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_finite, is_moderate
 from densitas.table.evidence import Evidence
 from densitas.table.frames import Table
 from densitas.table.labels import trimmed
+from densitas.table.relations import Relation
 from densitas.text_table import text_table
 
 LONG = 1_000_000  # rows, past which a lone column is coded as a read-only view of the user's own
@@ -38,6 +39,8 @@ class Schema:
         The frame library that the data came in, and that samples go back to.
     missing
         The user's own spellings of a gap.
+    relations
+        The exact linear relations that every training row kept.
     """
 
     columns: tuple[Column, ...]
@@ -45,6 +48,7 @@ class Schema:
     notes: tuple[str, ...] = ()
     library: str = "polars"
     missing: tuple[str, ...] = ()
+    relations: tuple[Relation, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -86,7 +90,9 @@ class Schema:
         raise unknown("column", name, self.names)
 
     def select(self, columns: Sequence[int]) -> "Schema":
-        return Schema(tuple(self.columns[j] for j in columns), library=self.library, missing=self.missing)
+        kept = {self.names[j] for j in columns}
+        relations = tuple(relation for relation in self.relations if kept.issuperset(relation.names))
+        return Schema(tuple(self.columns[j] for j in columns), {}, (), self.library, self.missing, relations)
 
     def with_column(self, index: int, column: Column) -> "Schema":
         return replace(self, columns=(*self.columns[:index], column, *self.columns[index + 1 :]))
@@ -140,8 +146,9 @@ class Schema:
         )
 
     def _encode_plain(self, data: Floats) -> Floats:
-        matrix = np.array(data, order="F")
-        is_doubtful = not is_moderate(matrix.ravel("F"))
+        """The user's own array where nothing in it must change. No query writes to a coded matrix."""
+        matrix = data if data.flags.writeable and not self.measured else column_major(data)
+        is_doubtful = not is_moderate(matrix.ravel("K"))
         for j, column in self.numbers.items():
             if is_doubtful:
                 check_finite(matrix[:, j], column.name)

@@ -115,8 +115,9 @@ def _rows(form: Form, inputs: Inputs) -> Batch:
         from densitas.learning.parametric.conjugate_multivariate import MeanAndCovariance  # it needs the compiler
 
         gaussian = MeanAndCovariance(form.family, {}, inputs.names[0])
-        gaussian.columns, kept = tuple(inputs.names), ~np.isnan(rows).all(1)
-        return Batch(gaussian, rows, weights) if kept.all() else Batch(gaussian, rows[kept], weights[kept])
+        gaussian.columns = tuple(inputs.names)
+        kept = ~np.isnan(rows).all(1) if np.isnan(rows[:, 0]).any() else slice(None)
+        return Batch(gaussian, rows[kept], weights[kept])
     if (bad := ~((rows >= 0) & (rows == np.floor(rows))) & (weights > 0)[:, None]).any():
         row, j = np.argwhere(bad)[0]
         raise DensitasError(

@@ -94,7 +94,9 @@ def families_for(column: Number) -> list[str]:
     names = [*(COUNTS if column.lower >= 0 and is_count(column) else ()), *(_POSITIVE if column.lower >= 0 else ())]
     names += ["beta"] if column.bounds == (0, 1) else []
     names += ["laplace", "gumbel"] if column.lower < 0 else []
-    return sorted([*names, *_ANY_SIGN], key=lambda name: len(Form.named(name).family.domains))
+    # Against a bound, half a bell can only imitate an exponential, or a power law with an absurd tail.
+    names += _ANY_SIGN if column.lower != 0 or column.centre > column.spread else ()
+    return sorted(names, key=lambda name: len(Form.named(name).family.domains))
 
 
 def is_count(column: Number) -> bool:

@@ -12,11 +12,12 @@ from densitas.learning.mixture.problem import MixtureProblem, Parameters
 from densitas.learning.mixture.refiner import MixtureRefiner
 from densitas.learning.mixture.workbench import Workbench
 from densitas.numerics.clock import out_of_time
-from densitas.numerics.threads import parallel_map
+from densitas.numerics.threads import parallel_map, thread_limit
 
 _LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _RESTART_WORK = 6e6  # what one step of all restarts together may cost
-_MOST_RESTARTS = 24
+_FIRST_RESTARTS, _MOST_RESTARTS = 6, 24
+_WORTH_THREADS = 5e5  # the work of one step; with less, threads only queue for the interpreter
 _TRIAL_STEPS = 12
 _PATIENCE = 2
 
@@ -70,17 +71,21 @@ class _Search:
     def __init__(self, data: MixtureData, settings: Settings, rng: np.random.Generator) -> None:
         self._data, self._settings = data, settings
         self._bench = Workbench(data, rng, may_sample=settings.tolerance > 0)
+        self._cost = math.log(self._bench.total) / 2 if settings.criterion == "bic" else 1.0  # of a parameter
         self._singular = 0
         if not data.form.has_prior and settings.components != 1:
             self._singular = data.coding.collapsed_directions(self.best_of_restarts(1).parameters)
 
     def best_size(self) -> Fit:
-        """Climb a ladder of sizes until the criterion stops improving, then try those between the best rungs."""
+        """Climb a ladder of sizes until the criterion stops improving, then try those between the best rungs.
+
+        Each size first gets a few starts. Only those that come near the best get the rest.
+        """
         fits: dict[int, tuple[float, Fit]] = {}
 
         def best_with(components: int) -> int:
             if components not in fits:
-                fit = self.best_of_restarts(components)
+                fit = self.best_of_restarts(components, slice(_FIRST_RESTARTS))
                 fits[components] = self._merit(fit), fit
             return max(fits, key=lambda size: fits[size][0])
 
@@ -95,33 +100,46 @@ class _Search:
             ]
         ):
             best = best_with(untried[0])
-        return fits[best][1]
+        form = self._data.form
+        near = fits[best][0] - self._cost * (form.free_parameters(2) - form.free_parameters(1)) / 2
+        contenders = [fit for merit, fit in fits.values() if merit >= near]
+        rest, sizes = slice(_FIRST_RESTARTS, None), [fit.problem.components for fit in contenders]
+        contenders += [
+            self.best_of_restarts(size, rest) for size in sizes if self._starts(size)[rest] and not out_of_time()
+        ]
+        return max(contenders, key=self._merit)
 
     def _merit(self, fit: Fit) -> float:
-        cost = math.log(self._bench.total) / 2 if self._settings.criterion == "bic" else 1.0
-        return self._bench.merit(fit.problem, fit.run.parameters, cost) if fit.is_sound else -math.inf
+        return self._bench.merit(fit.problem, fit.run.parameters, self._cost) if fit.is_sound else -math.inf
 
-    def best_of_restarts(self, components: int) -> Fit:
-        """A few steps from every start, then the most promising ones to rough convergence."""
-        problem, settings = self._bench.problem(components), self._settings
+    def _starts(self, components: int) -> range:
         affordable = int(_RESTART_WORK / (self._bench.weight * self._data.form.work(components)))
-        restarts = settings.restarts or (min(max(affordable, 2), _MOST_RESTARTS) if settings.tolerance else 1)
-        restarts = 1 if components == 1 else restarts
+        usual = min(max(affordable, 2), _MOST_RESTARTS) if self._settings.tolerance else 1
+        return range(1 if components == 1 else self._settings.restarts or usual)
+
+    def best_of_restarts(self, components: int, which: slice = slice(None)) -> Fit:
+        """A few steps from each start, then the most promising ones to rough convergence."""
+        problem, settings, starts = self._bench.problem(components), self._settings, self._starts(components)[which]
         rough = 30 * settings.tolerance * self._bench.weight
 
         def trial(index: int) -> Fit:
             start = self._bench.seeder.start(problem, self._bench.rng(components, index), index % 2 == 0)
-            steps = min(_TRIAL_STEPS, settings.max_steps) if restarts > 1 and settings.tolerance else settings.max_steps
+            steps = (
+                min(_TRIAL_STEPS, settings.max_steps) if len(starts) > 1 and settings.tolerance else settings.max_steps
+            )
             return self._continued(problem, Run(start), steps, rough)
 
         def rank(fit: Fit) -> tuple[bool, float]:
             return fit.is_sound, fit.run.objective
 
-        trials = sorted(parallel_map(trial, range(restarts)), key=rank, reverse=True)
-        finalists = trials[: 1 + restarts // 4]
-        return max(
-            parallel_map(lambda fit: self._continued(problem, fit.run, settings.max_steps, rough), finalists), key=rank
-        )
+        is_worth_threads = self._bench.weight * self._data.form.work(components) > _WORTH_THREADS
+        with thread_limit(None if is_worth_threads else 1):
+            trials = sorted(parallel_map(trial, starts), key=rank, reverse=True)
+            finalists = trials[: 1 + len(starts) // 4]
+            return max(
+                parallel_map(lambda fit: self._continued(problem, fit.run, settings.max_steps, rough), finalists),
+                key=rank,
+            )
 
     def finished(self, fit: Fit) -> Fit:
         """The fit converged in full, on all rows."""

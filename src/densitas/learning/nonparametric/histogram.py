@@ -9,7 +9,8 @@ import numpy as np
 from densitas.distributions.histogram import Bins, bin_of
 from densitas.learning.nonparametric.bandwidth import Spread, quartiles, tally
 from densitas.numerics.arrays import Bools, Floats, Ints, sums_by
-from densitas.numerics.distinct import merged
+from densitas.numerics.distinct import distinct_rows, merged
+from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.columns import ON_GRID, Number
 from densitas.table.training import Sample
 
@@ -21,6 +22,7 @@ _MOST_BY_RULE = 4096
 _FENCE = 12  # quartile ranges from the quartiles, past which cross-validation leaves a value to the tail
 _TAIL_SHARE = 0.25
 _MOST_SEARCHED = 50_000
+_CHUNK = 65_536
 
 
 def fit_histogram(sample: Sample, choices: Mapping[int, Choice]) -> Bins:
@@ -40,22 +42,20 @@ def fit_histogram(sample: Sample, choices: Mapping[int, Choice]) -> Bins:
         edges[j] = axis.split(choice) if isinstance(choice, int) else axis.even(axis.count_by(choice, len(choices)))
     if searched:
         _cross_validate(sample, edges, searched)
-    codes = np.column_stack([_codes(edges[j], matrix[:, j]) for j in range(len(schema))])
-    cells, masses = _occupied(codes, weights)
+    covers = [_cover(sample, j, edges[j]) for j in range(len(schema))]
+    sizes = np.array([len(cover) for cover in covers])
+    cells, masses = _occupied(matrix, weights, edges, sizes)
     fills = []
-    for j in range(len(schema)):
-        cover = _cover(sample, j, edges[j])
-        known = ~np.isnan(cells[:, j])
-        counts = np.bincount(cells[known, j].astype(int), masses[known], len(cover))
-        fills.append(np.array([counts / counts.sum() if known.any() else cover, cover]))
-    sizes = np.array([own.shape[1] for own in fills])
+    for codes, cover in zip(cells.T, covers, strict=True):
+        counts = np.bincount(codes, masses, len(cover) + 1)[:-1]
+        fills.append(np.array([counts / counts.sum() if counts.any() else cover, cover]))
     if searched and len(schema) > 1:
         apart = _apart(masses <= 1, masses)
-        cells = np.vstack([cells, np.full(len(schema), np.nan)])
+        cells = np.vstack([cells, sizes])
         masses = np.append(masses * (1 - apart), masses.sum() * apart)
     # Cross-validation counts on one more row, spread everywhere. Otherwise the heights stay the textbook's.
     masses = np.append(masses, 1.0 if searched or not choices else 1e-7)
-    coded = np.vstack([np.where(np.isnan(cells), sizes, cells), sizes + 1]).astype(int)
+    coded = np.vstack([cells, sizes + 1])
     return Bins(tuple(edges), bounds, coded, masses / masses.sum(), tuple(fills))
 
 
@@ -68,7 +68,7 @@ class _Axis:
     """The range of a column's values, and ways to cut it along the edges of its rounding cells."""
 
     def __init__(self, column: Number, values: Floats, weights: Floats, trims: bool) -> None:
-        if np.isnan(values).all():
+        if np.isnan(values[0]) and np.isnan(values).all():
             values, weights = np.clip([column.centre], column.lower, column.upper), np.ones(1)
         self.column, self.values, self.weights = column, values, weights
         inner = values
@@ -123,19 +123,24 @@ def _aligned(column: Number, edges: Floats) -> Floats:
     return np.unique(np.clip(edges, *column.support))
 
 
-def _codes(edges: Floats, values: Floats) -> Floats:
-    return np.where(np.isnan(values), np.nan, bin_of(edges, values)) if len(edges) else values
+def _codes(edges: Floats, values: Floats, gap: int) -> Ints:
+    codes = bin_of(edges, values) if len(edges) else np.fmax(values, 0).astype(int)
+    codes[np.isnan(values)] = gap
+    return codes
 
 
-def _occupied(codes: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The distinct rows of codes and their weights, by counting where the whole grid is small enough."""
-    places = np.nan_to_num(codes + 1).astype(int)
-    shape = places.max(0) + 1
-    if np.log2(shape).sum() > 22 or len(shape) > 22:
-        return merged(codes, weights)
-    masses = sums_by(np.ravel_multi_index(tuple(places.T), shape), weights)
-    found = np.column_stack(np.unravel_index(np.flatnonzero(masses), shape))
-    return np.where(found > 0, found - 1, np.nan), masses[masses > 0]
+def _occupied(matrix: Floats, weights: Floats, edges: list[Floats], sizes: Ints) -> tuple[Ints, Floats]:
+    """The distinct rows of bins and their weights. A gap has the code after its column's last bin."""
+
+    def merge(codes: Ints, weights: Floats) -> tuple[Ints, Floats]:
+        firsts, kinds = distinct_rows(codes)
+        return codes[firsts], sums_by(kinds, weights)
+
+    def count(rows: slice) -> tuple[Ints, Floats]:
+        return merge(np.array(list(map(_codes, edges, matrix[rows].T, sizes))).T, weights[rows])
+
+    cells, masses = zip(*parallel_map(count, chunks(len(matrix), _CHUNK)), strict=True)
+    return merge(np.concatenate(cells), np.concatenate(masses)) if len(cells) > 1 else (cells[0], masses[0])
 
 
 def _cover(sample: Sample, column: int, edges: Floats) -> Floats:
@@ -183,7 +188,7 @@ def _groups(
     groups, (covers, shares) = np.zeros(len(matrix), int), np.ones((2, len(matrix)))
     for j in columns:
         cover = np.append(_cover(sample, j, edges[j]), 1.0)
-        codes = np.nan_to_num(_codes(edges[j], matrix[:, j]), nan=len(cover) - 1).astype(int)
+        codes = _codes(edges[j], matrix[:, j], len(cover) - 1)
         groups = np.unique(groups * len(cover) + codes, return_inverse=True)[1]
         covers, shares = covers * cover[codes], shares * np.bincount(codes, weights)[codes] / weights.sum()
     return groups, covers, shares

@@ -11,8 +11,9 @@ import numpy as np
 
 from densitas.errors import DensitasError, check_level
 from densitas.families.base import Family, spell
-from densitas.families.univariate import Univariate, first_past
+from densitas.families.univariate import Univariate
 from densitas.numerics.arrays import Floats
+from densitas.numerics.roots import first_past
 from densitas.text_table import text_table
 
 

@@ -1,8 +1,5 @@
 """Distances to the nearest neighbours, by SciPy's k-d tree in few dimensions and by matrix products in many."""
 
-from functools import cached_property
-from typing import Any
-
 import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints
@@ -20,30 +17,26 @@ class Neighbors:
         self._centre = np.median(points[:: 1 + len(points) // 256], axis=0)
         self._points = points - self._centre
         self._norms = np.einsum("ij,ij->i", self._points, self._points)
+        self._has_tree = points.shape[1] <= _MOST_TREE_DIMENSIONS or self._norms.max() > _FAR**2 * np.quantile(
+            self._norms, 0.25
+        )
+        if self._has_tree:
+            from scipy.spatial import KDTree
+
+            self._tree = KDTree(self._points, leafsize=32, compact_nodes=False, balanced_tree=False)
 
     def __len__(self) -> int:
         return len(self._points)
 
     def batches(self, queries: int, k: int) -> list[slice]:
         """Runs of queries whose search fits in a few megabytes."""
-        return chunks(queries, min(8192, max(1, _MOST_PAIRS // (k if self._has_tree else len(self)))))
+        return chunks(queries, min(2048, max(1, _MOST_PAIRS // (k if self._has_tree else len(self)))))
 
     def nearest(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
         """The distances to each query's `k` nearest points, rising, and which they are."""
         search = self._in_tree if self._has_tree else self._by_products
         found = parallel_map(lambda rows: search(queries[rows] - self._centre, k), self.batches(len(queries), k))
         return np.vstack([part[0] for part in found]), np.vstack([part[1] for part in found])
-
-    @cached_property
-    def _has_tree(self) -> bool:
-        is_lopsided = self._norms.max() > _FAR**2 * np.quantile(self._norms, 0.25)
-        return self._points.shape[1] <= _MOST_TREE_DIMENSIONS or bool(is_lopsided)
-
-    @cached_property
-    def _tree(self) -> Any:
-        from scipy.spatial import KDTree
-
-        return KDTree(self._points, balanced_tree=False)
 
     def _in_tree(self, queries: Floats, k: int) -> tuple[Floats, Ints]:
         distances, rows = self._tree.query(queries, k)

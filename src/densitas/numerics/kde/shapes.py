@@ -217,6 +217,8 @@ def draw_within(
 
 def fold(values: Floats, low: float, high: float) -> Floats:
     """Values reflected back and forth until they lie within the bounds."""
+    if math.isinf(low) and math.isinf(high):
+        return values
     if math.isfinite(high - low):
         around = high - np.abs((values - low) % (2 * (high - low)) - (high - low))
         return np.where((values < low) | (values > high), around, values)

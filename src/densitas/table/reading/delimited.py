@@ -10,17 +10,18 @@ import io
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, cast
 
-import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError
 from densitas.table import numerals
 from densitas.table.cells import GAP_WORDS, gaps_note
 from densitas.table.limits import LONGEST_LINE
+from densitas.table.reading.census import Census
 from densitas.table.reading.layout import HEAD_ROWS, check_width, find_layout, is_blank, usual_width
 from densitas.table.reading.options import Origin
 from densitas.table.reading.source import Source
@@ -31,12 +32,6 @@ _NO_SEPARATOR = "\x1f"
 _HEAD_SIZE = 1 << 20
 _BLOCK_SIZE = 1 << 23
 _REMARK = r"\s*(#|```|[^\W\d].*[ :])"
-
-
-class _Census(NamedTuple):
-    separators: int
-    has_quotes: bool
-    has_returns: bool
 
 
 class Delimited:
@@ -112,25 +107,24 @@ class Delimited:
             return None
         clean = {} if verbatim or self.origin.options.missing else self._clean_columns()
         frame = self._by_polars(path, self.skipped, clean)
-        if frame is None or not self._is_whole(frame, lambda: self._census(path)):
+        if frame is None or not self._is_whole(frame, lambda: self._census):
             return None
-        may_be_blank = any(gap for _, gap, _ in clean.values()) and all(series.has_nulls() for series in frame)
+        may_be_blank = any(gap for _, gap in clean.values()) and all(series.has_nulls() for series in frame)
         if may_be_blank and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
             return None  # a row of NA is no blank row, but now looks like one
-        codes = [name for name, (_, _, least) in clean.items() if least and (frame[name] < least).any()]
-        if codes:  # shorter than any number in the head, so they may have leading zeros
+        if clean and self._census.has_padding:  # a column of numbers may turn out to hold codes such as 007
             scan = self._scan(path, self.skipped, {})
-            padded = scan.select(pl.col(codes).str.contains(r"^0\d").any()).collect(engine="streaming")
-            codes = [name for name in codes if padded[name][0]]
+            padded = scan.select(pl.col(list(clean)).str.contains(r"^0\d+$").any()).collect(engine="streaming")
+            codes = [name for name in clean if padded[name][0]]
             clean = {name: facts for name, facts in clean.items() if name not in codes}
             frame = frame.with_columns(scan.select(codes).collect()) if codes else frame
         for field, name in zip(self.layout.fields, self.layout.names, strict=True):
             self.origin.notes += gaps_note(str(name), [clean[field][1]]) if field in clean else []
         return frame
 
-    def _clean_columns(self) -> dict[str, tuple[Any, str, int]]:
-        """The fields whose head is plain numbers: their type, their word for a gap, and the least that is no code."""
-        clean: dict[str, tuple[Any, str, int]] = {}
+    def _clean_columns(self) -> dict[str, tuple[Any, str]]:
+        """The fields whose head is plain numbers: their type, and their word for a gap."""
+        clean: dict[str, tuple[Any, str]] = {}
         for field, name in zip(self.layout.fields, self.layout.names, strict=True):
             cells = set(self.layout.head[name]) if name else set()
             gaps = cells.intersection(GAP_WORDS) - {""}
@@ -140,44 +134,37 @@ class Delimited:
             ):
                 continue
             if not re.search("[.eE]", values):
-                digits = min(map(len, values.split())) if "-" not in values else 0
-                clean[field] = pl.Int64, "".join(gaps), 10 ** (digits - 1) if 2 < digits < 19 else 0
+                clean[field] = pl.Int64, "".join(gaps)
             elif self.origin.spelling(str(name)).dots_group is False:
-                clean[field] = pl.Float64, "".join(gaps), 0
+                clean[field] = pl.Float64, "".join(gaps)
         return clean
 
-    def _by_polars(self, data: Path | bytes, skip: int, clean: dict[str, tuple[Any, str, int]]) -> pl.DataFrame | None:
+    def _by_polars(self, data: Path | bytes, skip: int, clean: dict[str, tuple[Any, str]]) -> pl.DataFrame | None:
         with suppress(pl.exceptions.PolarsError):
             return self._scan(data, skip, clean).collect()
         return None
 
-    def _scan(self, data: Path | bytes, skip: int, clean: dict[str, tuple[Any, str, int]]) -> pl.LazyFrame:
+    def _scan(self, data: Path | bytes, skip: int, clean: dict[str, tuple[Any, str]]) -> pl.LazyFrame:
         return pl.scan_csv(
             data,
             has_header=False,
             separator=self.separator,
             skip_lines=skip,
             schema={field: clean[field][0] if field in clean else pl.String for field in self.layout.fields},
-            null_values={field: gap for field, (_, gap, _) in clean.items() if gap} or None,
+            null_values={field: gap for field, (_, gap) in clean.items() if gap} or None,
             glob=False,
         )
 
-    def _census(self, path: Path) -> _Census:
-        separators, has_quotes, has_returns = 0, False, False
-        with path.open("rb") as file:
-            for _ in range(self.skipped):
-                file.readline()
-            while block := file.read(1 << 18):
-                separators += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(self.separator)))
-                has_quotes, has_returns = has_quotes or b'"' in block, has_returns or b"\r" in block
-        return _Census(separators, has_quotes, has_returns)
+    @cached_property
+    def _census(self) -> Census:
+        return Census.of_file(cast(Path, self.source.content), self.skipped, self.separator)
 
-    def _is_whole(self, frame: pl.DataFrame, take_census: Callable[[], _Census]) -> bool:
+    def _is_whole(self, frame: pl.DataFrame, take_census: Callable[[], Census]) -> bool:
         """Whether Polars padded no row, and took no quote or carriage return for what it is not."""
         texts, may_be_padded = [series for series in frame if series.dtype == pl.String], frame[:, -1].has_nulls()
         if not (texts or may_be_padded):
             return True
-        census = take_census()  # one pass over the bytes spares several over the cells
+        census = take_census()
         if any((series.str.len_bytes() > LONGEST_LINE).any() for series in texts):
             raise self._too_long()
         quoted = texts if census.has_quotes else []
@@ -214,9 +201,7 @@ class Delimited:
 
     def _block(self, text: str, line: int) -> pl.DataFrame:
         frame = self._by_polars(text.encode(), 0, {}) if self._is_regular(text) else None
-        if frame is not None and self._is_whole(
-            frame, lambda: _Census(text.count(self.separator), '"' in text, "\r" in text)
-        ):
+        if frame is not None and self._is_whole(frame, lambda: Census.of(text.encode(), self.separator)):
             return frame
         reader, width = self._reader(io.StringIO(text, newline=""), strict=True), len(self.layout.names)
         rows: list[list[str | None]] = []

@@ -73,7 +73,7 @@ def _text(source: Source, origin: Origin, verbatim: bool, batch: int | None) -> 
         origin.notes.append(f"Read the text as {encoding}. If letters look wrong, pass --encoding.")
     with source.text(encoding) as file:
         start = file.read(200).lstrip("\ufeff \t\r\n")
-        if re.match(r'(\[\s*)?\{\s*"', start):
+        if re.match(r'(?:(?:#|//).*\s+)*(\[\s*)?\{\s*"', start):
             file.seek(0)
             yield _json(file.read().lstrip("\ufeff \t\r\n"), origin)
             return
@@ -88,7 +88,15 @@ def _json(text: str, origin: Origin) -> pl.DataFrame:
     parse = pl.read_json if text.startswith("[") else pl.read_ndjson
     if "NaN" in text:  # Python writes it, though JSON has no such value
         text = re.sub(r'("(?:[^"\\]|\\.)*+")|NaN', lambda found: found[1] or "null", text)
-    frame = parse(BytesIO(text.replace("\r", "\n").encode()), infer_schema_length=None)
+    try:
+        frame = parse(BytesIO(text.replace("\r", "\n").encode()), infer_schema_length=None)
+    except pl.exceptions.PolarsError:
+        for number, line in enumerate([] if text.startswith("[") else text.splitlines(), 1):
+            if not re.fullmatch(r"\s*(\{.*\}\s*)?", line):
+                raise DensitasError(
+                    f"Line {number:,} of {origin.name} is no whole JSON object: {line[:60]!r}. Correct or remove it."
+                ) from None
+        raise
     check_width(frame.width)
     origin.shown = spellings_shown(frame.head(HEAD_ROWS).select(pl.col(pl.String)))
     return frame

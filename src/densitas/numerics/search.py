@@ -1,0 +1,30 @@
+"""Looking up values in a rising table, without the branches that random values would mispredict."""
+
+import numpy as np
+
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.jit import kernel
+
+
+def counts_at_most(rising: Floats, values: Floats) -> Ints:
+    """NumPy's `searchsorted` from the right, but a gap gives 0."""
+    return search(np.array(rising), np.require(values, float, ["C", "W"]))
+
+
+@kernel
+def search(rising: Floats, values: Floats) -> Ints:
+    """All searches of a block go down together, so that no load waits for the one before it."""
+    counts = np.zeros(len(values), np.int64)
+    for start in range(0, len(values), 256):
+        own, wanted, left = counts[start : start + 256], values[start : start + 256], len(rising) + 1
+        while left > 1:
+            half = left >> 1
+            for i in range(len(own)):
+                own[i] += half * (rising[np.uint64(own[i] + half - 1)] <= wanted[i])
+            left -= half
+    return counts
+
+
+def draw_indices(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    cumulative = weights.cumsum()
+    return counts_at_most(cumulative[:-1], rng.random(count) * cumulative[-1])
