@@ -133,7 +133,7 @@ BODY = [f"{i * 7 % 41}.5,{i % 3}" for i in range(40)]
         ([b"%PDF-1.7"], "format"),
         ([b"PK\x03\x04junk"], "no Excel workbook"),
         ([gzip.compress("\n".join(BODY).encode())[:-9]], "cut short"),
-        ([b"PAR1\x15junk"], "Line 2 .* no whole JSON object"),
+        ([b"PAR1\x15junk"], "damaged"),
         (['{"x": 1}', '{"x": '], "Line 2 .* no whole JSON object"),
         (["x" * (2**24 + 1)], "line longer than the limit"),
         ([",".join(f"c{j}" for j in range(20_001))], "limit is 20,000"),

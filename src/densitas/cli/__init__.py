@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
 import gc
 import os
 import sys
@@ -35,15 +36,24 @@ def _overview(version: bool = typer.Option(False, "--version", help="Print the v
 
 def main() -> None:
     gc.set_threshold(200_000)  # imports make many objects and no garbage
+    ended: list[int] = []
+    # This runs after the handlers that libraries add, and spares the tenth of a short run that freeing modules takes.
+    atexit.register(lambda: ended and os._exit(ended[0]))
+    ended.append(_run())
+    sys.exit(ended[0])
+
+
+def _run() -> int:
     try:
         try:
             app(prog_name="densitas")
         finally:
             sys.stdout.flush()
-            gc.freeze()  # nothing is gained by collecting on the way out
+    except SystemExit as stop:
+        return int(stop.code or 0)
     except DensitasError as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        return 2
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
-        sys.exit(1)
+        return 1
+    return 0

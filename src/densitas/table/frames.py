@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from itertools import chain, count
 from typing import Any
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
 

@@ -9,7 +9,7 @@ from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
-import narwhals as nw
+import narwhals.stable.v2 as nw
 import polars as pl
 
 from densitas.errors import DensitasError, listing

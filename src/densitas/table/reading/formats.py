@@ -66,7 +66,7 @@ def _text(source: Source, origin: Origin, verbatim: bool, batch: int | None) -> 
     encoding = origin.options.encoding or source.encoding()
     try:
         name = codecs.lookup(encoding).name
-        source.text(encoding).close()
+        "".encode(encoding)  # refuses a codec that is not for text
     except LookupError:
         raise DensitasError(f"Unknown encoding {encoding!r}. Name one such as utf-8, utf-16 or cp1252.") from None
     if not name.startswith("utf-8"):
