@@ -147,14 +147,14 @@ def choosing_the_size(rows: int) -> Job:
     )
 
 
-def latent_tree(rows: int) -> Job:
+def latent_tree(rows: int, states: int) -> Job:
     frame = mixed(2 * rows, numbers=0, labels=20).apply(lambda column: column.factorize()[0])
     train, test, schema = frame[:rows], frame[rows:], dict.fromkeys(frame, "categorical")
     return Job(
-        f"Latent tree: {rows:,} x 20 labels",
-        lambda: densitas.LatentTree(schema=schema, random_state=0).fit(train),
-        "StepMix, 16 classes",
-        lambda: StepMix(16, measurement="categorical", max_iter=100, random_state=0, progress_bar=0).fit(train),
+        f"Latent tree of {states} states: {rows:,} x 20 labels",
+        lambda: densitas.LatentTree(states, schema=schema, random_state=0).fit(train),
+        f"StepMix, {states} classes",
+        lambda: StepMix(states, measurement="categorical", max_iter=100, random_state=0, progress_bar=0).fit(train),
         lambda ours, peer: ours.score(test) > peer.score(test) - 0.1,
     )
 
@@ -167,5 +167,5 @@ def jobs() -> Iterator[Job]:
     yield em_with_everything(300)
     yield em_with_everything(30_000)
     yield from map(choosing_the_size, (500, 100_000))
-    yield from map(latent_tree, (1000, 20_000))
+    yield from map(latent_tree, (1000, 20_000), (16, 64))
     yield from uses()

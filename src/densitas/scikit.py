@@ -82,6 +82,7 @@ class Screened(Conventions, screened.Screened):
 class Parametric(Conventions, parametric.Parametric):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = False  # several columns must all be numbers
         tags.input_tags.allow_nan = self.method in (None, "ml") and self.prior is None  # one column always takes gaps
         return tags
 

@@ -50,7 +50,13 @@ def differences(estimator):
 
 
 @parametrize_with_checks(
-    [*NORMALISED[:5], Histogram(), NeighborDensity(), AutoDensity(effort="quick", candidates="independent,mixture")],
+    [
+        *NORMALISED[:5],
+        Histogram(),
+        NeighborDensity(),
+        densitas.Screened(Mixture(random_state=0)),
+        AutoDensity(effort="quick", candidates="independent,mixture"),
+    ],
     expected_failed_checks=differences,
 )
 def test_scikit_learns_checks(estimator, check):

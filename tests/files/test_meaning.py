@@ -14,7 +14,8 @@ from numpy.testing import assert_array_equal
 import densitas
 from densitas import DensitasError, infer_schema, read
 from densitas.table.conditions import parse_conditions
-from densitas.table.files import read_batches, write_table
+from densitas.table.files import read_batches
+from densitas.table.writing import write_batches
 
 quick = settings(derandomize=True, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck))
 
@@ -228,7 +229,7 @@ def test_imputed_cells_are_written_as_their_column_is(file, tmp_path):
     model = densitas.fit(read(path, decimal=","), candidates="independent", effort="quick")
     filled = model.impute(path)
     assert filled["x"][:9].to_list() == [line.split(";")[0] for line in COMMAS[1:]]
-    write_table(filled.with_columns(log_density=-1.5), tmp_path / "out.csv")
+    write_batches([filled.with_columns(log_density=-1.5)], tmp_path / "out.csv")
     values = model.schema.encode(tmp_path / "out.csv")[:, 0]
     assert values[0] == 1.125
     assert 1 < values[-1] < 10
@@ -272,7 +273,7 @@ def test_any_bytes_give_a_table_or_our_error(file, content):
 @given(st.lists(st.text("=+-@'\t\r\n\",;a1é", min_size=1, max_size=6), min_size=1, max_size=6))
 def test_any_text_that_we_write_reads_back(tmp_path, cells):
     frame = pl.DataFrame({"n": range(len(cells)), "=text": cells})
-    write_table(frame, tmp_path / "out.csv")
+    write_batches([frame], tmp_path / "out.csv")
     assert read(tmp_path / "out.csv", verbatim=True).frame["=text"].to_list() == cells
 
 

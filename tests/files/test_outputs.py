@@ -11,7 +11,7 @@ from support import ROOT, run_cli
 
 from densitas import DensitasError, read
 from densitas.cli.common import check_output
-from densitas.table.files import write_batches, write_table
+from densitas.table.writing import write_batches
 
 FRAME = pl.DataFrame({"x": [1.5, None, -2.0], "label": ["=1+1", "@home", "-5,3"]})
 
@@ -24,13 +24,13 @@ def test_batches_make_one_file_that_reads_back(tmp_path, name):
 
 
 def test_formulas_are_written_as_text(tmp_path):
-    write_table(FRAME, tmp_path / "out.csv")
+    write_batches([FRAME], tmp_path / "out.csv")
     rows = csv.reader((tmp_path / "out.csv").read_text().splitlines())
     assert [row[1] for row in rows] == ["label", "'=1+1", "'@home", "-5,3"]
 
 
 def test_the_gaps_of_a_lone_column_keep_their_rows(tmp_path):
-    write_table(FRAME.select("x"), tmp_path / "out.csv")
+    write_batches([FRAME.select("x")], tmp_path / "out.csv")
     assert read(tmp_path / "out.csv").typed("x").to_list() == [1.5, None, -2]
 
 

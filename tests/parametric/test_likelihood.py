@@ -221,8 +221,15 @@ def test_it_clones_and_pickles():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_scikit_learn_conventions():
-    results = check_estimator(Parametric("multivariate_normal", "bayes"), on_fail=None)
+@pytest.mark.parametrize(
+    "model, singular",
+    [
+        (Parametric("multivariate_normal", "bayes"), set()),
+        (Parametric(), {"check_sample_weight_equivalence_on_dense_data"}),  # 27 rows of 30 columns have no ML
+    ],
+)
+def test_scikit_learn_conventions(model, singular):
+    results = check_estimator(model, on_fail=None)
     failed = {result["check_name"] for result in results if result["status"] == "failed"}
-    assert failed == {"check_fit1d"}  # a 1-D input is one column
+    assert failed == {"check_fit1d", *singular}  # a 1-D input is one column
     assert len(results) > 30

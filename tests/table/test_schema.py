@@ -1,4 +1,6 @@
 import datetime as dt
+import multiprocessing
+import sys
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from support import ROOT, shared
 
 import densitas
 from densitas import DensitasError, Mixture, infer_schema
+from densitas.table import forks
 
 
 @pytest.fixture
@@ -197,3 +200,14 @@ def test_the_heart_table_is_read_as_it_is():
     schema = infer_schema(shared("data/tables/heart.csv"))
     assert len(schema) == 14
     assert np.isnan(schema.encode(shared("data/tables/heart.csv"))).sum() == 6
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+def test_a_forked_process_fits_numbers_and_does_not_hang_on_a_file(monkeypatch):
+    monkeypatch.setattr(forks, "_PATIENCE", 0.5)
+    path = ROOT / "examples/clinic.csv"
+    numbers = densitas.read(path).frame.select("age", "cigarettes").to_pandas()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(densitas.infer_schema, [numbers]).get(60) == densitas.infer_schema(numbers)
+        with pytest.raises(densitas.DensitasError, match="forked process"):
+            pool.apply_async(densitas.infer_schema, [path]).get(60)

@@ -13,6 +13,7 @@ from sklearn.utils import _safe_indexing
 
 from densitas.errors import DensitasError, unknown
 from densitas.numerics.arrays import Ints
+from densitas.numerics.distinct import codes_by_appearance
 from densitas.table.frames import Table
 
 
@@ -103,10 +104,6 @@ def check_complete(option: str, values: Any) -> None:
 
 
 def codes_of(option: str, values: Any) -> Ints:
-    """Codes from 0 in order of first appearance, so that no split depends on how labels are spelt."""
     if values.ndim > 1:
         raise DensitasError(f"{option} has shape {values.shape}. Give one value for each row.")
-    _, first, codes = np.unique(
-        values.astype(str) if values.dtype.kind == "O" else values, return_index=True, return_inverse=True
-    )
-    return np.argsort(np.argsort(first))[codes]
+    return codes_by_appearance(values)

@@ -15,7 +15,6 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 from densitas.errors import DensitasError, listing
-from densitas.evaluation.cells import cell_scores
 from densitas.evaluation.folds import Learner, Scorer, finite
 from densitas.evaluation.inputs import settings_of
 from densitas.evaluation.metrics import LOG_DENSITY, Metric, ModelLearner
@@ -63,6 +62,8 @@ def common_measure(models: Mapping[str, Any], X: Any, schema: SchemaLike, seed: 
         why = f"Its density cannot be compared with probabilities of {listing(discrete)}. Drop those columns."
         measure.refused |= dict.fromkeys(others, why)
     elif others and widths.any() and not discrete:
+        from densitas.evaluation.cells import cell_scores  # it needs the compiler
+
         metric = Metric(LOG_DENSITY, partial(cell_scores, widths, seed), True)
         measure.learners |= {name: ModelLearner(models[name], X, None, metric) for name in others}
         measure.notes.append(f"The data are rounded, so the density of {listing(others)} is averaged over each cell.")

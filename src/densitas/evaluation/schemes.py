@@ -11,9 +11,10 @@ from sklearn import model_selection as splitters
 
 from densitas.errors import DensitasError, check_choice, check_count
 from densitas.evaluation.folds import reason
-from densitas.evaluation.inputs import codes_of, take
+from densitas.evaluation.inputs import take
 from densitas.evaluation.splits import Folds, Scheme, Split
 from densitas.numerics.arrays import Ints
+from densitas.numerics.distinct import codes_by_appearance
 
 BOOTSTRAPS = ("bootstrap", ".632", ".632+")
 _REPEATS = {"holdout": 1, "subsample": 30, "kfold": 1, "loo": 1, "5x2cv": 5, "forward": 1} | dict.fromkeys(
@@ -41,7 +42,7 @@ class Rows:
         return np.arange(self.count) if self.groups is None else self.groups
 
     def among(self, kept: Ints) -> "Rows":
-        classes, groups = (None if c is None else codes_of("", c[kept]) for c in (self.classes, self.groups))
+        classes, groups = (None if c is None else codes_by_appearance(c[kept]) for c in (self.classes, self.groups))
         X, y, given = (None if part is None else take(part, kept) for part in (self.X, self.y, self.given_groups))
         return Rows(len(kept), classes, groups, X, y, given)
 

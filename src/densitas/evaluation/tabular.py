@@ -68,7 +68,7 @@ def compare_on_table(
     units = None
     if groups is not None:
         check_complete(f"The group {groups!r}", units := table.frame[groups].to_numpy())
-    preparation = _preparation(found.select(features))
+    preparation = _preparation(found.select(features), bool(np.isnan(matrix).any()))
     models = {
         name: make_pipeline(preparation, MODELS[name][not isinstance(column, Labels)])
         for name in (chosen if len(chosen) > 1 else ["baseline", *chosen])
@@ -82,9 +82,11 @@ def compare_on_table(
     return replace(result, notes=(*notes, *found.notes, *result.notes))
 
 
-def _preparation(schema: Schema) -> Any:
-    numbers = make_pipeline(
-        SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), StandardScaler()
-    )
+def _preparation(schema: Schema, has_gaps: bool) -> Any:
+    """Only the steps that the table needs, since each one costs a small table as much as a linear model does."""
+    imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
+    numbers = make_pipeline(imputer, StandardScaler()) if has_gaps else StandardScaler()
+    if not schema.labels:
+        return numbers
     labels = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_INDICATORS, sparse_output=False)
     return make_column_transformer((numbers, list(schema.numbers)), (labels, list(schema.labels)))

@@ -57,6 +57,12 @@ def first_occurrences(matrix: Floats | Ints, weights: Floats) -> tuple[Ints, Flo
     return firsts[order], sums_by(kinds, weights)[order]
 
 
+def codes_by_appearance(values: Any) -> Ints:
+    """Codes from 0 in order of first appearance, so that nothing depends on how labels are spelt."""
+    _, first, codes = np.unique(values.astype(str) if values.dtype.kind == "O" else values, True, True)
+    return np.argsort(np.argsort(first))[codes]
+
+
 def row_groups(flags: Bools) -> list[Ints]:
     """The indices of the rows that share each distinct pattern of flags."""
     if (flags == flags[:1]).all():

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Bools, Ints
-from densitas.numerics.distinct import first_occurrences
+from densitas.numerics.distinct import codes_by_appearance, first_occurrences
 from densitas.progress import progress_bar
 from densitas.table.columns import Number
 from densitas.table.frames import Table
@@ -73,7 +72,7 @@ def _numbered(groups: Any, kept: Bools) -> Ints:
         raise DensitasError(f"groups has shape {frame.shape}, but there are {len(kept)} rows. Give one value a row.")
     if len(missing := frame[:, 0].is_null().arg_true()):
         raise DensitasError(f"groups is missing in row {missing[0] + 1}. Give every row a group.")
-    return frame[:, 0].cast(pl.String).filter(kept).rank("dense").to_numpy().astype(np.int64) - 1
+    return codes_by_appearance(frame[:, 0].to_numpy()[kept])
 
 
 def repeated_rows_note(inputs: Inputs) -> list[str]:

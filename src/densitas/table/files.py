@@ -1,4 +1,4 @@
-"""Tables from files and to files."""
+"""Tables from files."""
 
 import os
 from collections.abc import Iterator
@@ -11,9 +11,6 @@ from densitas.table.frames import Table
 from densitas.table.reading.formats import frames, plain_errors
 from densitas.table.reading.options import Options, Origin
 from densitas.table.reading.source import Source
-from densitas.table.writing import atomic_write, csv_bytes, write_batches, write_table
-
-__all__ = ["atomic_write", "csv_bytes", "is_parquet", "read", "read_batches", "write_batches", "write_table"]
 
 
 def read(path: str | os.PathLike[str], *, verbatim: bool = False, **options: Any) -> Table:

@@ -149,7 +149,7 @@ class Table:
                     place, _filled_pandas(result.iloc[:, place], rows, _as_type_of(self.frame[:, place], values))
                 )
             return result
-        frame = self.frame.with_columns(_filled(self.frame[:, place], *fill) for place, fill in fills.items())
+        frame = pl.DataFrame([_filled(own, *fills[j]) if j in fills else own for j, own in enumerate(self.frame)])
         return (
             as_array(frame).reshape(np.shape(self.native))
             if self.library == "numpy"

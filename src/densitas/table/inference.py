@@ -12,6 +12,7 @@ from densitas.errors import DensitasError, listing, unknown
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.cells import AmbiguityError, Spelling
 from densitas.table.columns import Column, Labels, as_floats, is_moderate
+from densitas.table.forks import require_polars_threads
 from densitas.table.frames import Table
 from densitas.table.limits import MOST_LABELS
 from densitas.table.measuring import number_column
@@ -112,6 +113,8 @@ def _check_admitted(column: Column, codes: Floats, table: Table) -> None:
 def _infer(table: Table, given: SchemaLike) -> tuple[Schema, Table]:
     """The schema, and the table with its text already read."""
     overrides = _overrides(table.frame.columns, given)
+    if not all(dtype.is_numeric() for dtype in table.frame.dtypes):
+        require_polars_threads("fit text or dates")
     columns, set_aside, read = [], {}, []
     missing, notes = tuple(table.origin.options.missing), list(table.origin.notes)
     notes += [f"Read {listing(missing)} as missing, on request."] if missing else []
@@ -225,22 +228,23 @@ def _reason_to_set_aside(series: pl.Series, table: Table) -> str | None:
         return "an identifier: it has no name, and its values do not repeat"
     if len(present) < _ENOUGH_ROWS:
         return None
-    distinct = present.n_unique()
     if series.dtype.is_integer():
-        if distinct < 0.95 * len(present):
-            return None
-        least, most = present.sort()[[0, -1]]
-        if least in (0, 1) and most - least + 1 == distinct == len(present):
-            return "an identifier: it numbers the rows"
-        return (
-            "an identifier: named as one, and its values do not repeat"
-            if _IDENTIFIER_NAME.search(series.name)
-            else None
-        )
+        return _reason_of_integers(series.name, present.to_numpy())
     if present.is_unique().sum() < 0.45 * len(present):
         return None
     is_prose = present.cast(pl.String).str.contains(r"\S\s+\S+\s+\S").sum() > len(present) / 2
-    return f"{'free text' if is_prose else 'an identifier'}: {distinct:,} different values in {len(present):,} rows"
+    what = "free text" if is_prose else "an identifier"
+    return f"{what}: {present.n_unique():,} different values in {len(present):,} rows"
+
+
+def _reason_of_integers(name: str, values: Ints) -> str | None:
+    ordered = np.sort(values)
+    repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
+    if not repeats and ordered[0] in (0, 1) and ordered[-1] - ordered[0] == len(ordered) - 1:
+        return "an identifier: it numbers the rows"
+    if repeats <= 0.05 * len(ordered) and _IDENTIFIER_NAME.search(name):
+        return "an identifier: named as one, and its values do not repeat"
+    return None
 
 
 def _column(series: pl.Series, override: Override) -> Column:
@@ -282,8 +286,10 @@ def _labels(series: pl.Series, override: Override) -> Labels:
         return Labels(series.name, kind, tuple(labels.cast(pl.String) if labels.dtype.is_temporal() else labels), True)
     if isinstance(series.dtype, pl.Enum):
         return Labels(series.name, kind if override.kind else "ordinal", tuple(series.dtype.categories), True)
-    if series.dtype.is_float() or (series.dtype.is_integer() and not series.has_nulls()):
-        present = pl.Series([x for x in np.unique(series.to_numpy()) if x == x])  # safe in a forked process
+    if series.dtype.is_float() or series.dtype.is_integer():
+        present = pl.Series(
+            [x for x in np.unique(series.drop_nulls().to_numpy()) if x == x]
+        )  # safe in a forked process
     else:
         present = series.drop_nulls().unique()
     if len(present) > MOST_LABELS:

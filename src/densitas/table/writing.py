@@ -18,10 +18,6 @@ from densitas.table.reading.formulas import defused
 _ROWS_A_WRITE = 100_000
 
 
-def write_table(frame: pl.DataFrame, path: Path) -> None:
-    write_batches([frame], path)
-
-
 def write_batches(frames: Iterable[pl.DataFrame], path: Path) -> int:
     """Write frames with the same columns as one file, in the format that its extension names. Returns the rows."""
     is_packed = path.suffix.lower() == ".gz"

@@ -12,6 +12,7 @@ from typing import Any
 import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
+from densitas.table.forks import require_polars_threads
 from densitas.table.reading.delimited import Delimited
 from densitas.table.reading.layout import HEAD_ROWS, check_width, find_layout, table_rows
 from densitas.table.reading.options import Origin
@@ -23,6 +24,7 @@ _SAVE_AS = "Save the table as CSV, Excel, Parquet or JSON Lines."
 
 def frames(source: Source, origin: Origin, verbatim: bool, batch: int | None) -> Iterator[pl.DataFrame]:
     """The table in one or more pieces. With `batch`, CSV and Parquet files are never held whole."""
+    require_polars_threads("read a file")
     if source.kind == "foreign":
         raise DensitasError(f"{source.name} is in a format that densitas does not read. {_SAVE_AS}")
     if source.kind == "parquet":
