@@ -139,3 +139,10 @@ def test_numbers_taken_as_labels_still_get_a_family():
     x = rng().binomial(2, 0.4, 300)
     for model in (Parametric("poisson"), Parametric("binomial", trials=2), Parametric("auto")):
         assert_allclose(np.exp(model.fit_sample(Sample.of(x)).score_samples([0, 1, 2])).sum(), 0.999)
+
+
+def test_half_a_bell_is_no_candidate_for_a_skewed_positive_column():
+    rng = np.random.default_rng(0)
+    skewed, bell = (Sample.of(values) for values in (rng.lognormal(0, 3, 200), rng.normal(50, 8, 200)))
+    assert not {"normal", "student_t"} & set(candidates_for(skewed))
+    assert {"normal", "student_t", "gamma"} <= set(candidates_for(bell))

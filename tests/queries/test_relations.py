@@ -87,4 +87,19 @@ def test_one_exception_makes_it_no_rule():
     table[1, "total"] += 1  # a row that the search's sample skips
     schema = densitas.infer_schema(table)
     assert not schema.relations
-    assert "nearly all rows" in schema.notes[0]
+    assert "very nearly" in schema.notes[0]
+
+
+def test_a_small_term_counts_beside_a_huge_one():
+    rng = np.random.default_rng(0)
+    table = pl.DataFrame({"price": rng.integers(10**9, size=200), "fee": rng.integers(50, size=200)})
+    (relation,) = densitas.infer_schema(table.with_columns(paid=pl.col("price") + pl.col("fee"))).relations
+    assert (relation.names, relation.slopes, relation.total) == (("paid", "price", "fee"), (1, -1, -1), 0)
+
+
+def test_gaps_in_a_sum_with_many_zeros_do_not_bias_its_terms():
+    rng = np.random.default_rng(0)
+    parts = np.column_stack([rng.gamma(2, 50, 800) * (rng.random(800) < 0.6), rng.gamma(2, 30, 800)]).round(2)
+    rows = np.column_stack([parts, parts.sum(1).round(2)])
+    model = densitas.fit(np.where(rng.random(rows.shape) < 0.1, np.nan, rows), random_state=0)
+    np.testing.assert_allclose(model.sample(20_000, 0).to_numpy().mean(0), rows.mean(0), rtol=0.06)

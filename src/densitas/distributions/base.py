@@ -241,8 +241,12 @@ class Distribution(OneNumberQueries):
         """
         return self.tail_share_coded(self.schema.encode(rows))
 
+    def reference_rows(self, n: int) -> Floats:
+        """Draws from the law as it scores, with no relation mended, so that their scores are a fair comparison."""
+        return self._settled(Evidence.nothing(n, len(self.schema)), generator(0))
+
     def tail_share_coded(self, matrix: Floats, simulated: Floats | None = None) -> Floats:
-        simulated = self.sample_coded(SIMULATED_ROWS, 0) if simulated is None else simulated
+        simulated = self.reference_rows(SIMULATED_ROWS) if simulated is None else simulated
         return tail_shares(self.score_coded, matrix, simulated)
 
 

@@ -12,6 +12,7 @@ from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import serial_blas
 from densitas.table.columns import Number
 from densitas.table.frames import Table
+from densitas.table.relations import implied
 from densitas.table.schema import Schema
 from densitas.table.sources import Source
 from densitas.table.training import checked_weights
@@ -54,10 +55,9 @@ def _gather(
     weights = np.ones(len(table)) if weight_column is None else Number(weight_column).encode(table.frame[weight_column])
     if not weights.any():
         return None
+    matrix = implied(schema, schema.unsurprising(schema.encode(table)))
     with serial_blas:
-        return refiner.gather(
-            schema.unsurprising(schema.encode(table)), checked_weights(weights, len(table))
-        ), weights.sum()
+        return refiner.gather(matrix, checked_weights(weights, len(table))), weights.sum()
 
 
 def _merged(

@@ -33,7 +33,7 @@ def with_redundancy(schema: Schema, matrix: Floats) -> Schema:
         exact = next((own for own in (_rounded(found), found) if not own.is_broken(schema, matrix).any()), None)
         places = list(map(schema.index, found.names))
         if places[0] not in twins:
-            notes.append(_in_words(found) + (" in nearly all rows." if exact is None else "."))
+            notes.append(_in_words(found) + (", or very nearly." if exact is None else "."))
         for j in places if len(places) > 2 else []:
             schema = schema.with_column(j, replace(schema.numbers[j], in_sum=True))
         # A few distinct rows can line up by chance.
@@ -88,12 +88,11 @@ def _linear_relations(names: list[str], matrix: Floats, columns: list[int]) -> l
     relations, free = [], list[int]()
     for j in np.flatnonzero(scale).tolist():
         loadings = np.linalg.lstsq(reduced[:, free], reduced[:, j])[0]
-        if np.linalg.norm(reduced[:, free] @ loadings - reduced[:, j]) > PRECISION:
+        if (residual := np.linalg.norm(reduced[:, free] @ loadings - reduced[:, j])) > PRECISION:
             free.append(j)
             continue
-        terms = {
-            i: loading * scale[j] / scale[i] for i, loading in zip(free, loadings, strict=True) if abs(loading) > 1e-5
-        }
+        noise = max(10 * residual, 1e-10)
+        terms = {i: own * scale[j] / scale[i] for i, own in zip(free, loadings, strict=True) if abs(own) > noise}
         offset = sample[:, j].mean() - sum(slope * sample[:, i].mean() for i, slope in terms.items())
         total = float(offset) if abs(offset) > PRECISION * np.abs(sample[:, j]).max() else 0.0
         relations.append(

@@ -44,7 +44,7 @@ class Relation:
 
 def implied(schema: "Schema", matrix: Floats) -> Floats:
     """The matrix, with every gap filled that the relations leave no choice in."""
-    filled = matrix.copy() if schema.relations else matrix
+    filled = matrix.copy("F") if schema.relations else matrix
     for relation in (*schema.relations, *schema.relations[-2::-1]):  # one may open the way for an earlier one
         for name in relation.names:
             gaps = np.flatnonzero(np.isnan(filled[:, schema.index(name)]))

@@ -11,6 +11,7 @@ from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.columns import Labels
 from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike, schema_and_matrix
+from densitas.table.relations import implied
 from densitas.table.schema import LONG, Schema
 
 Result = TypeVar("Result")
@@ -60,11 +61,14 @@ class Sample:
         return Sample(self.schema, matrix, self.weights)
 
     def narrowed(self) -> "Sample":
-        """These rows as a model learns from them: labels that they lack are unknown, and surprises are gaps."""
+        """These rows as a model learns from them: labels that they lack are unknown, and surprises are gaps.
+
+        A gap that an exact relation gives is filled, since EM would crawl towards it.
+        """
 
         def narrow() -> tuple[Schema, Floats]:
             schema = self.schema.narrowed(self.matrix, self.weights)
-            return schema, schema.unsurprising(self.coded_for(schema))
+            return schema, implied(schema, schema.unsurprising(self.coded_for(schema)))
 
         return self.recoded(*self.once("narrowed", narrow))
 
