@@ -34,4 +34,6 @@ def mixed(rows: int, numbers: int = 6, labels: int = 2, levels: int = 4, seed: i
 
 
 def blanked(frame: pd.DataFrame, share: float, seed: int = 0) -> pd.DataFrame:
-    return frame.mask(stream(seed).random(frame.shape) < share)
+    """No row is left wholly empty, since in a file that would be a blank line."""
+    gaps = stream(seed, 1).random(frame.shape) < share
+    return frame.mask(gaps & ~gaps.all(1, keepdims=True))

@@ -51,7 +51,8 @@ class Distribution(OneNumberQueries):
         """
         if is_dask(rows):
             return rows.map_partitions(self._bare()._logpdf_series, meta=("log_density", float))
-        return np.concatenate([self.score_coded(self.schema.encode(batch)) for batch in batches_of(rows)])
+        scores = [self.score_coded(self.schema.encode(batch)) for batch in batches_of(rows)]
+        return scores[0] if len(scores) == 1 else np.concatenate(scores)
 
     def _logpdf_series(self, frame: Any) -> Any:
         return frame.assign(log_density=self.logpdf(frame))["log_density"]
@@ -64,7 +65,8 @@ class Distribution(OneNumberQueries):
         """`logpdf` of rows that are already coded under `schema`."""
         if not len(matrix):
             return np.empty(0)
-        return self.log_prob(self.schema.evidence(matrix)) + self.schema.log_measure(matrix)
+        log_probs = self.log_prob(self.schema.evidence(matrix))
+        return log_probs + self.schema.log_measure(matrix) if self.schema.measured else log_probs
 
     def sample(self, n: int = 1, random_state: Seed = None) -> Any:
         """A frame of `n` random rows, with known labels and each column's rounding and bounds."""

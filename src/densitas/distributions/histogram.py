@@ -13,7 +13,7 @@ from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
 _MOST_TERMS = 2**20
-_CHUNK = 65_536
+_CHUNK = 131_072
 _GAP = -1
 
 

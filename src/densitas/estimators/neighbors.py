@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, NoReturn, Self
+from typing import Any, Literal, NoReturn, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from densitas.distributions.base import Distribution
 from densitas.errors import DensitasError, check_choice, check_count, listing
 from densitas.estimators.base import DensityEstimator
 from densitas.learning.nonparametric.neighbors import Balls
-from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.arrays import Floats
 from densitas.numerics.distinct import distinct_rows, row_groups
 from densitas.numerics.threads import serial_blas, thread_limit
 from densitas.table.evidence import Evidence
@@ -149,11 +149,11 @@ class _NeighborEstimate(Distribution):
                 scores[own] += logs - math.log(weights[peers].sum()) - np.log(self._units[numbers]).sum()
         return scores
 
-    def _balls_of(self, numbers: list[int], peers: Bools | np.bool_, labels: tuple[object, ...]) -> Balls:
+    def _balls_of(self, numbers: list[int], peers: Any, labels: tuple[object, ...]) -> Balls:
         if (balls := self._balls.get(key := (*numbers, labels))) is None:
             if len(self._balls) >= _MOST_KEPT:
                 self._balls.clear()
-            points = self._sample.matrix[peers][:, numbers] / self._units[numbers]
+            points = (self._sample.matrix.T[numbers].compress(peers, axis=1) / self._units[numbers, None]).T
             spread = min(self.schema.numbers[j].spread / self._units[j] for j in numbers)
             balls = self._balls[key] = Balls(points, self._sample.weights[peers], spread / 2)
         return balls

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densitas.numerics.arrays import Floats
-from densitas.numerics.threads import chunks, parallel_map
+from densitas.numerics.threads import chunks, parallel_map, serial_blas
 
 _CHUNK_CELLS = 65_536  # keeps the temporary arrays in the cache
 
@@ -26,7 +26,8 @@ class Moments(NamedTuple):
     def of(cls, rows: Floats, weights: Floats | None = None) -> "Moments":
         weights = np.ones(len(rows)) if weights is None else weights
         if len(rows) > (size := max(_CHUNK_CELLS // max(rows.shape[1], 1), 8 * rows.shape[1])):
-            parts = parallel_map(lambda part: cls.of(rows[part], weights[part]), chunks(len(rows), size))
+            with serial_blas:
+                parts = parallel_map(lambda part: cls.of(rows[part], weights[part]), chunks(len(rows), size))
             return reduce(cls.merge, parts)
         total = np.asarray(weights.sum())
         shares = weights / (total or 1.0)

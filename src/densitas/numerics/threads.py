@@ -5,6 +5,7 @@ chunks of a fixed size and combine the results in order, so that no result depen
 """
 
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -91,7 +92,7 @@ class _SerialBlas:
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._restore.enter_context(_blas().limit(limits=1))
+                self._restore.enter_context(_blas("scipy.linalg" in sys.modules).limit(limits=1))
             self._inside += 1
 
     def __exit__(self, *_: object) -> None:
@@ -102,8 +103,8 @@ class _SerialBlas:
 
 
 @cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  Numba calls SciPy's BLAS, which must be loaded before it can be found
+def _blas(_has_scipys: bool) -> Any:
+    """The libraries loaded so far. NumPy and SciPy each bring their own."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

@@ -6,6 +6,7 @@ numbered through all columns. Work arrays are (node, state, row), so each edge c
 """
 
 import numpy as np
+import scipy.linalg  # noqa: F401  a kernel's np.dot is SciPy's BLAS, which `serial_blas` must find loaded
 
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import kernel

@@ -113,7 +113,8 @@ class Inputs:
     def matrix(self) -> Floats:
         if self.limits:
             raise DensitasError("Only a family of one number takes censored values. Leave out `censored`.")
-        return np.array([numbers_in(series) for series in self._counted]).T
+        # Where the columns came from one array and need no change, Polars hands that array back without a copy.
+        return pl.DataFrame([pl.Series(series.name, numbers_in(series)) for series in self._counted]).to_numpy()
 
     def labels(self) -> list[Label]:
         present = self.series.drop_nulls().unique()

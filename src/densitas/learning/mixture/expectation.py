@@ -8,6 +8,7 @@ is added for the rows that have one.
 import math
 
 import numpy as np
+import scipy.linalg  # noqa: F401  a kernel's np.dot is SciPy's BLAS, which `serial_blas` must find loaded
 
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import kernel, summing_kernel

@@ -22,7 +22,7 @@ _MOST_BY_RULE = 4096
 _FENCE = 12  # quartile ranges from the quartiles, past which cross-validation leaves a value to the tail
 _TAIL_SHARE = 0.25
 _MOST_SEARCHED = 50_000
-_CHUNK = 65_536
+_CHUNK = 131_072
 
 
 def fit_histogram(sample: Sample, choices: Mapping[int, Choice]) -> Bins:

@@ -15,7 +15,7 @@ class Neighbors:
 
     def __init__(self, points: Floats) -> None:
         self._centre = np.median(points[:: 1 + len(points) // 256], axis=0)
-        self._points = points - self._centre
+        self._points = np.subtract(points, self._centre, order="C")
         self._norms = np.einsum("ij,ij->i", self._points, self._points)
         self._has_tree = points.shape[1] <= _MOST_TREE_DIMENSIONS or self._norms.max() > _FAR**2 * np.quantile(
             self._norms, 0.25
