@@ -35,15 +35,17 @@ def _overview(version: bool = typer.Option(False, "--version", help="Print the v
 
 
 def main() -> None:
+    """The program itself, which ends the process."""
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     ended: list[int] = []
     # This runs after the handlers that libraries add, and spares the tenth of a short run that freeing modules takes.
     atexit.register(lambda: ended and os._exit(ended[0]))
-    ended.append(_run())
+    ended.append(run())
     sys.exit(ended[0])
 
 
-def _run() -> int:
+def run() -> int:
+    """Run the command in `sys.argv`, and return its exit status."""
     try:
         try:
             app(prog_name="densitas")

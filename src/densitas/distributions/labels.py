@@ -4,8 +4,10 @@ import numpy as np
 
 from densitas.distributions.law import Profile
 from densitas.numerics.arrays import Floats, Ints, pick, quiet_log
-from densitas.numerics.jit import kernel
+from densitas.numerics.search import counts_at_most
 from densitas.table.evidence import Evidence
+
+_BELOW_ONE = 1 - 1e-10  # so that no sum rounds up to the next state
 
 
 def label_profile(log_weights: Floats, table: Floats) -> Profile:
@@ -20,17 +22,10 @@ def draw_labels(table: Floats, states: Ints, rng: np.random.Generator, known: Ev
     """A label for each row, from its state's row of `table`, given what is `known` of it."""
     if known is not None and known.masks:
         return pick(quiet_log(table[states] * known.masks[0]).T, rng).astype(float)
-    drawn = _labels_at(np.ascontiguousarray(table.cumsum(1)), np.asarray(states, np.int64), rng.random(len(states)))
+    # With each state's running shares raised by its number, one search serves them all.
+    running = table.cumsum(1)
+    raised = running[:, :-1] / running[:, -1:] + np.arange(len(table))[:, None]
+    drawn = (
+        counts_at_most(raised.ravel(), states + _BELOW_ONE * rng.random(len(states))) - states * raised.shape[1]
+    ).astype(float)
     return drawn if known is None or known.is_blank else np.where(np.isnan(known.lower[:, 0]), drawn, known.lower[:, 0])
-
-
-@kernel
-def _labels_at(cumulative: Floats, states: Ints, shares: Floats) -> Floats:
-    labels = np.empty(len(states))
-    for i in range(len(states)):
-        label, left = 0, cumulative.shape[1]
-        while left > 1:
-            label += left // 2 * (cumulative[states[i], label + left // 2 - 1] <= shares[i])
-            left -= left // 2
-        labels[i] = label
-    return labels

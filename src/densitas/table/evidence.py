@@ -1,5 +1,6 @@
 """What is known of each cell of some rows: a value, a rounded value, an interval, a set of labels, or nothing."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats, Ints
 
+_NAN = np.float64(np.nan).tobytes()
 _TOUCHING = 1e-7  # neighbouring cells may overlap by this share of their width through rounding alone
 
 
@@ -37,7 +39,7 @@ class Evidence:
 
     @classmethod
     def nothing(cls, rows: int, columns: int) -> "Evidence":
-        return cls.exact(np.broadcast_to(np.nan, (rows, columns)))
+        return cls.exact(np.ndarray((rows, columns), float, _NAN, strides=(0, 0)))
 
     @classmethod
     def between(cls, lower: Floats, upper: Floats) -> "Evidence":
@@ -60,7 +62,9 @@ class Evidence:
     @property
     def _is_nothing(self) -> bool:
         """Whether it was made by `nothing`, which takes no memory, so that sampling need not read it."""
-        return self.lower.strides == (0, 0) and bool(self.lower.size and np.isnan(self.lower[0, 0])) and not self.masks
+        return (
+            self.lower.strides == (0, 0) and bool(self.lower.size and math.isnan(self.lower[0, 0])) and not self.masks
+        )
 
     @property
     def is_repeated(self) -> bool:

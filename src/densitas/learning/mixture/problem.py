@@ -98,15 +98,15 @@ class MixtureProblem:
     def __init__(self, tiles: Tiles | None, form: Form, components: int) -> None:
         self.form, self.components = form, components
         blocks, size = form.blocks
-        self._shapes = [
+        shapes = [
             (components,),
             (components, blocks, size),
             (components, blocks, size, size),
             (components, len(form.label_shares) + 1),
             (components, size if form.factors else 0),
         ]
-        ends = np.cumsum([math.prod(shape) for shape in self._shapes]).tolist()
-        self._parts = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        ends = np.cumsum([math.prod(shape) for shape in shapes]).tolist()
+        self._layout = list(zip(map(slice, [0, *ends], ends), shapes, strict=True))
         self.size = ends[-1]
 
         self._chunks = [] if tiles is None else _chunked(tiles, form.work(components))
@@ -124,7 +124,7 @@ class MixtureProblem:
         self._label_counts = smoothing if form.has_prior else np.full(len(smoothing), _NO_PRIOR)
 
     def unpack(self, vector: Floats) -> Parameters:
-        return Parameters(*[vector[part].reshape(shape) for part, shape in zip(self._parts, self._shapes, strict=True)])
+        return Parameters._make([vector[part].reshape(shape) for part, shape in self._layout])
 
     def statistics(self, parameters: Parameters) -> Statistics:
         def gather(tiles: Tiles) -> Statistics:
