@@ -43,7 +43,10 @@ ODD_TABLES = {
 
 
 def differences(estimator):
-    reasons = {"check_fit1d": "a 1-D input is one column"}
+    reasons = {
+        "check_fit1d": "a 1-D input is one column",
+        "check_sample_weight_equivalence_on_sparse_data": "scikit-learn 1.6 runs it even where sparse input is refused",
+    }
     if isinstance(estimator, AutoDensity):
         reasons["check_sample_weight_equivalence_on_dense_data"] = "copies of a row can fall in different folds"
     return reasons

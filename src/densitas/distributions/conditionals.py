@@ -87,7 +87,7 @@ class NumberGiven:
 
 
 def _normal_score(log_shares: Floats) -> Floats:
-    """A rising function that is within a tenth of the normal quantile, for a fraction of its work."""
+    """A rising function that is within 10% of the normal quantile, for a fraction of its work."""
     logits = np.clip(log_shares - quiet_log(-np.expm1(log_shares)), -_LARGEST_LOGIT, _LARGEST_LOGIT)
     return logits / np.sqrt(2.5 + 0.47 * np.abs(logits))
 
