@@ -75,13 +75,15 @@ class Contest:
                 self.dropped.append(Entry(name, None, None, False, outcomes[name].seconds, reason))
                 del self._estimators[name]
 
-    def choose(self, on_fit: Callable[[], None]) -> Choice:
+    def run(self, on_fit: Callable[[], None]) -> None:
         self._run(self._estimators, self._plan.splits, on_fit, self._choosing_ends - time.time())
+
+    def choice(self) -> Choice:
         return self._choice_on(self._plan.choosing)
 
     def evaluate(self) -> Evaluation:
         """Make the choice again without each outer split's test rows, and score it on them."""
-        parts = []
+        parts, self.held_out = [], []
         for outer, inner in self._plan.judging:
             weights = self._choice_on(inner).weights
             unfitted = [name for name in weights if (name, id(outer)) not in self._outcomes]
@@ -111,16 +113,23 @@ class Contest:
             self.held_out.append((judged, self._sample.take(outer.test).coded_for(judged.schema)))
 
     def refit(self, names: Sequence[str], on_fit: Callable[[], None]) -> list[DensityEstimator]:
+        """The candidates fitted to all rows. If any fails there, it leaves the contest, and none is returned."""
         self._samples.clear()
         self._fits.clear()
         seconds = 0.7 * (self._ends - time.time()) / math.ceil(len(names) / thread_count())
 
-        def fitted(name: str) -> DensityEstimator:
-            estimator = self._fitted(name, self._sample, seconds)
-            on_fit()
-            return estimator
+        def fitted(name: str) -> DensityEstimator | None:
+            try:
+                return self._fitted(name, self._sample, seconds)
+            except DensitasError as error:
+                for key in [key for key in self._outcomes if key[0] == name]:
+                    self._outcomes[key] = Outcome(None, self._outcomes[key].seconds, f"On all rows: {error}")
+                return None
+            finally:
+                on_fit()
 
-        return parallel_map(fitted, names[::-1])[::-1]  # the costliest first
+        members = [found for found in parallel_map(fitted, names[::-1])[::-1] if found]  # the costliest first
+        return members if len(members) == len(names) else []
 
     def _choice_on(self, splits: Sequence[Split], names: Iterable[str] | None = None) -> Choice:
         outcomes = {name: [self._outcomes[name, id(split)] for split in splits] for name in names or self._estimators}

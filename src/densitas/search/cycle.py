@@ -107,9 +107,11 @@ def fit(
         with progress_bar("Fitting", contest.fits, progress) as tick, spread_over(inputs.source), threads:
             if candidates is None:
                 contest.drop_hopeless()
-            choice = contest.choose(tick)
-            evaluation = contest.evaluate()
-            members = contest.refit(list(choice.weights), tick)
+            contest.run(tick)
+            members: list[DensityEstimator] = []
+            while not members:  # again, if a candidate that won fails on all rows
+                choice, evaluation = contest.choice(), contest.evaluate()
+                members = contest.refit(list(choice.weights), tick)
         known = members[0].distribution_.schema
         views = (np.asarray,) * len(members)
         final: Refiner = Composite(
