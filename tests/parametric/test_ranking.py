@@ -102,7 +102,7 @@ def test_the_bootstrap_refits():
     ours = Parametric("normal").fit(x).goodness_of_fit("ks", 999)
     theirs = stats.goodness_of_fit(stats.norm, x, statistic="ks", n_mc_samples=2000, rng=0)
     assert abs(ours.p_value - theirs.pvalue) < 0.01 + 0.3 * theirs.pvalue
-    assert ours.p_value < stats.kstest(x, "norm", (x.mean(), x.std())).pvalue / 3
+    assert ours.p_value < stats.kstest(x, stats.norm(x.mean(), x.std()).cdf).pvalue / 3
 
 
 @pytest.mark.parametrize("kind", ["counts", "censored"])
@@ -146,3 +146,9 @@ def test_half_a_bell_is_no_candidate_for_a_skewed_positive_column():
     skewed, bell = (Sample.of(values) for values in (rng.lognormal(0, 3, 200), rng.normal(50, 8, 200)))
     assert not {"normal", "student_t"} & set(candidates_for(skewed))
     assert {"normal", "student_t", "gamma"} <= set(candidates_for(bell))
+
+
+def test_finely_rounded_shares_that_reach_one_can_be_beta():
+    values = np.random.default_rng(0).beta(0.6, 0.4, 500).round(3)
+    assert values.max() == 1
+    assert Parametric("auto").fit(values).family_ == "beta"

@@ -141,8 +141,9 @@ def _best_bars(values: Values, penalty: float) -> Bars:
 
 def _likely_edges(lower: Floats, upper: Floats, counts: Floats, gaps: Floats) -> tuple[Floats, Floats]:
     """Both sides of the gaps that are widest for their neighbourhood, and of gaps at evenly spaced ranks."""
-    around = np.convolve(np.log(gaps + 1e-300), [1, 1, 1, 0, 1, 1, 1], "same") / 6
-    standing = np.log(gaps + 1e-300) - around + np.log(np.maximum(counts[:-1], counts[1:]))
+    logs = np.log(np.maximum(gaps, 1e-300))  # rounding can leave neighbours out of order
+    around = np.convolve(logs, [1, 1, 1, 0, 1, 1, 1], "same") / 6
+    standing = logs - around + np.log(np.maximum(counts[:-1], counts[1:]))
     widest = np.argsort(-standing.round(6), kind="stable")[: _MOST_EDGES // 3]
     cumulative = counts.cumsum()
     even = np.searchsorted(cumulative, cumulative[-1] * np.linspace(1e-9, 1 - 1e-9, _MOST_EDGES // 3))

@@ -21,6 +21,7 @@ MOST_BINS = 100_000
 _MOST_BY_RULE = 4096
 _FENCE = 12  # quartile ranges from the quartiles, past which cross-validation leaves a value to the tail
 _TAIL_SHARE = 0.25
+_SLIVER = 1e-9  # of the range
 _MOST_SEARCHED = 50_000
 _CHUNK = 131_072
 
@@ -42,6 +43,9 @@ def fit_histogram(sample: Sample, choices: Mapping[int, Choice]) -> Bins:
         edges[j] = axis.split(choice) if isinstance(choice, int) else axis.even(axis.count_by(choice, len(choices)))
     if searched:
         _cross_validate(sample, edges, searched)
+    for j in schema.numbers:  # a sliver before a bound gets no tail, so the outer bin takes it in
+        is_near = np.abs(edges[j][[0, -1]] - bounds[j]) <= _SLIVER * np.ptp(edges[j])
+        edges[j][[0, -1]] = np.where(is_near, bounds[j], edges[j][[0, -1]])
     covers = [_cover(sample, j, edges[j]) for j in range(len(schema))]
     sizes = np.array([len(cover) for cover in covers])
     cells, masses = _occupied(matrix, weights, edges, sizes)
@@ -150,7 +154,7 @@ def _cover(sample: Sample, column: int, edges: Floats) -> Floats:
         return np.full(count, 1 / count)
     least, most = sample.schema.numbers[column].support
     span = edges[-1] - edges[0]
-    below, above = (_TAIL_SHARE * (room > 1e-9 * span) for room in (edges[0] - least, most - edges[-1]))
+    below, above = (_TAIL_SHARE * (room > _SLIVER * span) for room in (edges[0] - least, most - edges[-1]))
     shares = np.r_[below, np.diff(edges) / span, above]
     return shares / shares.sum()
 

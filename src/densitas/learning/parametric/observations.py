@@ -114,7 +114,8 @@ class Observations:
         if not resolution:
             return self
         is_fine = centre_and_spread(self.parts[0].lower)[1] > _FINE * resolution
-        half = np.where(is_fine & (np.abs(self.lower) > _FINE * resolution), 0, resolution / 2)
+        clearance = np.minimum(np.abs(self.lower), np.abs(self.lower - 1) if self.span[1] <= 1 else np.inf)  # of an end
+        half = np.where(is_fine & (clearance > _FINE * resolution), 0, resolution / 2)
         lower, upper = (self.lower - half, self.lower + half) if half.any() else (self.lower, self.lower)
         return replace(self, lower=lower, upper=upper, resolution=resolution)
 
