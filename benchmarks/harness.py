@@ -7,6 +7,7 @@ from typing import Any
 
 _SECONDS_A_SIDE = 3.0
 _MOST_REPEATS = 7
+_SETTLING = 0.3  # seconds, for the threads of whatever ran before, which spin for a while, to go idle
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ def measure(job: Job) -> Timing:
 
 def fastest(run: Callable[[], Any]) -> tuple[float, Any]:
     """The least time of as many runs as fit in a few seconds, and the result."""
+    time.sleep(_SETTLING)
     times: list[float] = []
     while len(times) < _MOST_REPEATS and sum(times) < _SECONDS_A_SIDE:
         start = time.perf_counter()
