@@ -7,16 +7,20 @@ import numpy as np
 
 from densitas.numerics.threads import chunks, parallel_map
 
-_BLOCK, _BLOCKS_A_TASK = 1 << 18, 16
+_BLOCK, _BLOCKS_A_TASK = 1 << 19, 8
 
 
 class Census(NamedTuple):
-    """`has_padding` says that some cell may start with a 0 and go on with a digit."""
+    """`has_padding` says that some cell may start with a 0 and go on with a digit.
+
+    Without `has_long_lines`, no line is longer than two blocks.
+    """
 
     separators: int
     has_quotes: bool
     has_returns: bool
     has_padding: bool
+    has_long_lines: bool
 
     @classmethod
     def of(cls, block: bytes, separator: str, size: int | None = None) -> "Census":
@@ -27,7 +31,8 @@ class Census(NamedTuple):
             opens |= codes[:-2] == mark
         opens &= codes[1:-1] == ord("0")
         opens &= codes[2:] - ord("0") < 10
-        return cls(int(np.count_nonzero(codes[:size] == mark)), b'"' in block, b"\r" in block, bool(opens.any()))
+        separators, is_long = int(np.count_nonzero(codes[:size] == mark)), len(block) > 2 * _BLOCK or b"\n" not in block
+        return cls(separators, b'"' in block, b"\r" in block, bool(opens.any()), is_long)
 
     @classmethod
     def of_file(cls, path: Path, skipped_lines: int, separator: str) -> "Census":

@@ -165,7 +165,8 @@ class Delimited:
         if not (texts or may_be_padded):
             return True
         census = take_census()
-        if any((series.str.len_bytes() > LONGEST_LINE).any() for series in texts):
+        may_be_long = texts if census.has_quotes or census.has_long_lines else []
+        if any((series.str.len_bytes() > LONGEST_LINE).any() for series in may_be_long):
             raise self._too_long()
         quoted = texts if census.has_quotes else []
         if any(series.str.starts_with(' "').any() for series in quoted):
