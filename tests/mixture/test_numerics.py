@@ -124,3 +124,23 @@ def test_the_cache_follows_helpers_in_other_files_and_is_optional(tmp_path):
         "2\n",
         "3\n",
     ]
+
+
+def test_the_cache_survives_a_return_to_an_earlier_version(tmp_path):
+    head = "from densitas.numerics.jit import kernel\n"
+    (tmp_path / "user.py").write_text(
+        head + "from helper import twice\n@kernel\ndef total(x):\n    return twice(x).sum()\n"
+    )
+    helper = tmp_path / "helper.py"
+
+    def run(version, calls):
+        helper.write_text(head + f"@kernel\ndef twice(x):\n    return x + x  # version {version}\n")
+        os.utime(helper, (1e9 + version, 1e9 + version))  # older Numbas go by the file's time
+        script = f"import numpy; from user import *; x = numpy.ones(1); print({calls})"
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+        command = [sys.executable, "-B", "-c", script]
+        return subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True).stdout
+
+    run(1, "twice(x), total(x)")
+    run(2, "twice(x)")
+    assert [run(1, "total(x), twice(x)") for _ in range(2)] == ["2.0 [2.]\n"] * 2

@@ -65,10 +65,14 @@ def _compiled(function: Function, **options: Any) -> Function:
 
 @cache
 def _fingerprint(module_name: str) -> str:
-    """A hash of the files whose kernels a module imports. Numba itself only watches the module's own file."""
-    names = vars(sys.modules[module_name]).values()
+    """A hash of a module's file and of those whose kernels it imports. Numba itself only watches the first.
+
+    Each version gets its own folder, since a helper compiled anew does not match the copy in its cached callers.
+    """
+    module = sys.modules[module_name]
+    names = vars(module).values()
     imported = {name.py_func.__module__ for name in names if isinstance(name, Dispatcher)} - {module_name}
-    digest = hashlib.sha256(Path(__file__).read_bytes())
+    digest = hashlib.sha256(Path(__file__).read_bytes() + Path(str(module.__file__)).read_bytes())
     for name in sorted(imported):
-        digest.update(Path(str(sys.modules[name].__file__)).read_bytes() + _fingerprint(name).encode())
+        digest.update(_fingerprint(name).encode())
     return digest.hexdigest()[:16]
