@@ -8,7 +8,7 @@ import numpy as np
 from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log
 from densitas.numerics.distinct import distinct_rows
-from densitas.numerics.search import counts_at_most, draw_indices
+from densitas.numerics.search import counts_at_most, draw_by_log_weight
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
@@ -62,7 +62,7 @@ class Bins(Law):
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         if evidence.is_repeated:
             joint = self._joint(evidence.take(slice(1)))[0]
-            chosen = draw_indices(np.exp(joint - joint.max()), len(evidence), rng)
+            chosen = draw_by_log_weight(joint, len(evidence), rng)
         else:
             chosen = np.concatenate([pick(self._joint(evidence.take(r)).T, rng) for r in self._batches(len(evidence))])
         draws = np.empty(evidence.lower.shape, order="F")

@@ -13,7 +13,7 @@ from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Bools, Floats, Ints, pick, quiet_log, sums_by
 from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.kde.shapes import SHAPES, draw_within, fold
-from densitas.numerics.search import draw_indices
+from densitas.numerics.search import draw_by_log_weight, draw_indices
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
 
@@ -158,7 +158,7 @@ class KernelMixture(Law):
         sums = self.sums(evidence, each_centre=True)
         if evidence.is_repeated:
             terms = _finite(sums.log_terms(evidence.take(slice(1))))[0]
-            return sums.order[draw_indices(np.exp(terms - terms.max()), len(evidence), rng)]
+            return sums.order[draw_by_log_weight(terms, len(evidence), rng)]
         picks = [pick(_finite(sums.log_terms(evidence.take(rows))).T, rng) for rows in self.batches(len(evidence))]
         return sums.order[np.concatenate(picks)]
 

@@ -11,7 +11,7 @@ from densitas.distributions.law import Law, Profile
 from densitas.numerics import boxes, gaussian
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log
 from densitas.numerics.distinct import row_groups
-from densitas.numerics.search import draw_indices
+from densitas.numerics.search import draw_by_log_weight
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
@@ -145,7 +145,7 @@ class GaussianMixture(Law):
     def _draw_components(self, evidence: Evidence, rng: np.random.Generator) -> Ints:
         if evidence.is_repeated:
             joint = self._joint(evidence.take(slice(1)))[:, 0]
-            return draw_indices(np.exp(joint - joint.max()), len(evidence), rng)
+            return draw_by_log_weight(joint, len(evidence), rng)
         return np.concatenate([pick(self._joint(evidence.take(rows)), rng) for rows in chunks(len(evidence), _CHUNK)])
 
     def _draw_block(self, block: int, evidence: Evidence, components: Ints, rng: np.random.Generator) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 
 from densitas.distributions.law import Law, Profile
 from densitas.numerics.arrays import Floats, log_sum, pick
-from densitas.numerics.search import draw_indices
+from densitas.numerics.search import draw_by_log_weight
 from densitas.table.evidence import Evidence
 
 
@@ -30,7 +30,7 @@ class Stack(Law):
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         if evidence.is_repeated:
             joint = (self._log_weights if evidence.is_blank else self._joint(evidence.take(slice(1))))[:, 0]
-            chosen = draw_indices(np.exp(joint - joint.max()), len(evidence), rng)
+            chosen = draw_by_log_weight(joint, len(evidence), rng)
         else:
             chosen = pick(self._joint(evidence), rng)
         draws = np.empty(evidence.lower.shape, order="F")

@@ -28,3 +28,7 @@ def search(rising: Floats, values: Floats) -> Ints:
 def draw_indices(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
     cumulative = weights.cumsum()
     return counts_at_most(cumulative[:-1], rng.random(count) * cumulative[-1])
+
+
+def draw_by_log_weight(log_weights: Floats, count: int, rng: np.random.Generator) -> Ints:
+    return draw_indices(np.exp(log_weights - log_weights.max()), count, rng)

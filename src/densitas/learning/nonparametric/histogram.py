@@ -8,8 +8,8 @@ import numpy as np
 
 from densitas.distributions.histogram import Bins, bin_of
 from densitas.learning.nonparametric.bandwidth import Spread, quartiles, tally
-from densitas.numerics.arrays import Bools, Floats, Ints, sums_by
-from densitas.numerics.distinct import distinct_rows, merged
+from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.distinct import merged
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.columns import ON_GRID, Number
 from densitas.table.training import Sample
@@ -136,15 +136,13 @@ def _codes(edges: Floats, values: Floats, gap: int) -> Ints:
 def _occupied(matrix: Floats, weights: Floats, edges: list[Floats], sizes: Ints) -> tuple[Ints, Floats]:
     """The distinct rows of bins and their weights. A gap has the code after its column's last bin."""
 
-    def merge(codes: Ints, weights: Floats) -> tuple[Ints, Floats]:
-        firsts, kinds = distinct_rows(codes)
-        return codes[firsts], sums_by(kinds, weights)
-
     def count(rows: slice) -> tuple[Ints, Floats]:
-        return merge(np.array(list(map(_codes, edges, matrix[rows].T, sizes))).T, weights[rows])
+        codes: Ints = np.array(list(map(_codes, edges, matrix[rows].T, sizes))).T
+        return merged(codes, weights[rows])
 
+    cells: tuple[Ints, ...]
     cells, masses = zip(*parallel_map(count, chunks(len(matrix), _CHUNK)), strict=True)
-    return merge(np.concatenate(cells), np.concatenate(masses)) if len(cells) > 1 else (cells[0], masses[0])
+    return merged(np.concatenate(cells), np.concatenate(masses)) if len(cells) > 1 else (cells[0], masses[0])
 
 
 def _cover(sample: Sample, column: int, edges: Floats) -> Floats:
