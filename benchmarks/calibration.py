@@ -11,8 +11,8 @@ from scipy import stats
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 import densitas
-from densitas.evaluation.nested import folds_among
-from densitas.evaluation.summary import summarise_rows
+from densitas.selection.nested import folds_among
+from densitas.selection.summary import summarise_rows
 
 ROWS = 200
 SCHEMES = {"kfold": None, "subsample": None, "5x2cv": None, "holdout": None, "bootstrap": 50}

@@ -11,40 +11,37 @@ __version__ = "0.1.0"
 _HOMES = {
     "AutoDensity": "scikit",
     "DensitasError": "errors",
-    "Distribution": "distributions.base",
+    "Distribution": "core.distribution",
     "Histogram": "scikit",
     "Independent": "scikit",
     "KernelDensity": "scikit",
     "LatentTree": "scikit",
     "Mixture": "scikit",
     "MixtureAverage": "scikit",
-    "Model": "model.fitted",
+    "Model": "core.model",
     "NeighborDensity": "scikit",
     "Parametric": "scikit",
     "Schema": "table.schema",
     "Screened": "scikit",
-    "compare": "evaluation.compare",
-    "evaluate": "evaluation.evaluate",
-    "fit": "search.cycle",
-    "friedman": "evaluation.friedman",
+    "compare": "selection.compare",
+    "evaluate": "selection.evaluate",
+    "fit": "selection.fit.cycle",
+    "friedman": "selection.friedman",
     "infer_schema": "table.inference",
-    "load": "model.fitted",
-    "read": "table.files",
-    "select": "evaluation.select",
-    "shrink": "learning.parametric.shrinkage",
+    "load": "core.model",
+    "read": "io.files",
+    "select": "selection.select",
+    "shrink": "models.parametric.shrinkage",
 } | {name: f"families.{module}" for name, module in families.HOMES.items()}
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from densitas.distributions.base import Distribution as Distribution
+    from densitas.core.distribution import Distribution as Distribution
+    from densitas.core.model import Model as Model
+    from densitas.core.model import load as load
     from densitas.errors import DensitasError as DensitasError
-    from densitas.evaluation.compare import compare as compare
-    from densitas.evaluation.evaluate import evaluate as evaluate
-    from densitas.evaluation.friedman import friedman as friedman
-    from densitas.evaluation.select import select as select
-    from densitas.learning.parametric.shrinkage import shrink as shrink
-    from densitas.model.fitted import Model as Model
-    from densitas.model.fitted import load as load
+    from densitas.io.files import read as read
+    from densitas.models.parametric.shrinkage import shrink as shrink
     from densitas.scikit import AutoDensity as AutoDensity
     from densitas.scikit import Histogram as Histogram
     from densitas.scikit import Independent as Independent
@@ -55,8 +52,11 @@ if TYPE_CHECKING:
     from densitas.scikit import NeighborDensity as NeighborDensity
     from densitas.scikit import Parametric as Parametric
     from densitas.scikit import Screened as Screened
-    from densitas.search.cycle import fit as fit
-    from densitas.table.files import read as read
+    from densitas.selection.compare import compare as compare
+    from densitas.selection.evaluate import evaluate as evaluate
+    from densitas.selection.fit.cycle import fit as fit
+    from densitas.selection.friedman import friedman as friedman
+    from densitas.selection.select import select as select
     from densitas.table.inference import infer_schema as infer_schema
     from densitas.table.schema import Schema as Schema
 

@@ -1,4 +1,4 @@
-"""The public estimators: each of `densitas.estimators` under scikit-learn's conventions.
+"""The public estimators: each of `densitas.models` under scikit-learn's conventions.
 
 Importing scikit-learn takes longer than most fits, so `densitas.fit` and the commands use the plain classes.
 """
@@ -7,24 +7,22 @@ from typing import Any, Literal, Self
 
 from sklearn.base import BaseEstimator, DensityMixin, clone
 
-from densitas.estimators import (
-    histogram,
-    independent,
-    kernel,
-    latent_tree,
-    mixture,
-    mixture_average,
-    neighbors,
-    screened,
-)
-from densitas.estimators.base import DensityEstimator
-from densitas.estimators.parametric import estimator as parametric
+from densitas.core.estimator import DensityEstimator
+from densitas.io.frames import Table
+from densitas.io.sources import source_of
+from densitas.models import screened
+from densitas.models.histogram import estimator as histogram
+from densitas.models.kde import estimator as kernel
+from densitas.models.mixture import average as mixture_average
+from densitas.models.mixture import estimator as mixture
+from densitas.models.mixture import independent
+from densitas.models.neighbors import estimator as neighbors
+from densitas.models.parametric import estimator as parametric
+from densitas.models.tree import estimator as latent_tree
 from densitas.numerics.arrays import Seed
-from densitas.search import cycle
-from densitas.search.candidates import Candidates
-from densitas.table.frames import Table
+from densitas.selection.fit import cycle
+from densitas.selection.fit.candidates import Candidates
 from densitas.table.inference import SchemaLike
-from densitas.table.sources import source_of
 from densitas.table.training import Sample
 
 

@@ -10,7 +10,7 @@ from contract.models import SUBJECTS, fitted
 from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
 
-from densitas.model import storage
+from densitas.core import storage
 
 pytestmark = pytest.mark.parametrize("name", SUBJECTS)
 

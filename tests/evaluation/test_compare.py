@@ -14,8 +14,8 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import ExtraTreeClassifier
 
 from densitas import DensitasError, compare, evaluate
-from densitas.evaluation.friedman import friedman
-from densitas.evaluation.significance import holm
+from densitas.selection.friedman import friedman
+from densitas.selection.significance import holm
 
 X, Y = two_classes()
 MODELS = {"bayes": GaussianNB(), "near": Nearest()}

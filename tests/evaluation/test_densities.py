@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from densitas import DensitasError, Independent, Mixture, compare, evaluate, select
-from densitas.evaluation.cells import cell_scores
+from densitas.selection.cells import cell_scores
 
 POINTS = np.random.default_rng(0).normal(size=(60, 2))
 ROUNDED = np.random.default_rng(0).normal(5, 2.5, (400, 1)).round()

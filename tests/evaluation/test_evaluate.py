@@ -22,8 +22,8 @@ from sklearn.svm import SVC
 from sklearn.tree import ExtraTreeClassifier
 
 from densitas import DensitasError, evaluate
-from densitas.evaluation import workers
-from densitas.evaluation.schemes import Rows, make_scheme
+from densitas.selection import workers
+from densitas.selection.schemes import Rows, make_scheme
 
 FOLDS = KFold(7, shuffle=True, random_state=1)
 

@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from sklearn.model_selection import KFold
 
 from densitas import DensitasError
-from densitas.evaluation.folds import run_splits
-from densitas.evaluation.nested import nested_folds, run_plan
-from densitas.evaluation.schemes import Rows, make_scheme
-from densitas.evaluation.splits import Folds, Split, training_sets
-from densitas.evaluation.summary import summarise_rows, tally_rows, tied_with_best
+from densitas.selection.folds import run_splits
+from densitas.selection.nested import nested_folds, run_plan
+from densitas.selection.schemes import Rows, make_scheme
+from densitas.selection.splits import Folds, Split, training_sets
+from densitas.selection.summary import summarise_rows, tally_rows, tied_with_best
 
 NAMES = ["holdout", "subsample", "kfold", "loo", "5x2cv", "forward", "bootstrap"]
 

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 import densitas
-from densitas.distributions.stack import Stack
-from densitas.search.candidates import _RECIPES
+from densitas.core.stack import Stack
+from densitas.selection.fit.candidates import _RECIPES
 
 FOLDER = Path(__file__).parent / "models"
 FAMILIES = {

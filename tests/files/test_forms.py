@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import densitas
-from densitas.table.files import read_batches
+from densitas.io.files import read_batches
 
 NAMES = ["day", "income", "height", "town", "smokes"]
 
@@ -151,7 +151,7 @@ def test_every_form_gives_the_clean_table(path, clean):
 
 def test_batches_hold_the_same_rows(path, monkeypatch):
     whole = densitas.read(path, verbatim=True).frame
-    monkeypatch.setattr("densitas.table.reading.delimited._BLOCK_SIZE", 700)
+    monkeypatch.setattr("densitas.io.delimited._BLOCK_SIZE", 700)
     batches = list(read_batches(path, 25))
     assert [(batch.first_row, len(batch)) for batch in batches] == [(0, 25), (25, 25), (50, 10)]
     rows = [row for batch in batches for row in batch.frame.rows()]

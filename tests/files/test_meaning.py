@@ -13,9 +13,9 @@ from numpy.testing import assert_array_equal
 
 import densitas
 from densitas import DensitasError, infer_schema, read
+from densitas.io.files import read_batches
+from densitas.io.writing import write_batches
 from densitas.table.conditions import parse_conditions
-from densitas.table.files import read_batches
-from densitas.table.writing import write_batches
 
 quick = settings(derandomize=True, deadline=None, max_examples=150, suppress_health_check=list(HealthCheck))
 
@@ -179,7 +179,7 @@ def test_what_lies_beyond_the_head_is_not_missed(file):
 
 
 def test_a_character_cut_by_the_end_of_the_sample_is_still_utf8(file, monkeypatch):
-    monkeypatch.setattr("densitas.table.reading.source._BYTES_FOR_THE_ENCODING", 9)
+    monkeypatch.setattr("densitas.io.source._BYTES_FOR_THE_ENCODING", 9)
     assert column(file("x", "é", "é", "é")) == ["é"] * 3
     assert column(file("x", "a", "b", "c", "é")) == ["a", "b", "c", "é"]
 

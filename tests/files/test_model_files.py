@@ -16,9 +16,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import densitas
 from densitas import DensitasError
-from densitas.model.checks import _LAWS
-from densitas.model.tags import CLASSES
-from densitas.search.candidates import _RECIPES
+from densitas.core.checks import _LAWS
+from densitas.core.tags import CLASSES
+from densitas.selection.fit.candidates import _RECIPES
 
 FOLDER = Path(__file__).parent / "models"
 SCORES = json.loads((FOLDER / "scores.json").read_text())
@@ -98,7 +98,7 @@ def test_loading_runs_no_code(tmp_path):
 def test_a_newer_or_oversized_file_says_so(tmp_path, monkeypatch):
     with pytest.raises(DensitasError, match="Upgrade densitas"):
         load(tmp_path, {"model.json": json.dumps({"format": "densitas", "version": 99})})
-    monkeypatch.setattr("densitas.model.storage.LARGEST_MODEL", 100_000)
+    monkeypatch.setattr("densitas.core.storage.LARGEST_MODEL", 100_000)
     with pytest.raises(DensitasError, match="limit is 100,000"):
         load(tmp_path, members("normal") | {"9.npy": bytes(100_000)})
 

@@ -11,7 +11,7 @@ from support import ROOT, run_cli
 
 from densitas import DensitasError, read
 from densitas.cli.common import check_output
-from densitas.table.writing import write_batches
+from densitas.io.writing import write_batches
 
 FRAME = pl.DataFrame({"x": [1.5, None, -2.0], "label": ["=1+1", "@home", "-5,3"]})
 

@@ -11,8 +11,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from densitas import Mixture
-from densitas.learning.mixture.problem import Form, MixtureProblem
-from densitas.learning.mixture.tiles import Rows, Tiles
+from densitas.models.mixture.problem import Form, MixtureProblem
+from densitas.models.mixture.tiles import Rows, Tiles
 
 COVARIANCES = ["full", "tied", "factor", "diagonal", "spherical"]
 

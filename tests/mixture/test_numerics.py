@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from densitas import Mixture
-from densitas.distributions.mixture import GaussianMixture
+from densitas.models.mixture.law import GaussianMixture
 from densitas.numerics.moments import Moments
 from densitas.numerics.scalar import fast_exp, fast_log, normal_interval, normal_interval_quantile
 from densitas.table.evidence import Evidence

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from support import shared
 
 from densitas import DensitasError, KernelDensity
-from densitas.model import storage
+from densitas.core import storage
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from densitas import KernelDensity
-from densitas.distributions.kernel import KernelMixture
-from densitas.numerics.kde import grid, walk
-from densitas.numerics.kde.condense import condense
+from densitas.models.kde import grid, walk
+from densitas.models.kde.condense import condense
+from densitas.models.kde.law import KernelMixture
 from densitas.table.evidence import Evidence
 
 KERNELS = ["gaussian", *COMPACT]

@@ -14,8 +14,8 @@ from parametric.members import CONTINUOUS, COUNTS, MODIFIED
 from scipy import integrate, stats
 
 import densitas as d
+from densitas.core import storage
 from densitas.families.catalogue import parse_member
-from densitas.model import storage
 
 SHARES = np.array([1e-6, 0.013, 0.31, 0.52, 0.87, 0.9991])
 SPREAD = [[2.0, 0.9], [0.9, 1.0]]

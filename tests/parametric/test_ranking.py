@@ -10,7 +10,7 @@ from support import shared
 
 import densitas as d
 from densitas import Parametric
-from densitas.estimators.parametric.estimator import PoorFitWarning, candidates_for
+from densitas.models.parametric.estimator import PoorFitWarning, candidates_for
 from densitas.table.training import Sample
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import densitas
-from densitas.learning.parametric.empirical import Empirical, _turnbull
-from densitas.learning.parametric.observations import Observations
+from densitas.models.parametric.empirical import Empirical, _turnbull
+from densitas.models.parametric.observations import Observations
 from densitas.report import beliefs, style
 from densitas.report.calibration import calibrate
 from densitas.report.scales import Scale, spell_ticks

@@ -14,7 +14,7 @@ from sklearn.linear_model import LinearRegression
 from support import ROOT, run_cli
 
 import densitas
-from densitas.model.leaderboard import Entry, Leaderboard
+from densitas.core.leaderboard import Entry, Leaderboard
 from densitas.report import verdict
 from densitas.report.model_page import _held_out
 

@@ -6,7 +6,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
 
 import densitas
-from densitas.evaluation.friedman import friedman
+from densitas.selection.friedman import friedman
 
 pytestmark = pytest.mark.filterwarnings("ignore:Glyph")  # a machine may have no font for a script
 SAMPLE = np.random.default_rng(0).gamma(3, 2, 200)

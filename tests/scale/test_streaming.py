@@ -11,8 +11,9 @@ from support import run_cli
 
 import densitas
 from densitas import DensitasError, Mixture
-from densitas.estimators.streaming import refine
-from densitas.table import sources, survey
+from densitas.core.streaming import refine
+from densitas.io import sources
+from densitas.table import survey
 
 
 @pytest.fixture

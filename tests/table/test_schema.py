@@ -14,7 +14,7 @@ from support import ROOT, shared
 
 import densitas
 from densitas import DensitasError, Mixture, infer_schema
-from densitas.table import forks
+from densitas.io import forks
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from densitas.errors import DensitasError, check_level
 if TYPE_CHECKING:
     import polars as pl
 
-    from densitas.table.frames import Table
+    from densitas.io.frames import Table
 
 Level = Annotated[
     float | None, typer.Option("--interval", metavar="LEVEL", help="Add the ends of a central interval, such as 0.9.")
@@ -34,7 +34,7 @@ def score(
 ) -> None:
     """Add each row's log-density to a table."""
     check_output(output, model_file, data.path)
-    from densitas.distributions.diagnosis import diagnose
+    from densitas.core.diagnosis import diagnose
 
     model = open_model(model_file)
     total, rows, oddest = 0.0, 0, list[tuple[float, float, str]]()
@@ -82,8 +82,8 @@ def impute(
     check_output(output, model_file, data.path)
     import numpy as np
 
+    from densitas.io.frames import Table
     from densitas.numerics.arrays import generator
-    from densitas.table.frames import Table
 
     if draws and level is not None:
         raise DensitasError("--draws and --interval do not go together. Choose one.")
@@ -120,7 +120,7 @@ def predict(
     check_output(output, model_file, data.path)
     import numpy as np
 
-    from densitas.distributions.conditionals import central_interval
+    from densitas.core.conditionals import central_interval
 
     model, share = open_model(model_file), 0.9 if level is None else level
     check_level(share)

@@ -16,7 +16,7 @@ from densitas.text_table import text_table
 if TYPE_CHECKING:
     import polars as pl
 
-    from densitas.model.fitted import Model
+    from densitas.core.model import Model
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by `densitas fit`.")]
 Output = Annotated[
@@ -51,7 +51,7 @@ def announce_compiling() -> None:
 
 
 def open_model(path: Path) -> "Model":
-    from densitas.model.fitted import load
+    from densitas.core.model import load
 
     announce_compiling()
     return load(path)
@@ -100,7 +100,7 @@ def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Path | None) -
     """A table or a stream of its batches: to a file, as CSV to a pipe, or laid out for a terminal."""
     import polars as pl
 
-    from densitas.table.writing import csv_bytes, write_batches
+    from densitas.io.writing import csv_bytes, write_batches
 
     batches = [frames] if isinstance(frames, pl.DataFrame) else frames
     if output is not None:

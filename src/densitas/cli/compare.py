@@ -46,7 +46,7 @@ def compare(
     """Compare standard models at predicting a column, and test their differences."""
     check_output(output, data.path)
     check_output(report, data.path, *filter(None, [output]))
-    from densitas.evaluation.tabular import compare_on_table
+    from densitas.selection.tabular import compare_on_table
 
     names = [name.strip() for given in models or [] for name in given.split(",")]
     with warnings.catch_warnings(record=True) as caught:

@@ -13,8 +13,8 @@ from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError, listing
 
 if TYPE_CHECKING:
-    from densitas.estimators.parametric.inputs import Inputs
-    from densitas.table.frames import Table
+    from densitas.io.frames import Table
+    from densitas.models.parametric.inputs import Inputs
 
 
 def _column(meaning: str, *names: str) -> Any:
@@ -56,10 +56,10 @@ def estimate(
 ) -> None:
     """Estimate a family's parameters, or find which family a column follows."""
     check_output(report, data.path)
-    from densitas.estimators.parametric.estimator import Parametric, PoorFitWarning
-    from densitas.estimators.parametric.fitting import batch_of
-    from densitas.estimators.parametric.options import Plan
-    from densitas.learning.parametric.estimate import tail_of
+    from densitas.models.parametric.estimate import tail_of
+    from densitas.models.parametric.estimator import Parametric, PoorFitWarning
+    from densitas.models.parametric.fitting import batch_of
+    from densitas.models.parametric.options import Plan
 
     tail_of(level)
     shares = [_number("--quantile", share) for item in quantiles or [] for share in item.split(",")]
@@ -109,7 +109,7 @@ def _read(
     import numpy as np
     import polars as pl
 
-    from densitas.estimators.parametric.inputs import Inputs, censoring_sides, numbers_in
+    from densitas.models.parametric.inputs import Inputs, censoring_sides, numbers_in
 
     if sum(name is not None for name in (censored, observed, upper)) > 1:
         raise DensitasError("--censored, --observed and --upper each describe the censoring. Give one of them.")

@@ -55,9 +55,9 @@ def fit(
     output = output or Path(data.stem + ".densitas")
     check_output(output, data.path)
     check_output(report, data.path, output)
-    from densitas.search import cycle
-    from densitas.search.cluster import connected
-    from densitas.table.sources import Cluster, Files
+    from densitas.io.sources import Cluster, Files
+    from densitas.selection.fit import cycle
+    from densitas.selection.fit.cluster import connected
 
     announce_compiling()
     level: Any = effort

@@ -20,7 +20,7 @@ def rates(
 ) -> None:
     """Add each group's rate to a table, shrunk towards the others', with a credible interval."""
     check_output(output, data.path)
-    from densitas.learning.parametric.shrinkage import shrink
+    from densitas.models.parametric.shrinkage import shrink
 
     table = data.read()
     result = shrink(table.typed(successes), table.typed(trials), prior)

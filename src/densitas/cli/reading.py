@@ -12,8 +12,8 @@ import typer
 from densitas.cli.common import note
 
 if TYPE_CHECKING:
-    from densitas.table.frames import Table
-    from densitas.table.sources import Source
+    from densitas.io.frames import Table
+    from densitas.io.sources import Source
 
 
 def _option(kind: Any, metavar: str, meaning: str) -> Any:
@@ -47,19 +47,19 @@ class DataFile:
 
     def source(self) -> "Table | Source":
         """Like `to_fit`, but a folder or a large file is left to be read in batches."""
-        from densitas.table.sources import source_of
+        from densitas.io.sources import source_of
 
         return source_of(self.path, **self.options) or self.to_fit()
 
     def to_fit(self) -> "Table":
         """The table for a new model, whose schema will list what was cleaned."""
-        from densitas.table.files import read
+        from densitas.io.files import read
 
         return read(self.path, **self.options)
 
     def read(self) -> "Table":
         """The table with its cells as they are. What was skipped is noted on standard error."""
-        from densitas.table.files import read
+        from densitas.io.files import read
 
         table = read(self.path, verbatim=True, **self.options)
         for message in table.origin.notes:
@@ -68,14 +68,14 @@ class DataFile:
 
     @property
     def is_small(self) -> bool:
-        from densitas.table.sources import source_of
+        from densitas.io.sources import source_of
 
         return source_of(self.path, **self.options) is None
 
     def tables(self) -> Iterator["Table"]:
         """Like `read`, but a folder or a large file comes in batches, with a progress bar."""
+        from densitas.io.sources import Files, source_of
         from densitas.progress import tracked
-        from densitas.table.sources import Files, source_of
 
         source, noted = source_of(self.path, **self.options), set[str]()
         if not isinstance(source, Files):

@@ -8,7 +8,7 @@ import typer
 from densitas.cli.common import Json, ModelFile, Output, Seed, check_output, emit, open_model, print_json
 
 if TYPE_CHECKING:
-    from densitas.distributions.base import Distribution
+    from densitas.core.distribution import Distribution
 
 Given = Annotated[
     list[str] | None,

@@ -9,12 +9,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy.special import expit, logit
 
-from densitas.distributions.base import Distribution
+from densitas.core.distribution import Distribution
 from densitas.errors import DensitasError
+from densitas.io.frames import Table
 from densitas.numerics.arrays import Floats
 from densitas.numerics.special import Real
 from densitas.table.columns import Column
-from densitas.table.frames import Table
 from densitas.table.schema import Schema
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from densitas.distributions.law import Profile
-from densitas.distributions.mixture import GaussianMixture
+from densitas.core.law import Profile
 from densitas.families.base import POSITIVE, REAL, Family
 from densitas.families.gamma import Gamma
 from densitas.families.normal_priors import check_matrix
+from densitas.models.mixture.law import GaussianMixture
 from densitas.numerics.arrays import Floats
 from densitas.numerics.distinct import row_groups
 from densitas.numerics.special import LOG_ROOT_2PI, log_rising

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from scipy.special import ndtr
 
 from densitas.families.categorical import Dirichlet
-from densitas.learning.parametric.conjugate import ConjugateEstimate
-from densitas.learning.parametric.estimate import NoEstimate
+from densitas.models.parametric.conjugate import ConjugateEstimate
+from densitas.models.parametric.estimate import NoEstimate
 from densitas.numerics.arrays import Floats
 from densitas.report import style
 from densitas.report.scales import Scale

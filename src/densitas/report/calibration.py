@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import kolmogorov, ndtr
 
-from densitas.distributions.base import Distribution
-from densitas.distributions.conditionals import Given, LabelGiven, ask
-from densitas.evaluation.summary import wilson
+from densitas.core.conditionals import Given, LabelGiven, ask
+from densitas.core.distribution import Distribution
 from densitas.numerics.arrays import Floats
 from densitas.report import style
 from densitas.report.scores import Z
+from densitas.selection.summary import wilson
 from densitas.table.columns import Number
 
 LEVEL = 0.9

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 
-from densitas.distributions.base import Distribution
-from densitas.distributions.conditionals import LabelGiven, NumberGiven, given_rest
+from densitas.core.conditionals import LabelGiven, NumberGiven, given_rest
+from densitas.core.distribution import Distribution
 from densitas.numerics.arrays import Floats, Ints
 from densitas.report import style
 from densitas.report.scales import Scale

@@ -3,10 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-from densitas.evaluation.compare import Comparison
 from densitas.report.markup import figure, write_page
 from densitas.report.scores import comparison_scores, draw_difference, draw_scores, height_for
 from densitas.report.svg import panel
+from densitas.selection.compare import Comparison
 
 
 def write_comparison_report(

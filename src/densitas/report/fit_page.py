@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from densitas.errors import DensitasError, check_choice
 from densitas.families.univariate import Univariate
-from densitas.learning.parametric.conjugate import ConjugateEstimate
+from densitas.models.parametric.conjugate import ConjugateEstimate
 from densitas.report import beliefs
 from densitas.report.columns import Rows, draw_column
 from densitas.report.fits import KINDS, FitPlots
@@ -18,7 +18,7 @@ from densitas.report.svg import panel
 from densitas.table.columns import Number
 
 if TYPE_CHECKING:
-    from densitas.estimators.parametric.estimator import Parametric
+    from densitas.models.parametric.estimator import Parametric
 
 _MOST_BELIEFS = 12
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from densitas.families.univariate import Univariate
-from densitas.learning.parametric.empirical import Empirical
-from densitas.learning.parametric.observations import Observations
+from densitas.models.parametric.empirical import Empirical
+from densitas.models.parametric.observations import Observations
 from densitas.numerics.arrays import Floats
 from densitas.report import style
 from densitas.report.columns import bin_count, percent

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import densitas
 from densitas.errors import DensitasError
-from densitas.table.writing import atomic_write
+from densitas.io.writing import atomic_write
 from densitas.text_table import Records, filled_columns
 
 _INPUTS = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xls", ".json", ".jsonl", ".densitas")

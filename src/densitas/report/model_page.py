@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from densitas.distributions.base import Distribution
+from densitas.core.dependence import dependence_of
+from densitas.core.distribution import Distribution
 from densitas.errors import DensitasError
-from densitas.learning.dependence import dependence_of
 from densitas.numerics.arrays import Floats
 from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.threads import serial_blas
@@ -36,7 +36,7 @@ from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
 if TYPE_CHECKING:
-    from densitas.model.fitted import Model, Training
+    from densitas.core.model import Model, Training
 
 _SIMULATED = 4000
 _MOST_PAIRS = 6

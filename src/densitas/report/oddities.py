@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from densitas.distributions.base import Distribution
-from densitas.distributions.diagnosis import diagnose
+from densitas.core.diagnosis import diagnose
+from densitas.core.distribution import Distribution
 from densitas.numerics.arrays import Floats, Ints
 from densitas.report.columns import Rows
 from densitas.table.columns import Labels

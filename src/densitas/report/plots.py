@@ -12,21 +12,21 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 
-from densitas.distributions.base import Distribution
+from densitas.core.distribution import Distribution
 from densitas.errors import DensitasError
+from densitas.io.frames import Table
 from densitas.report import style
 from densitas.report.columns import MOST_DOTS, Lane, Rows, draw_column, draw_pairs, some_pairs
 from densitas.report.scales import Scale
 from densitas.report.scores import Score, comparison_scores, draw_difference, draw_scores, leaderboard_scores
-from densitas.table.frames import Table
 
 if TYPE_CHECKING:
-    from densitas.evaluation.compare import Comparison, Pair
-    from densitas.evaluation.friedman import Ranking
-    from densitas.evaluation.results import Evaluation
-    from densitas.evaluation.select import Selection
-    from densitas.learning.parametric.shrinkage import Shrunk
-    from densitas.model.leaderboard import Leaderboard
+    from densitas.core.evaluation import Evaluation
+    from densitas.core.leaderboard import Leaderboard
+    from densitas.models.parametric.shrinkage import Shrunk
+    from densitas.selection.compare import Comparison, Pair
+    from densitas.selection.friedman import Ranking
+    from densitas.selection.select import Selection
 
 _SIMULATED = 4000
 _ACROSS = 4

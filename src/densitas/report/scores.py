@@ -11,8 +11,8 @@ from densitas.report.columns import percent
 from densitas.report.scales import Scale
 
 if TYPE_CHECKING:
-    from densitas.evaluation.compare import Comparison, Pair
-    from densitas.model.leaderboard import Leaderboard
+    from densitas.core.leaderboard import Leaderboard
+    from densitas.selection.compare import Comparison, Pair
 
 Z = 1.959964
 _FAR_BEHIND = 6  # times the range of the better half

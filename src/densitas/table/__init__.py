@@ -1,1 +1,1 @@
-"""The sample space: columns, schema inference, frames to matrices and back, and files."""
+"""The sample space: columns, their inference, and the coded matrix."""

@@ -14,12 +14,12 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
+from densitas.io.cells import GAP_MARKS, GAP_WORDS, GAPS_AMONG_VALUES, CellError, Spelling
+from densitas.io.labels import folded, trimmed
+from densitas.io.numerals import CURRENCIES
+from densitas.io.text import TRUTH, Interpreter
 from densitas.numerics.arrays import Bools, Floats
 from densitas.numerics.threads import parallel_map
-from densitas.table.cells import GAP_MARKS, GAP_WORDS, GAPS_AMONG_VALUES, CellError, Spelling
-from densitas.table.labels import folded, trimmed
-from densitas.table.numerals import CURRENCIES
-from densitas.table.text import TRUTH, Interpreter
 
 Label: TypeAlias = str | int | float | bool
 

@@ -9,18 +9,18 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
+from densitas.io.cells import AmbiguityError, Spelling
+from densitas.io.forks import require_polars_threads
+from densitas.io.frames import Table
+from densitas.io.layout import check_width
+from densitas.io.limits import MOST_LABELS
+from densitas.io.text import Interpreter, interpret
 from densitas.numerics.arrays import Floats, Ints
-from densitas.table.cells import AmbiguityError, Spelling
 from densitas.table.columns import Column, Labels, as_floats, is_moderate
-from densitas.table.forks import require_polars_threads
-from densitas.table.frames import Table
-from densitas.table.limits import MOST_LABELS
 from densitas.table.measuring import number_column
 from densitas.table.overrides import Override
-from densitas.table.reading.layout import check_width
 from densitas.table.redundancy import with_redundancy
 from densitas.table.schema import Schema
-from densitas.table.text import Interpreter, interpret
 
 SchemaLike: TypeAlias = Schema | Mapping[str, Any] | Literal["continuous"] | None
 

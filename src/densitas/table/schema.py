@@ -11,12 +11,12 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
+from densitas.io.cells import CellError
+from densitas.io.frames import Table
+from densitas.io.labels import trimmed
 from densitas.numerics.arrays import Floats, column_major
-from densitas.table.cells import CellError
 from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_finite, is_moderate
 from densitas.table.evidence import Evidence
-from densitas.table.frames import Table
-from densitas.table.labels import trimmed
 from densitas.table.relations import Relation
 from densitas.text_table import text_table
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from densitas.io.frames import Table
+from densitas.io.sources import Source
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import Labels, Number
-from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike, schema_and_matrix
 from densitas.table.schema import Schema
-from densitas.table.sources import Source
 
 SAMPLE_CELLS = 2_000_000
 SAMPLE_ROWS = 20_000, 200_000  # the least and the most

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from densitas.errors import DensitasError
+from densitas.io.frames import Table
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.columns import Labels
-from densitas.table.frames import Table
 from densitas.table.inference import SchemaLike, schema_and_matrix
 from densitas.table.relations import implied
 from densitas.table.schema import LONG, Schema

@@ -1,7 +1,7 @@
 from contract.subject import Subject
 
 import densitas
-from densitas.estimators.base import DensityEstimator
+from densitas.core.estimator import DensityEstimator
 
 
 class UnderSchema(densitas.Parametric):

@@ -1,0 +1,115 @@
+"""The queries that only a distribution of one column answers."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from densitas.core.conditionals import Given, LabelGiven, NumberGiven, given_rest
+from densitas.core.law import Law
+from densitas.core.spread import mean_and_sd
+from densitas.errors import DensitasError, check_level
+from densitas.numerics.arrays import Floats
+from densitas.table.columns import Column, Number
+from densitas.table.evidence import Evidence
+from densitas.table.schema import Schema
+
+_FAR_TAIL = 1e-3
+
+
+class OneNumberQueries(Law):
+    """Each takes a scalar or an array, and gives back the same. Dates and ordered labels count as numbers."""
+
+    @property
+    def schema(self) -> Schema:
+        raise NotImplementedError
+
+    @abstractmethod
+    def logpdf(self, rows: Any) -> Floats: ...
+
+    def pdf(self, x: Any) -> Any:
+        """The density: probability over width for a rounded value, and probability for a point mass or a label."""
+        if len(self.schema) > 1 or np.ndim(x) > 1 or isinstance(x, dict):
+            return np.exp(self.logpdf(x))
+        return _shaped(np.exp(self.logpdf({self.schema.names[0]: np.ravel(x)})), x)
+
+    def cdf(self, x: Any) -> Any:
+        """P(X <= x)."""
+        return self._tail(x, above=False)
+
+    def sf(self, x: Any) -> Any:
+        """P(X > x), to full relative precision in the tail."""
+        return self._tail(x, above=True)
+
+    def quantile(self, q: Any) -> Any:
+        """The least value whose `cdf` reaches `q`."""
+        given, shares = self._alone("quantile"), np.ravel(np.asarray(q, float))
+        if not ((shares >= 0) & (shares <= 1)).all():
+            raise DensitasError(f"A quantile's share must be from 0 to 1, not {q!r}. For 95%, write 0.95.")
+        codes = given.quantile(np.zeros(len(shares), int), shares)
+        if isinstance(given.column, Number) and given.column.kind != "date":
+            return _shaped(codes, q)
+        values = given.column.decode(np.where(np.isinf(codes), np.nan, codes))
+        return values.to_numpy().reshape(np.shape(q)) if np.ndim(q) else values[0]
+
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """The central range that holds at least `level` of the probability."""
+        check_level(level)
+        return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
+
+    def mean(self) -> Any:
+        mean, column = self._moments("mean")[0], self.schema.columns[0]
+        return column.decode(np.array([mean]))[0] if column.kind == "date" else mean
+
+    def std(self) -> float:
+        """The standard deviation; in days, for dates."""
+        return self._moments("std")[1]
+
+    def _alone(self, query: str) -> Given:
+        if len(self.schema) > 1:
+            raise DensitasError(
+                f"{query} needs a distribution of one column, and this has {len(self.schema)}. "
+                f"Choose one first, as in .marginal({self.schema.names[0]!r}).{query}."
+            )
+        return given_rest(self, self.schema, 0, Evidence.nothing(1, 1))
+
+    def _tail(self, x: Any, above: bool) -> Any:
+        given = self._alone("sf" if above else "cdf")
+        places = _places(given.column, np.ravel(x))
+        known = ~np.isnan(places)
+        result = np.full(len(places), np.nan)
+        if isinstance(given, LabelGiven):
+            ranks = np.array(given.column.labels) if given.column.is_numeric else given.order
+            result[known] = np.exp(given.log_share((ranks > places[known, None]) == above))
+        else:
+            result[known] = np.exp(given.log_tail(np.zeros(known.sum(), int), places[known], above))
+            if (far := result < _FAR_TAIL).any():  # a law's own profile may trade these digits for speed
+                exact = NumberGiven(Law.profile(self, Evidence.nothing(1, 1), 0), given.column, 1)
+                result[far] = np.exp(exact.log_tail(np.zeros(far.sum(), int), places[far], above))
+        return _shaped(result, x)
+
+    def _moments(self, query: str) -> tuple[float, float]:
+        given = self._alone(query)
+        if not isinstance(given, LabelGiven):
+            return mean_and_sd(given)
+        if not given.column.is_numeric:
+            raise DensitasError(
+                f"Column {given.column.name!r} holds labels, which have no {query}. Ask for probabilities."
+            )
+        values, shares = np.array(given.column.labels, float), np.exp(given.log_probs[0])
+        mean = float(shares @ values)
+        return mean, float(np.sqrt(shares @ (values - mean) ** 2))
+
+
+def _places(column: Column, values: np.ndarray) -> Floats:
+    """Where values lie along the column's order."""
+    if values.dtype.kind in "fiub" and column.kind != "date":
+        return values.astype(float)
+    if isinstance(column, Number) or not column.is_numeric:
+        return np.array([column.code_of(value) for value in values], float)
+    return Number(column.name).encode(pl.Series(column.name, values.tolist()))
+
+
+def _shaped(result: Floats, like: Any) -> Any:
+    return result.reshape(np.shape(like)) if np.ndim(like) else float(result[0])

@@ -1,0 +1,135 @@
+"""Point masses for any law of labels and numbers with gaps.
+
+A column with point masses becomes two: a label that says which point mass holds, or none, and a number that
+is a gap whenever one does. In a rounded column the point masses' cells are cut out of that number's axis.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from densitas.core.law import Law, Profile
+from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.table.columns import ON_GRID, Labels, Number
+from densitas.table.evidence import Evidence
+from densitas.table.schema import Schema
+
+
+class Separation:
+    """A schema's point masses moved into label columns of their own, and back."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._split = {j: column for j, column in schema.numbers.items() if column.point_masses}
+        columns = list(schema.columns)
+        for j, column in self._split.items():
+            count = len(column.point_masses)
+            columns[j] = replace(column, point_masses=(), upper=column.upper - count * column.resolution)
+            columns.append(
+                Labels(f"point mass of {column.name}", "categorical", tuple(range(count + 1)), declared=True)
+            )
+        self.schema = Schema(tuple(columns)) if self._split else schema
+
+    def matrix(self, matrix: Floats) -> Floats:
+        if not self._split:
+            return matrix
+        inner = np.asfortranarray(np.hstack([matrix, matrix[:, list(self._split)]]))
+        for place, (j, column) in enumerate(self._split.items(), matrix.shape[1]):
+            values = matrix[:, j]
+            below, held = np.searchsorted(column.point_masses, values), column.is_point_mass(values)
+            inner[:, j] = np.where(held, np.nan, values - below * column.resolution)
+            inner[:, place] = np.where(np.isnan(values), np.nan, np.where(held, below, len(column.point_masses)))
+        return inner
+
+    def law(self, inner: tuple[Law, ...]) -> Law:
+        return PointMasses(inner[0], tuple(self._split), tuple(self._split.values())) if self._split else inner[0]
+
+
+@dataclass(frozen=True, eq=False)
+class PointMasses(Law):
+    """`inner` models the table followed by one label column for each of `columns`, which sit at `places`."""
+
+    inner: Law
+    places: tuple[int, ...]
+    columns: tuple[Number, ...]
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        branches, owners = self._branches(evidence)
+        return _sum_by_owner(self.inner.log_prob(branches) if len(owners) else np.empty(0), owners, len(evidence))
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        branches, owners = self._branches(evidence)
+        keys = self.inner.log_prob(branches) + rng.gumbel(size=len(owners)) if len(owners) > len(evidence) else owners
+        order = np.lexsort((keys, owners))
+        draws = self.inner.draw(branches.take(order[np.diff(owners[order], append=len(evidence)) > 0]), rng)
+        width = evidence.lower.shape[1]
+        for which, j, column in zip(draws[:, width:].T.astype(int), self.places, self.columns, strict=True):
+            masses = np.array(column.point_masses)
+            passed = np.searchsorted(_cut(column, masses), draws[:, j], side="right")
+            restored = draws[:, j] + passed * column.resolution
+            draws[:, j] = np.where(which < len(masses), np.append(masses, np.nan)[which], restored)
+        return draws[:, :width]
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        rest = evidence.with_column(column, np.nan, np.nan)
+        branches, owners = self._branches(rest)
+        if not np.array_equal(owners, np.arange(len(evidence))):
+            return super().profile(evidence, column)
+        if column not in self.places:
+            return self.inner.profile(branches, column)
+        number = self.columns[self.places.index(column)]
+        label, none = evidence.lower.shape[1] + self.places.index(column), len(number.point_masses)
+        of_label = self.inner.profile(branches, label)
+        of_number = self.inner.profile(branches.with_column(label, none, none), column)
+
+        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
+            index, codes, lower, upper = _split(number, lower, upper)
+            held, log_probs = codes < none, np.empty(len(index))
+            log_probs[held] = of_label(rows[index[held]], codes[held], codes[held])
+            log_probs[~held] = of_number(rows[index[~held]], lower[~held], upper[~held])
+            return _sum_by_owner(log_probs, index, len(rows))
+
+        return log_prob
+
+    def _branches(self, evidence: Evidence) -> tuple[Evidence, Ints]:
+        """The evidence as disjoint rows for the inner law, and the row that each came from."""
+        width = evidence.lower.shape[1]
+        branches, owners = evidence.embed(range(width), width + len(self.places)), np.arange(len(evidence))
+        for label, (j, column) in enumerate(zip(self.places, self.columns, strict=True), width):
+            index, codes, lower, upper = _split(column, branches.lower[:, j], branches.upper[:, j])
+            branches, owners = branches.take(index), owners[index]
+            branches.lower[:, j], branches.upper[:, j] = lower, upper
+            branches.lower[:, label] = branches.upper[:, label] = codes
+            branches.span_flags[:, j] &= ~np.isnan(lower)
+        return branches, owners
+
+
+def _split(column: Number, lower: Floats, upper: Floats) -> tuple[Ints, Floats, Floats, Floats]:
+    """Limits as one branch for each point mass within them and one for the rest: its source, label and limits."""
+    masses, gap = np.array(column.point_masses), np.isnan(lower)
+    within = (lower[:, None] <= masses) & (masses <= upper[:, None])
+    low, high = _cut(column, lower), _cut(column, upper)
+    if column.resolution:
+        first, last = _cut(column, np.array(column.support))
+        has_rest: Bools = np.minimum(high, last) - np.maximum(low, first) > ON_GRID * column.resolution
+    else:
+        has_rest = (lower < upper) | ~within.any(1)
+    index, codes = np.nonzero(np.column_stack([within, has_rest | gap]))
+    held = codes < len(masses)
+    return (
+        index,
+        np.where(gap[index], np.nan, codes),
+        np.where(held, np.nan, low[index]),
+        np.where(held, np.nan, high[index]),
+    )
+
+
+def _cut(column: Number, values: Floats) -> Floats:
+    """Positions on the axis from which the point masses' cells have been removed."""
+    starts = np.array(column.point_masses) - column.resolution / 2
+    return values - np.clip(values[:, None] - starts, 0, column.resolution).sum(1)
+
+
+def _sum_by_owner(log_probs: Floats, owners: Ints, rows: int) -> Floats:
+    total = np.full(rows, -np.inf)
+    np.logaddexp.at(total, owners, log_probs)
+    return total

@@ -1,0 +1,39 @@
+"""Independent groups of columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from densitas.core.law import Law, Profile
+from densitas.numerics.arrays import Floats
+from densitas.table.evidence import Evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Product(Law):
+    """Each of `factors` models its own tuple of `columns`, and together they cover every column once."""
+
+    factors: tuple[Law, ...]
+    columns: tuple[tuple[int, ...], ...]
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        return np.sum([law.log_prob(evidence.select(own)) for law, own in self._parts], axis=0)
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        draws = np.empty(evidence.lower.shape)
+        for law, own in self._parts:
+            draws[:, own] = law.draw(evidence.select(own), rng)
+        return draws
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        others = np.zeros(len(evidence))
+        for law, own in self._parts:
+            if column in own:
+                varying = law.profile(evidence.select(own), own.index(column))
+            else:
+                others += law.log_prob(evidence.select(own))
+        return lambda rows, lower, upper: others[rows] + varying(rows, lower, upper)
+
+    @property
+    def _parts(self) -> list[tuple[Law, tuple[int, ...]]]:
+        return list(zip(self.factors, self.columns, strict=True))

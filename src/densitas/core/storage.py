@@ -1,0 +1,148 @@
+"""The model file: a zip of one JSON document and raw arrays. docs/model-files.md has the format."""
+
+import json
+import math
+import zipfile
+from collections.abc import Mapping
+from dataclasses import Field, fields
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from densitas import __version__
+from densitas.core.checks import check
+from densitas.core.tags import CLASSES
+from densitas.errors import DensitasError
+from densitas.io.limits import LARGEST_DOCUMENT, LARGEST_MODEL
+from densitas.io.writing import atomic_write
+
+FORMAT_VERSION = 1
+_DOCUMENT = "model.json"
+_TAGS = {f"densitas.{home}": tag for tag, home in CLASSES.items()}
+
+
+def write(value: Any, path: Path) -> None:
+    arrays: list[np.ndarray[Any, Any]] = []
+    document = {
+        "format": "densitas",
+        "version": FORMAT_VERSION,
+        "written_by": __version__,
+        "model": _plain(value, arrays),
+    }
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False), zipfile.ZIP_DEFLATED)
+        for index, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+        _check_size(archive, path)  # or the file could never be opened
+
+
+def read(path: Path) -> Any:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(archive, path)
+            with archive.open(_DOCUMENT) as member:
+                document = json.loads(member.read(LARGEST_DOCUMENT))
+            if document["format"] != "densitas":
+                raise ValueError("another program's file")
+            if document["version"] > FORMAT_VERSION:
+                raise _RefusalError(
+                    f"{path} has format version {document['version']}, and densitas {__version__} reads up to "
+                    f"{FORMAT_VERSION}. Upgrade densitas to open this newer file."
+                )
+            with np.errstate(all="ignore"):
+                return _rebuilt(document["model"], _arrays(archive))
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise DensitasError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except _RefusalError:
+        raise
+    except Exception as error:  # damage can surface as almost anything, in zipfile, json, NumPy or a constructor
+        raise DensitasError(
+            f"{path} is not a densitas model file, or it is damaged. Make one with `densitas fit`, or copy it again."
+        ) from error
+
+
+class _RefusalError(DensitasError):
+    """A file that may be sound, but that this version will not open."""
+
+
+def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
+    members = archive.infolist()
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise ValueError("a compression that cannot be unpacked a piece at a time")
+    for what, size, limit in (
+        ("description", archive.getinfo(_DOCUMENT).file_size, LARGEST_DOCUMENT),
+        ("contents", sum(member.file_size for member in members), LARGEST_MODEL),
+    ):
+        if size > limit:
+            raise _RefusalError(
+                f"The {what} of {path} would unpack to {size:,} bytes, and the limit is {limit:,}. "
+                "Fit a smaller model, with fewer rows for a kernel density."
+            )
+
+
+def _arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray[Any, Any]]:
+    arrays = {}
+    for name in set(archive.namelist()) - {_DOCUMENT}:
+        with archive.open(name) as member:
+            array = arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+            # Reading to the end is what compares the checksum.
+            if member.read(1) or array.dtype.kind not in "biuf" or not array.dtype.isnative:
+                raise ValueError("not an array of numbers")
+    return arrays
+
+
+def _plain(value: Any, arrays: list[np.ndarray[Any, Any]]) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, np.ndarray):
+        arrays.append(value)
+        return {"array": len(arrays) - 1}
+    if isinstance(value, tuple):
+        return [_plain(item, arrays) for item in value]
+    if isinstance(value, list):
+        return {"list": _plain(tuple(value), arrays)}
+    if isinstance(value, Mapping):
+        return {"dict": _plain(tuple(value.items()), arrays)}
+    home = f"{type(value).__module__}:{type(value).__qualname__}"
+    if home not in _TAGS:
+        raise DensitasError(f"A model file cannot hold a {type(value).__name__}. Use one of densitas's own estimators.")
+    return {
+        "type": _TAGS[home],
+        "fields": {entry.name: _plain(getattr(value, entry.name), arrays) for entry in _saved_fields(value)},
+    }
+
+
+def _saved_fields(kind: Any) -> list[Field[Any]]:
+    return [entry for entry in fields(kind) if entry.init and entry.metadata.get("saved", True)]
+
+
+def _rebuilt(node: Any, arrays: dict[str, np.ndarray[Any, Any]]) -> Any:
+    match node:
+        case list():
+            return tuple(_rebuilt(item, arrays) for item in node)
+        case {"float": spelling}:
+            return float(spelling)
+        case {"array": index}:
+            return arrays.pop(f"{index}.npy")
+        case {"list": items}:
+            return list(_rebuilt(items, arrays))
+        case {"dict": pairs}:
+            return dict(_rebuilt(pairs, arrays))
+        case {"type": tag, "fields": dict(values)}:
+            module, name = CLASSES[tag].split(":")
+            build = getattr(import_module(f"densitas.{module}"), name)
+            saved = {entry.name for entry in _saved_fields(build)}
+            if not saved.issuperset(values):
+                raise ValueError("an unknown field")
+            built = build(**{key: _rebuilt(value, arrays) for key, value in values.items()})
+            check(built)
+            return built
+        case dict():
+            raise ValueError("an unknown node")
+    return node

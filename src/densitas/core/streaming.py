@@ -1,0 +1,66 @@
+"""Fitting to a source of batches: first to a uniform sample, and then by EM passes over every row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from densitas.core.refining import Gathered, Refiner
+from densitas.io.frames import Table
+from densitas.io.sources import Source
+from densitas.numerics.clock import out_of_time
+from densitas.numerics.threads import serial_blas
+from densitas.table.columns import Number
+from densitas.table.relations import implied
+from densitas.table.schema import Schema
+from densitas.table.training import checked_weights
+
+
+@dataclass(frozen=True, eq=False)
+class Passes:
+    """Where refining ended, with the log-likelihood per row (up to a constant) before each pass."""
+
+    refiner: Refiner
+    objectives: list[float]
+    converged: bool
+
+
+def refine(
+    refiner: Refiner,
+    source: Source,
+    schema: Schema,
+    most_passes: int,
+    tolerance: float = 0.0,
+    weight_column: str | None = None,
+    on_step: Callable[[], None] = lambda: None,
+) -> Passes:
+    objectives: list[float] = []
+    while len(objectives) < most_passes and not out_of_time():
+        with serial_blas:
+            whole = source.reduce(partial(_gather, refiner, schema, weight_column), _merged, on_step)
+            assert whole is not None  # the sample came from these rows
+            gathered, weight = whole
+            refiner = refiner.updated(gathered)
+        objectives.append(gathered.log_likelihood / weight)
+        if tolerance and len(objectives) > 1 and objectives[-1] - objectives[-2] < tolerance:
+            return Passes(refiner, objectives, True)
+    return Passes(refiner, objectives, False)
+
+
+def _gather(
+    refiner: Refiner, schema: Schema, weight_column: str | None, table: Table, _: Any
+) -> tuple[Gathered, float] | None:
+    weights = np.ones(len(table)) if weight_column is None else Number(weight_column).encode(table.frame[weight_column])
+    if not weights.any():
+        return None
+    matrix = implied(schema, schema.unsurprising(schema.encode(table)))
+    with serial_blas:
+        return refiner.gather(matrix, checked_weights(weights, len(table))), weights.sum()
+
+
+def _merged(
+    first: tuple[Gathered, float] | None, second: tuple[Gathered, float] | None
+) -> tuple[Gathered, float] | None:
+    return (first[0].merge(second[0]), first[1] + second[1]) if first and second else first or second

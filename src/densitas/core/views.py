@@ -1,0 +1,107 @@
+"""Marginals and conditionals of any law: gaps give the one, and a ratio of joints the other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from densitas.core.law import Law, Profile
+from densitas.numerics.arrays import Floats, Ints, log_sum, pick
+from densitas.table.columns import Labels
+from densitas.table.evidence import Evidence
+from densitas.table.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal(Law):
+    """Some `columns` of a law over `width` columns."""
+
+    joint: Law
+    columns: tuple[int, ...]
+    width: int
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        return self.joint.log_prob(evidence.embed(self.columns, self.width))
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        return self.joint.draw(evidence.embed(self.columns, self.width), rng)[:, self.columns]
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        return self.joint.profile(evidence.embed(self.columns, self.width), self.columns[column])
+
+
+@dataclass(frozen=True, eq=False)
+class Conditioned(Law):
+    """A law restricted to the union of disjoint `boxes`, which hold the `fixed` columns to one value each."""
+
+    joint: Law
+    boxes: Evidence
+    fixed: Mapping[int, float]
+
+    @cached_property
+    def log_total(self) -> float:
+        return float(log_sum(self.joint.log_prob(self.boxes)))
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        return log_sum(self._by_box(evidence)) - self.log_total
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        if len(self.boxes) == 1:
+            chosen = np.zeros(len(evidence), int)
+        else:
+            log_probs = self._by_box(evidence.take(slice(1)) if evidence.is_blank else evidence)
+            chosen = pick(np.broadcast_to(log_probs, (len(self.boxes), len(evidence))), rng).astype(int)
+        draws = self.joint.draw(evidence.intersect(self.boxes.take(chosen))[0], rng)
+        draws[:, list(self.fixed)] = list(self.fixed.values())
+        return draws
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        if column in self.boxes.masks:
+            return super().profile(evidence, column)
+        rest, parts = evidence.with_column(column, np.nan, np.nan), []
+        for index in range(len(self.boxes)):
+            box = self.boxes.take(slice(index, index + 1))
+            both, possible = rest.intersect(box)
+            if possible.any():
+                places = np.where(possible, possible.cumsum() - 1, -1)
+                parts.append((self.joint.profile(both.take(possible), column), places, box.select([column])))
+
+        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
+            total = np.full(len(rows), -np.inf)
+            for profile, places, own in parts:
+                met, possible = Evidence.between(lower[:, None], upper[:, None]).intersect(own)
+                possible &= places[rows] >= 0
+                found = profile(places[rows][possible], met.lower[possible, 0], met.upper[possible, 0])
+                total[possible] = np.logaddexp(total[possible], found)
+            return total - self.log_total
+
+        return log_prob
+
+    def _by_box(self, evidence: Evidence) -> Floats:
+        log_probs = np.full((len(self.boxes), len(evidence)), -np.inf)
+        for index in range(len(self.boxes)):
+            both, possible = evidence.intersect(self.boxes.take(slice(index, index + 1)))
+            if possible.any():
+                log_probs[index, possible] = self.joint.log_prob(both.take(possible))
+        return log_probs
+
+
+def fix_columns(schema: Schema, fixed: Mapping[int, float], boxes: Evidence) -> Schema:
+    """The schema under a condition: a fixed number is a point mass, and what is ruled out is no mere surprise."""
+    for j, column in enumerate(schema):
+        if isinstance(column, Labels):
+            if j in boxes.masks or j in fixed:
+                schema = schema.with_column(j, replace(column, reserve=0.0, new_label=0.0))
+        elif j in fixed:
+            value = fixed[j]
+            held = replace(column, point_masses=(value,), lower=value, upper=value, declared=(True, True), reserve=0.0)
+            schema = schema.with_column(j, held)
+        elif not np.isnan(boxes.lower[0, j]):
+            half = column.resolution / 2
+            low, high = column.nearest(np.array([boxes.lower[:, j].min() + half, boxes.upper[:, j].max() - half]))
+            declared = (column.declared[0] or low >= column.lower, column.declared[1] or high <= column.upper)
+            narrowed = replace(column, lower=max(column.lower, low), upper=min(column.upper, high), declared=declared)
+            schema = schema.with_column(j, replace(narrowed, reserve=column.reserve * narrowed.can_surprise))
+    split = tuple(name for name, lower in zip(schema.names, boxes.lower.T, strict=True) if (lower > lower[0]).any())
+    return replace(schema, relations=tuple(replace(own, held=own.held + split) for own in schema.relations))

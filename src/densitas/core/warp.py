@@ -1,0 +1,128 @@
+"""Monotone maps of single numbers, under which a law on the whole real line respects bounds and follows skew."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from densitas.core.law import Law, Profile
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.jit import kernel
+from densitas.numerics.scalar import fast_log
+from densitas.numerics.search import search
+from densitas.table.evidence import Evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Warp:
+    """A piecewise linear map from `knots` to `heights`, continued smoothly past its ends.
+
+    Past an end, a distance t becomes `reach * log(1 + t / reach)` times the end's slope. So an infinite reach
+    is a straight line, a positive one gives a heavy tail, and a negative one is a bound at that distance.
+    """
+
+    knots: Floats
+    heights: Floats
+    reaches: tuple[float, float]
+
+    def forward(self, x: Floats) -> Floats:
+        return _heights(np.ascontiguousarray(x), self.knots, self.heights, self._slopes, *self.reaches, False)[0]
+
+    def inverse(self, y: Floats) -> Floats:
+        x = _heights(np.ascontiguousarray(y), self.heights, self.knots, 1 / self._slopes, math.inf, math.inf, False)[0]
+        for end, side, _, reach in self.ends:
+            if math.isfinite(reach) and len(outside := np.flatnonzero(side * y > side * self.heights[end])):
+                past = side * (x[outside] - self.knots[end])
+                # The floor keeps a draw off the bound itself, where a continuous column has no mass.
+                x[outside] = self.knots[end] + side * reach * np.expm1(np.minimum(np.maximum(past / reach, -30), 300))
+        return x
+
+    def exact(self, x: Floats) -> tuple[Floats, Floats]:
+        """The heights of exact values, and the log-Jacobian there. Gaps stay gaps, and add nothing."""
+        return _heights(np.ascontiguousarray(x), self.knots, self.heights, self._slopes, *self.reaches, True)
+
+    def limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
+        """The warped limits, and the log-Jacobian of those that are exact values: -inf where nothing is left."""
+        exact = lower == upper
+        if not (lower < upper).any():
+            heights, log_jacobian = self.exact(lower)
+            return heights, heights, log_jacobian
+        low, high = self.forward(lower), self.forward(upper)
+        impossible = ~exact & (low >= high)
+        low[impossible] = high[impossible] = np.nan
+        log_jacobian = np.where(impossible, -np.inf, 0.0)
+        if exact.any():
+            low[exact], log_jacobian[exact] = self.exact(lower[exact])
+            high[exact] = low[exact]
+        return low, high, log_jacobian
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        return np.diff(self.heights) / np.diff(self.knots)
+
+    @cached_property
+    def ends(self) -> list[tuple[int, int, float, float]]:
+        """For each end: its index, its direction, its slope and its reach."""
+        slopes = self._slopes
+        return [(0, -1, slopes[0], self.reaches[0]), (-1, 1, slopes[-1], self.reaches[1])]
+
+
+@kernel
+def _heights(
+    x: Floats, knots: Floats, heights: Floats, slopes: Floats, below: float, above: float, are_exact: bool
+) -> tuple[Floats, Floats]:
+    y, log_slopes, pieces = np.empty(len(x)), np.zeros(len(x)), search(knots[1:-1], x)
+    for i in range(len(x)):
+        piece = pieces[i]
+        inside = min(max(x[i], knots[0]), knots[-1])
+        past, stretch = x[i] - inside, 1.0
+        reach = below if past < 0 else above
+        if past != 0 and math.isfinite(reach):
+            stretch = max(1 + abs(past) / reach, 0.0)
+            # A bound has no image, so an exact value on it scores as the nearest knot does.
+            stretch = 1.0 if are_exact and stretch == 0 else stretch
+            past = math.copysign(1.0, past) * reach * math.log(stretch)
+        y[i] = math.nan if math.isnan(x[i]) else heights[piece] + slopes[piece] * (inside - knots[piece] + past)
+        if are_exact and not math.isnan(x[i]):
+            log_slopes[i] = fast_log(slopes[piece] / stretch)
+    return y, log_slopes
+
+
+@dataclass(frozen=True, eq=False)
+class Warped(Law):
+    """`inner` models the table with each of the columns at `places` passed through its warp."""
+
+    inner: Law
+    places: tuple[int, ...]
+    warps: tuple[Warp, ...]
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        warped, log_jacobian = self._warped(evidence)
+        return self.inner.log_prob(warped) + log_jacobian
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        draws = self.inner.draw(evidence if evidence.is_blank else self._warped(evidence)[0], rng)
+        for j, warp in zip(self.places, self.warps, strict=True):
+            draws[:, j] = warp.inverse(draws[:, j])
+        return draws if evidence.is_blank else np.fmin(np.fmax(draws, evidence.lower), evidence.upper)
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        warped, of_others = self._warped(evidence.with_column(column, np.nan, np.nan))
+        inner = self.inner.profile(warped, column)
+
+        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
+            if column not in self.places:
+                return inner(rows, lower, upper) + of_others[rows]
+            low, high, log_jacobian = self.warps[self.places.index(column)].limits(lower, upper)
+            return inner(rows, low, high) + log_jacobian + of_others[rows]
+
+        return log_prob
+
+    def _warped(self, evidence: Evidence) -> tuple[Evidence, Floats]:
+        lower, upper, total = evidence.lower.copy("F"), evidence.upper.copy("F"), np.zeros(len(evidence))
+        for j, warp in zip(self.places, self.warps, strict=True):
+            lower[:, j], upper[:, j], log_jacobian = warp.limits(lower[:, j], upper[:, j])
+            total += log_jacobian
+        spans = None if evidence.spans is None else evidence.spans & (lower < upper)
+        return Evidence(lower, lower if evidence.is_exact else upper, spans, evidence.masks), total

@@ -1,1 +1,0 @@
-"""Configuration in, Distribution out. `densitas.scikit` adds scikit-learn's conventions to each."""

@@ -1,1 +1,0 @@
-"""The parametric estimator, and the steps from its options and inputs to a summary."""

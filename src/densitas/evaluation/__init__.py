@@ -1,1 +1,0 @@
-"""Resampling, scores and significance tests."""

@@ -1,0 +1,1 @@
+"""Files, frames and batches, the spellings of numbers and dates, and safe writing."""

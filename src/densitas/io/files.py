@@ -1,0 +1,65 @@
+"""Tables from files."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from densitas.errors import check_count
+from densitas.io.formats import frames, plain_errors
+from densitas.io.frames import Table
+from densitas.io.options import Options, Origin
+from densitas.io.source import Source
+
+
+def read(path: str | os.PathLike[str], *, verbatim: bool = False, **options: Any) -> Table:
+    """Read a CSV, TSV, Excel, Parquet or JSON Lines file. Whatever takes a path also takes the result.
+
+    Parameters
+    ----------
+    path
+        The file, which may be gzipped, or "-" for standard input.
+    verbatim
+        Keep every cell of a CSV file as text. Otherwise columns of plain numbers are parsed on the way.
+    separator, encoding, header
+        The character between cells, the text's encoding, and whether the first row names the columns.
+    decimal, date_order
+        "." or ",", and "dmy", "mdy" or "ymd": how to read cells such as 1,234 and 01/02/2024.
+    missing
+        More spellings of a gap, such as ["-999", "refused"].
+    skip_rows, skip_footer
+        The number of lines above the header, and of rows to leave out at the end.
+    sheet
+        A workbook's sheet, by name or by number from 1.
+    """
+    return Table.from_file(path, Options.of(**options), verbatim)
+
+
+def is_parquet(path: str | os.PathLike[str]) -> bool:
+    with plain_errors(os.fspath(path)):
+        return Source.of(path).kind == "parquet"
+
+
+def read_batches(path: str | os.PathLike[str], rows: int, **options: Any) -> Iterator[Table]:
+    """The rows of `read(path, verbatim=True)`, `rows` at a time. A table without rows gives one empty batch."""
+    check_count("The number of rows in a batch", rows)
+    origin = Origin(os.fspath(path), Options.of(**options))
+    with plain_errors(origin.name):
+        source, first_row = Source.of(path), 0
+        origin.name = source.name
+        for frame in _regrouped(frames(source, origin, True, rows), rows):
+            yield Table(frame, untyped=source.kind != "parquet", first_row=first_row, origin=origin)
+            first_row += frame.height
+
+
+def _regrouped(pieces: Iterator[pl.DataFrame], rows: int) -> Iterator[pl.DataFrame]:
+    held = next(pieces)
+    while True:
+        while held.height > rows:
+            yield held.head(rows)
+            held = held.slice(rows)
+        if (piece := next(pieces, None)) is None:
+            yield held
+            return
+        held = pl.concat([held, piece])

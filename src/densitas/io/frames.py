@@ -1,0 +1,278 @@
+"""Any table in (a path, an array, a frame of any library) as Polars columns, and results back out."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from itertools import chain, count
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import polars as pl
+
+from densitas.errors import DensitasError, unknown
+from densitas.io.cells import Spelling
+from densitas.io.formats import frames, plain_errors
+from densitas.io.layout import check_distinct
+from densitas.io.options import Options, Origin
+from densitas.io.source import Source
+from densitas.io.text import Interpreter
+from densitas.numerics.arrays import Bools, Ints, column_major
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A user's table.
+
+    Attributes
+    ----------
+    library
+        Where it came from: "polars", "pandas", "pyarrow", or "numpy" for anything without column names.
+    untyped
+        Whether it came from a text file, so that its types are still to be worked out.
+    native
+        The user's own frame, if there was one.
+    first_row
+        How many rows of its file come before it, if it is a batch.
+    origin
+        How its file was read.
+    """
+
+    frame: pl.DataFrame
+    library: str = "polars"
+    untyped: bool = False
+    native: Any = None
+    first_row: int = 0
+    origin: Origin = field(default_factory=Origin)
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str], options: Options, verbatim: bool) -> "Table":
+        with plain_errors(os.fspath(path)):
+            source = Source.of(path)
+            origin = Origin(source.name, options)
+            frame = pl.concat(frames(source, origin, verbatim, None), rechunk=False)
+            return cls(frame, untyped=source.kind != "parquet", origin=origin)
+
+    @classmethod
+    def of(cls, data: Any, verbatim: bool = True) -> "Table":
+        """`verbatim` keeps a file's cells as text, for a saved schema to read and for writing them back."""
+        if isinstance(data, Table):
+            return data
+        if isinstance(data, str | os.PathLike):
+            return cls.from_file(data, Options(), verbatim)
+        if isinstance(data, pl.LazyFrame):
+            data = data.collect()
+        if isinstance(data, pl.DataFrame | pl.Series):
+            return cls(pl.DataFrame(data))
+        if isinstance(data, Mapping) and not hasattr(data, "toarray"):
+            return cls(_frame([_series(str(name), np.atleast_1d(_array(cells))) for name, cells in data.items()]))
+        if isinstance(data, list) and data and isinstance(data[0], Mapping):
+            return cls(pl.DataFrame(data, infer_schema_length=None, strict=False))
+        if nw.dependencies.is_pandas_series(data):
+            data = data.to_frame("x0" if data.name is None else data.name)
+        if nw.dependencies.is_pandas_dataframe(data):
+            return cls(
+                _frame([_pandas_series(str(name), cells) for name, cells in data.items()]), "pandas", native=data
+            )
+        if hasattr(data, "__arrow_c_stream__") or nw.dependencies.is_into_dataframe(data):
+            frame = nw.from_native(data, allow_series=True)
+            frame = frame.to_frame() if isinstance(frame, nw.Series) else frame.lazy().collect()
+            return cls(frame.to_polars(), "pyarrow" if frame.implementation.is_pyarrow() else "polars")
+        matrix = as_matrix(data)
+        columns = (matrix if matrix.flags.f_contiguous else column_major(matrix)).T
+        return cls(_frame([_series(f"x{j}", cells) for j, cells in enumerate(columns)]), "numpy", native=data)
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def column(self, name: str, option: str = "") -> pl.Series:
+        """The column that the user named, for the given option."""
+        if name not in self.frame.columns:
+            raise unknown(f"column for {option}:" if option else "column", name, self.frame.columns)
+        return self.frame[name]
+
+    def interpreter(
+        self, name: str, peers: Collection[str] | None = None, fitted: Spelling | None = None
+    ) -> Interpreter:
+        return Interpreter(self.origin.spelling(name, peers, fitted))
+
+    def cells(self, series: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
+        """One of its columns, with nulls for whatever the user named as a gap."""
+        if not (words := [*self.origin.options.missing, *missing]):
+            return series
+        numbers = pl.Series(words).cast(pl.Float64, strict=False).drop_nulls().to_list()
+        if series.dtype.is_numeric():
+            return series.set(series.cast(pl.Float64).is_in(numbers).fill_null(False), None)
+        if series.dtype not in (pl.String, pl.Categorical):
+            return series
+        text = series.cast(pl.String).str.strip_chars()
+        values = text.str.replace(r",(0\d?)$", ".${1}").cast(pl.Float64, strict=False)
+        return series.cast(pl.String).set((text.is_in(words) | values.is_in(numbers)).fill_null(False), None)
+
+    def typed(self, name: str, option: str = "") -> pl.Series:
+        """A column as what it spells, for use without a schema."""
+        series = self.cells(self.column(name, option))
+        return self.interpreter(name).interpret(series) if self.untyped else series
+
+    def cleaning(self) -> list[str]:
+        """What `typed` cleans in each column."""
+        readers = [self.interpreter(name) for name in self.frame.columns if self.untyped]
+        for reader, series in zip(readers, self.frame, strict=False):
+            reader.interpret(self.cells(series))
+        return [message for reader in readers for message in reader.notes]
+
+    def interpreted(self) -> "Table":
+        """The table with every column as what it spells."""
+        if not self.untyped and not self.origin.options.missing:
+            return self
+        return replace(self, frame=pl.DataFrame([self.typed(name) for name in self.frame.columns]), untyped=False)
+
+    def blanked(self, rows: Bools) -> "Table":
+        """The table with some rows emptied. They keep their places, so that messages still name the right row."""
+        return replace(self, frame=self.frame.select(pl.when(pl.Series(~rows)).then(pl.all()).name.keep()))
+
+    def with_results(self, results: Mapping[str, Any]) -> pl.DataFrame:
+        """The frame with more columns. A name that is taken gets a number, so that nothing is overwritten."""
+        frame = self.frame
+        for name, values in results.items():
+            free = next(x for x in chain([name], (f"{name}_{i}" for i in count(2))) if x not in frame.columns)
+            frame = frame.with_columns(pl.Series(free, values))
+        return frame
+
+    def filled(self, fills: Mapping[int, tuple[Ints, pl.Series]]) -> Any:
+        """A copy of the user's table in which, for each column's position, the given rows hold the given values."""
+        if self.library == "pandas":
+            result = self.native.copy()
+            for place, (rows, values) in fills.items():
+                result.isetitem(
+                    place, _filled_pandas(result.iloc[:, place], rows, _as_type_of(self.frame[:, place], values))
+                )
+            return result
+        frame = pl.DataFrame([_filled(own, *fills[j]) if j in fills else own for j, own in enumerate(self.frame)])
+        return (
+            as_array(frame).reshape(np.shape(self.native))
+            if self.library == "numpy"
+            else to_library(frame, self.library)
+        )
+
+    def like(self, frame: pl.DataFrame) -> Any:
+        """A result with one row for each of this table's, in its library and with its index."""
+        result = to_library(frame, self.library)
+        return result.set_axis(self.native.index) if self.library == "pandas" else result
+
+
+def _as_type_of(series: pl.Series, values: pl.Series) -> pl.Series:
+    """`values` in the column's own type, unless that would lose something."""
+    if series.dtype in (pl.String, pl.Categorical):
+        return values.cast(pl.String).cast(series.dtype)
+    if series.dtype == pl.Null or (values.dtype == pl.String and series.dtype.is_numeric()):
+        return values
+    cast = values.cast(series.dtype, strict=False)
+    is_exact = not series.dtype.is_integer() or (cast.cast(values.dtype) == values).all()
+    return cast if is_exact and not cast.has_nulls() else values
+
+
+def _filled(series: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
+    values = _as_type_of(series, values)
+    source = np.arange(len(series))
+    source[rows] = len(series) + np.arange(len(rows))
+    if values.dtype != series.dtype:
+        return pl.concat([series.to_frame(), values.to_frame(series.name)], how="vertical_relaxed")[:, 0].gather(source)
+    return pl.concat([series, values]).gather(source)
+
+
+def _filled_pandas(cells: Any, rows: Ints, values: pl.Series) -> Any:
+    new, cells = _to_pandas(values), cells.copy()
+    if cells.dtype == "category":
+        cells = cells.cat.add_categories(new[~new.isin(cells.cat.categories)].unique())
+    elif cells.dtype.kind in "fiu" and not (
+        values.dtype.is_integer() or (values.dtype.is_float() and cells.dtype.kind == "f")
+    ):
+        cells = cells.astype("Float64" if values.dtype.is_float() else object)
+    cells.iloc[rows] = values.to_list() if cells.dtype == object else new.astype(cells.dtype).array
+    return cells
+
+
+def to_library(frame: pl.DataFrame, library: str) -> Any:
+    if library == "pandas" and find_spec("pandas"):
+        import pandas as pd
+
+        # Polars' own conversion would need PyArrow.
+        return pd.DataFrame({series.name: _to_pandas(series) for series in frame}, copy=False)
+    return frame.to_arrow() if library == "pyarrow" and find_spec("pyarrow") else frame
+
+
+def as_array(frame: pl.DataFrame) -> np.ndarray[Any, Any]:
+    columns = [series.to_numpy() for series in frame]
+    return np.column_stack(
+        columns if all(x.dtype.kind in "biuf" for x in columns) else [x.astype(object) for x in columns]
+    )
+
+
+def _to_pandas(series: pl.Series) -> Any:
+    import pandas as pd
+
+    if series.dtype == pl.String and find_spec("pyarrow") and not series.has_nulls():
+        return pd.Series(series.to_arrow().to_pandas())  # without a Python object for each cell, where pandas allows
+    cells = pd.Series(series.to_numpy(writable=True))
+    zone = series.dtype.time_zone if isinstance(series.dtype, pl.Datetime) else None
+    return cells.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else cells
+
+
+def as_matrix(data: Any) -> np.ndarray[Any, Any]:
+    """Rows without column names as a 2-D array. A 1-D input is one column."""
+    if hasattr(data, "toarray"):
+        raise DensitasError("Sparse input is not supported. Convert it with .toarray().")
+    array = _array(data)
+    if array.ndim > 2 or data is None or (array.ndim == 0 and array.dtype == object and not np.isscalar(data)):
+        what = f"an array of shape {array.shape}" if array.ndim else type(data).__name__
+        raise DensitasError(f"Expected a table (a path, a data frame, or an array of 1 or 2 dimensions), not {what}.")
+    return array if array.ndim == 2 else array.reshape(-1, 1)
+
+
+def _array(data: Any) -> np.ndarray[Any, Any]:
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.array(None), data.data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise DensitasError("The rows differ in length. Give every row a cell for each column.") from error
+    # NumPy turns numbers into text when a list mixes the two.
+    return np.asarray(data, dtype=object) if array.dtype.kind == "U" else array
+
+
+def _frame(columns: Sequence[pl.Series]) -> pl.DataFrame:
+    check_distinct([series.name for series in columns])
+    if len({len(series) for series in columns}) > 1:
+        raise DensitasError("The columns differ in length. Give every column a cell for each row.")
+    return pl.DataFrame(columns)
+
+
+def _series(name: str, cells: np.ndarray[Any, Any]) -> pl.Series:
+    if cells.dtype.kind == "c":
+        raise DensitasError(f"Complex data not supported: split column {name!r} into real and imaginary parts.")
+    if cells.dtype.kind in "mM" and np.datetime_data(cells.dtype)[0] != "D":
+        cells = cells.astype(f"{cells.dtype.kind}8[us]")
+    if cells.dtype.kind != "O":
+        return pl.Series(name, cells.astype(str) if cells.dtype.kind == "S" else cells)
+    plain = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+    return pl.Series(name, [None if isinstance(cell, float) and cell != cell else cell for cell in plain], strict=False)
+
+
+def _pandas_series(name: str, cells: Any) -> pl.Series:
+    if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
+        return _series(name, cells.to_numpy())
+    if zone := getattr(cells.dtype, "tz", None):
+        instants = _series(name, cells.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+        return instants.dt.convert_time_zone(getattr(zone, "key", None) or getattr(zone, "zone", "UTC"))
+    codes, distinct = cells.factorize()
+    values = _series(name, np.append(np.asarray(distinct, dtype=object), np.array([None])))[codes]
+    if getattr(cells.dtype, "ordered", False) and not values.dtype.is_numeric():
+        levels = [str(level) for level in cells.dtype.categories]
+        return pl.Series(name, levels, pl.Enum(levels)).extend_constant(None, 1).gather(cells.cat.codes.to_numpy())
+    return (
+        values.cast(pl.String).cast(pl.Categorical)
+        if cells.dtype == "category" and values.dtype == pl.String
+        else values
+    )

@@ -1,0 +1,178 @@
+"""Tables that come in batches: large files, folders of files, and Dask frames."""
+
+import itertools
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, reduce
+from pathlib import Path
+from typing import Any, TypeVar
+
+import narwhals.stable.v2 as nw
+import polars as pl
+
+from densitas.errors import DensitasError, listing
+from densitas.io.files import is_parquet, read_batches
+from densitas.io.frames import Table
+from densitas.numerics.threads import parallel_map, thread_count
+
+Result = TypeVar("Result")
+Work = Callable[[Table, tuple[int, int]], Result]
+"""What to do with one batch, given also its part's number and its first row there, which identify it."""
+
+_BATCH_CELLS = 1_000_000
+_WHOLE_CELLS = 10_000_000  # a file with no more than this is simply read
+_BYTES_A_CELL = 7
+_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".gz")
+_FAN_IN = 8
+
+
+class Source(ABC):
+    library = "polars"
+
+    @property
+    @abstractmethod
+    def steps(self) -> int:
+        """About how many times a pass will call `on_step`."""
+
+    @abstractmethod
+    def reduce(
+        self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
+    ) -> Result:
+        """One pass: `work` on every batch, with the results merged in a fixed order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Files(Source):
+    """Files with the same columns, read in batches with the given reading `options`."""
+
+    paths: Sequence[Path]
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return next(read_batches(self.paths[0], 1000, **self.options)).frame.columns
+
+    @cached_property
+    def cells(self) -> int:
+        def of(path: Path) -> int:
+            if is_parquet(path):
+                return pl.scan_parquet(path, glob=False).select(pl.len()).collect().item() * len(self._columns)
+            return path.stat().st_size * (4 if path.suffix == ".gz" else 1) // _BYTES_A_CELL
+
+        return sum(map(of, self.paths))
+
+    @property
+    def steps(self) -> int:
+        return max(len(self.paths), -(-self.cells // _BATCH_CELLS))
+
+    def batches(self) -> Iterator[Table]:
+        return (table for part in range(len(self.paths)) for table in self._batches_of(part))
+
+    def _batches_of(self, part: int) -> Iterator[Table]:
+        path = self.paths[part]
+        for table in read_batches(path, max(1000, _BATCH_CELLS // len(self._columns)), **self.options):
+            if odd := set(table.frame.columns) ^ set(self._columns):
+                raise DensitasError(
+                    f"{path} and {self.paths[0].name} differ in the column {listing(sorted(odd))}. "
+                    "Give all files the same columns."
+                )
+            yield replace(table, frame=table.frame.select(self._columns))
+
+    def reduce(
+        self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
+    ) -> Result:
+        def results() -> Iterator[Result]:
+            tasks = ((part, table) for part in range(len(self.paths)) for table in self._batches_of(part))
+            while window := list(itertools.islice(tasks, thread_count())):
+                for result in parallel_map(lambda task: self._work_on(work, *task), window):
+                    on_step()
+                    yield result
+
+        return reduce(merge, results())
+
+    def reduce_part(self, work: Work[Result], merge: Callable[[Result, Result], Result], part: int) -> Result:
+        return reduce(merge, (self._work_on(work, part, table) for table in self._batches_of(part)))
+
+    def _work_on(self, work: Work[Result], part: int, table: Table) -> Result:
+        try:
+            return work(table, (part, table.first_row))
+        except DensitasError as error:
+            raise DensitasError(f"{self.paths[part]}: {error}") from error
+
+
+@dataclass(frozen=True, eq=False)
+class Cluster(Source):
+    """A Dask frame, or files that Dask's workers read, one task to a partition or file."""
+
+    data: Any
+
+    @property
+    def library(self) -> str:  # type: ignore[override]
+        return "polars" if isinstance(self.data, Files) else "pandas"
+
+    @property
+    def steps(self) -> int:
+        return 1
+
+    def reduce(
+        self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
+    ) -> Result:
+        from dask.delayed import delayed
+
+        shared = delayed(partial(work), traverse=False)  # sent once to each worker, not with every task
+        if isinstance(self.data, Files):
+            tasks = [delayed(self.data.reduce_part)(shared, merge, part) for part in range(len(self.data.paths))]
+        else:
+            tasks = [delayed(_on_partition)(shared, frame, part) for part, frame in enumerate(self.data.to_delayed())]
+        while len(tasks) > 1:
+            tasks = [delayed(reduce)(merge, tasks[start : start + _FAN_IN]) for start in range(0, len(tasks), _FAN_IN)]
+        result: Result = tasks[0].compute()
+        on_step()
+        return result
+
+
+def _on_partition(work: Work[Result], frame: Any, part: int) -> Result:
+    return work(Table.of(frame), (part, 0))
+
+
+def is_dask(data: Any) -> bool:
+    return bool(nw.dependencies.is_dask_dataframe(data))
+
+
+def source_of(data: Any, **options: Any) -> Source | None:
+    """The source of a folder, a large file or a Dask frame. None for what is simply read into memory."""
+    if isinstance(data, Source):
+        return data
+    if is_dask(data):
+        return Cluster(data)
+    if not isinstance(data, str | os.PathLike):
+        return None
+    if (path := Path(data)).is_dir():
+        return Files(files_in(path.absolute()), options)
+    # Compressed, a cell can take next to nothing, but a file this small holds too few to matter.
+    if path.is_file() and path.suffix.lower() in _SUFFIXES and path.stat().st_size > _WHOLE_CELLS / 20:
+        files = Files([path.absolute()], options)
+        return files if files.cells > _WHOLE_CELLS else None
+    return None
+
+
+def files_in(folder: Path) -> list[Path]:
+    found = sorted(path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES and path.is_file())
+    paths = [path for path in found if not any(part[0] in "._" for part in path.relative_to(folder).parts)]
+    if not paths:
+        raise DensitasError(f"The folder {folder} holds no Parquet or CSV file. Check the path.")
+    if keyed := [part for path in paths for part in path.relative_to(folder).parts[:-1] if "=" in part]:
+        raise DensitasError(
+            f"{folder} keeps a column in its folders' names ({keyed[0]}), which would be lost. "
+            "Read it with Dask or Polars and pass the frame, or name one subfolder."
+        )
+    return paths
+
+
+def batches_of(data: Any) -> Iterator[Any]:
+    """The data in pieces that fit in memory: just itself, unless it is a folder or a large file."""
+    source = source_of(data)
+    source = source.data if isinstance(source, Cluster) else source
+    return source.batches() if isinstance(source, Files) else iter([data])

@@ -1,1 +1,0 @@
-"""Learning algorithms, as plain functions on arrays."""

@@ -1,1 +1,0 @@
-"""Fitting Gaussian mixtures with labels and gaps, by EM."""

@@ -1,1 +1,0 @@
-"""Choosing bandwidths, bins and neighbours."""

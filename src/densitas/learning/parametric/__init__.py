@@ -1,1 +1,0 @@
-"""Fitting families: by likelihood or under conjugate priors, and ranking them."""

@@ -1,1 +1,0 @@
-"""Fitting latent trees."""

@@ -1,1 +1,0 @@
-"""What `fit` returns, and its file format."""

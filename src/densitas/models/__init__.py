@@ -1,0 +1,1 @@
+"""A folder for each kind of model, with its law, its fitting and its estimator."""

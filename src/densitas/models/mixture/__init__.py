@@ -1,0 +1,1 @@
+"""Gaussian mixtures with labels and missing values, fitted by EM."""

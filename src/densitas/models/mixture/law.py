@@ -1,0 +1,160 @@
+"""A mixture whose components are a Gaussian over the numbers times a categorical law for each label column."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from densitas.core.labels import draw_labels, label_profile
+from densitas.core.law import Law, Profile
+from densitas.models.mixture import boxes
+from densitas.numerics import gaussian
+from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log
+from densitas.numerics.distinct import row_groups
+from densitas.numerics.search import draw_by_log_weight
+from densitas.numerics.threads import chunks, parallel_map
+from densitas.table.evidence import Evidence
+
+_CHUNK = 4096
+_MOST_PATHS = 16_384
+_FAINT = 20.0  # nats below the heaviest path, past which one is left out
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianMixture(Law):
+    """Parameters are stacked along a leading axis of components.
+
+    Attributes
+    ----------
+    numbers, labels
+        The positions of the two sorts of column. Cells are taken in the order of `numbers`, so fine ones go first.
+    means, covariances
+        Shapes (components, blocks, size) and (components, blocks, size, size). Blocks are independent runs of
+        `numbers`: one block for a full covariance, and one for each number for a diagonal one.
+    tables
+        For each label column, its (components, labels) probabilities.
+    """
+
+    weights: Floats
+    numbers: tuple[int, ...]
+    means: Floats
+    covariances: Floats
+    labels: tuple[int, ...]
+    tables: tuple[Floats, ...]
+
+    @classmethod
+    def average(cls, members: Sequence["GaussianMixture"]) -> "GaussianMixture":
+        """One mixture of all the components of several over the same columns."""
+        weights, means, covariances, *tables = map(
+            np.concatenate, zip(*((m.weights, m.means, m.covariances, *m.tables) for m in members), strict=True)
+        )
+        return cls(weights / len(members), members[0].numbers, means, covariances, members[0].labels, tuple(tables))
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        parts = parallel_map(lambda rows: log_sum(self._joint(evidence.take(rows))), chunks(len(evidence), _CHUNK))
+        return np.concatenate(parts)
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        components = self._draw_components(evidence, rng)
+        draws = np.empty(evidence.lower.shape, order="F")
+        for block, columns in enumerate(self._blocks):
+            draws[:, columns] = self._draw_block(block, evidence.select(columns), components, rng)
+        for j, table in zip(self.labels, self.tables, strict=True):
+            draws[:, j] = draw_labels(table, components, rng, evidence.select([j]))
+        return draws
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        rest = evidence.with_column(column, np.nan, np.nan)
+        if column in self.labels:
+            joint = self._joint(rest)
+            return label_profile(joint, self.tables[self.labels.index(column)])
+        home, place = divmod(self.numbers.index(column), self.means.shape[2])
+        block = rest.select(self._blocks[home])
+        spans = np.flatnonzero(block.span_flags.any(0)).tolist()
+        if spans and len(rest) > 1:
+            return super().profile(evidence, column)
+        joint = self._joint(rest, skip=home)
+        means, covariances = self._absorb(home, block, [*spans, place], joint)
+        parameters = joint, means[..., -1].copy(), covariances[..., -1, -1].copy()
+        if spans:  # within intervals of other columns, each component becomes one for each path through them
+            count = int(np.clip(_MOST_PATHS // len(joint), 32 * 4 ** min(len(spans) - 1, 1), 4096))
+            nodes, log_masses = boxes.rule(len(spans), count)
+            lower, upper = (np.tile(x[:, [*spans, place]], (len(joint), 1)).copy() for x in (block.lower, block.upper))
+            log_weights, ends, variances = boxes.paths(lower, upper, means[:, 0], covariances[:, 0], nodes)
+            log_weights += joint + log_masses
+            kept = log_weights >= log_weights.max() - _FAINT
+            parameters = log_weights[kept, None], ends[kept, None], variances[np.nonzero(kept)[0], None]
+        return lambda rows, lower, upper: gaussian.mixture_log_probs(
+            *parameters, np.array(rows), np.array(lower), np.array(upper)
+        )
+
+    def dense_moments(self) -> tuple[Floats, Floats]:
+        """The means and whole covariance matrices, with the numbers in the table's order."""
+        count, order = len(self.weights), np.argsort(self.numbers)
+        dense = np.einsum("kbij,bc->kbicj", self.covariances, np.eye(self.means.shape[1]))
+        dense = dense.reshape(count, len(order), len(order))
+        return self.means.reshape(count, -1)[:, order], dense[:, order[:, None], order]
+
+    @cached_property
+    def _blocks(self) -> list[list[int]]:
+        return np.reshape(np.array(self.numbers, int), self.means.shape[1:]).tolist()
+
+    @cached_property
+    def _log_tables(self) -> list[Floats]:
+        """With a last column of zeros, for gaps."""
+        return [np.pad(quiet_log(table), ((0, 0), (0, 1))) for table in self.tables]
+
+    def _joint(self, evidence: Evidence, skip: int | None = None) -> Floats:
+        """The log-probability of each (component, row), leaving out the block `skip`."""
+        joint = np.repeat(quiet_log(self.weights)[:, None], len(evidence), axis=1)
+        for j, table, log_table in zip(self.labels, self.tables, self._log_tables, strict=True):
+            if j in evidence.masks:
+                joint += quiet_log(table @ evidence.masks[j].T)
+            else:
+                joint += log_table.take(np.fmin(evidence.lower[:, j], table.shape[1]).astype(int), axis=1)
+        for block, columns in enumerate(self._blocks):
+            if block != skip:
+                self._add_block(block, evidence.select(columns), joint)
+        return joint
+
+    def _add_block(self, block: int, evidence: Evidence, joint: Floats) -> None:
+        if evidence.spans is None or evidence.spans.shape[1] == 1 or not evidence.spans.any():
+            self._absorb(block, evidence, [], joint)
+            return
+        for rows in row_groups(evidence.spans):
+            part, total = evidence.take(rows), np.zeros((len(joint), len(rows)))
+            spans = np.flatnonzero(part.span_flags[0]).tolist()
+            means, covariances = self._absorb(block, part, spans, total)
+            if spans:
+                limits = part.lower[:, spans], part.upper[:, spans]
+                total += boxes.box_log_probs(*limits, means, covariances, joint[:, rows] + total)
+            joint[:, rows] += total
+
+    def _absorb(self, block: int, evidence: Evidence, kept: list[int], joint: Floats) -> tuple[Floats, Floats]:
+        """Add the log-probability of a block's columns but `kept` to `joint`; return the moments of those kept."""
+        known = [j for j in np.flatnonzero(~np.isnan(evidence.lower).all(0)).tolist() if j not in kept]
+        order = np.array(known + kept, int)
+        lower = np.ascontiguousarray(evidence.lower.T[known])
+        upper = lower if evidence.is_exact else np.ascontiguousarray(evidence.upper.T[known])
+        means = np.ascontiguousarray(self.means[:, block, order])
+        covariances = np.ascontiguousarray(self.covariances[:, block, order[:, None], order])
+        rest, spread = np.empty((*joint.shape, len(kept))), np.empty((*joint.shape, len(kept), len(kept)))
+        gaussian.absorb(lower, upper, means, covariances, joint, rest, spread)
+        return rest, spread
+
+    def _draw_components(self, evidence: Evidence, rng: np.random.Generator) -> Ints:
+        if evidence.is_repeated:
+            joint = self._joint(evidence.take(slice(1)))[:, 0]
+            return draw_by_log_weight(joint, len(evidence), rng)
+        return np.concatenate([pick(self._joint(evidence.take(rows)), rng) for rows in chunks(len(evidence), _CHUNK)])
+
+    def _draw_block(self, block: int, evidence: Evidence, components: Ints, rng: np.random.Generator) -> Floats:
+        means, covariances = self.means[:, block].copy(), self.covariances[:, block].copy()
+        noise = rng.standard_normal(evidence.lower.shape)
+        if evidence.is_blank:
+            gaussian.colour(noise, means, np.linalg.cholesky(covariances), components)
+        else:
+            limits = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
+            boxes.draw_within(*limits, means, covariances, components, noise, rng)
+        return noise

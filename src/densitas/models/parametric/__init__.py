@@ -1,0 +1,1 @@
+"""Fitting families, by likelihood or under conjugate priors, and ranking them."""

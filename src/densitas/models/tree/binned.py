@@ -1,0 +1,104 @@
+"""Numbers for a law of labels: the law says which bin, and a standard normal says where in the bin."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from densitas.core.law import Law, Profile
+from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.numerics.gaussian import interval_moments, interval_quantiles
+from densitas.numerics.scalar import LOG_2PI
+from densitas.table.evidence import Evidence
+
+_OVERHANG = 1e-4  # a cell that passes a bin's edge by this share of its width does so through rounding alone
+
+
+@dataclass(frozen=True, eq=False)
+class Binned(Law):
+    """`inner` models the table with each number at `places` replaced by its bin. `edges` run from -inf to inf."""
+
+    inner: Law
+    places: tuple[int, ...]
+    edges: tuple[Floats, ...]
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        labelled, log_within = self._labelled(evidence)
+        return self.inner.log_prob(labelled) + log_within
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        draws = self.inner.draw(evidence if evidence.is_blank else self._labelled(evidence)[0], rng)
+        for j, edges in zip(self.places, self.edges, strict=True):
+            bins = draws[:, j].astype(int)
+            lower, upper = np.fmax(edges[bins], evidence.lower[:, j]), np.fmin(edges[bins + 1], evidence.upper[:, j])
+            draws[:, j] = interval_quantiles(lower, upper, rng.random(len(bins)))
+        return draws
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        labelled, of_others = self._labelled(evidence.with_column(column, np.nan, np.nan))
+        inner = self.inner.profile(labelled, column)
+        if column not in self.places:
+            return lambda rows, lower, upper: inner(rows, lower, upper) + of_others[rows]
+        axis = self._axes[column]
+        codes = np.tile(np.arange(axis.size, dtype=float), len(evidence))
+        log_probs = inner(np.arange(len(evidence)).repeat(axis.size), codes, codes).reshape(len(evidence), -1)
+        top = np.nan_to_num(log_probs.max(1))
+        probs = np.exp(log_probs - top[:, None])
+        before, after = probs.cumsum(1), probs[:, ::-1].cumsum(1)[:, ::-1]
+
+        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
+            first, last = axis.span(lower, upper)
+            total = log_probs[rows, first] + axis.log_share(first, lower, upper)
+            if (several := last > first).any():
+                row, first, last = rows[several], first[several], last[several]
+                end = log_probs[row, last] + axis.log_share(last, lower[several], upper[several])
+                # Whole bins between the two, summed from the nearer end so that nothing cancels.
+                from_below = before[row, last - 1] - before[row, first]
+                from_above = after[row, first + 1] - after[row, last]
+                between = np.maximum(np.where(before[row, first] < after[row, last], from_below, from_above), 0)
+                total[several] = np.logaddexp(np.logaddexp(total[several], end), quiet_log(between) + top[row])
+            return total + of_others[rows]
+
+        return log_prob
+
+    @cached_property
+    def _axes(self) -> dict[int, "_Axis"]:
+        return {j: _Axis(edges) for j, edges in zip(self.places, self.edges, strict=True)}
+
+    def _labelled(self, evidence: Evidence) -> tuple[Evidence, Floats]:
+        """Limits within one bin become its label, and wider ones a mask weighted by each bin's share within them."""
+        codes, masks, total = evidence.lower.copy("F"), dict(evidence.masks), np.zeros(len(evidence))
+        for j, axis in self._axes.items():
+            known = np.flatnonzero(~np.isnan(codes[:, j]))
+            lower, upper = evidence.lower[known, j], evidence.upper[known, j]
+            first, last = axis.span(lower, upper)
+            codes[known, j], log_shares = first, axis.log_share(first, lower, upper)
+            if (last > first).any():
+                rows, log_ends = np.arange(len(known)), axis.log_share(last, lower, upper)
+                top = np.where(last > first + 1, 0.0, np.maximum(log_shares, log_ends))
+                shares = ((np.arange(axis.size) > first[:, None]) & (np.arange(axis.size) < last[:, None])) * 1.0
+                shares[rows, first], shares[rows, last] = np.exp(log_shares - top), np.exp(log_ends - top)
+                masks[j] = np.ones((len(evidence), axis.size))  # type: ignore[assignment]
+                masks[j][known], codes[:, j], log_shares = shares, np.nan, top
+            total[known] += log_shares
+        return Evidence(codes, codes, None, masks), total
+
+
+class _Axis:
+    def __init__(self, edges: Floats) -> None:
+        self._edges, self.size = edges, len(edges) - 1
+        self._log_masses = interval_moments(edges[:-1].copy(), edges[1:].copy())[0]
+
+    def span(self, lower: Floats, upper: Floats) -> tuple[Ints, Ints]:
+        """The first and the last bin that each pair of limits reaches."""
+        slack = _OVERHANG * np.where(upper - lower < np.inf, np.minimum(upper - lower, 0.01), 0)
+        first = np.searchsorted(self._edges[1:-1], lower + slack, side="right")
+        return first, np.maximum(first, np.searchsorted(self._edges[1:-1], upper - slack))
+
+    def log_share(self, bins: Ints, lower: Floats, upper: Floats) -> Floats:
+        """The log-probability of the limits given each bin, or the log-density of an exact value."""
+        logs, wide = -0.5 * (lower**2 + LOG_2PI), lower != upper
+        if wide.any():
+            low, high = np.fmax(lower, self._edges[bins])[wide], np.fmin(upper, self._edges[bins + 1])[wide]
+            logs[wide] = interval_moments(low, high)[0]
+        return logs - self._log_masses[bins]

@@ -1,0 +1,95 @@
+"""A tree of hidden states, one behind each label column."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from densitas.core.labels import draw_labels, label_profile
+from densitas.core.law import Law, Profile
+from densitas.models.tree.messages import collect, descend
+from densitas.numerics.arrays import Floats, Ints, pick, quiet_log
+from densitas.numerics.threads import chunks, parallel_map, serial_blas
+from densitas.table.evidence import Evidence
+
+_WORK_CELLS = 100_000  # states of all nodes in a chunk of rows: about what the cache holds
+
+
+@dataclass(frozen=True, eq=False)
+class HiddenTree(Law):
+    """Node i emits column `columns[i]` with the (state, label) probabilities `tables[i]`.
+
+    Parents come before their children. `transitions` is (node, parent's state, state).
+    The root's own law is its first row.
+    """
+
+    columns: tuple[int, ...]
+    parents: Ints
+    transitions: Floats
+    tables: tuple[Floats, ...]
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        return self._in_chunks(evidence, lambda log_probs, *_: log_probs)
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        path = [self.columns.index(column)]
+        while path[0]:
+            path.insert(0, int(self.parents[path[0]]))
+
+        def posterior(log_probs: Floats, beliefs: Floats, messages: Floats) -> Floats:
+            beliefs[0] *= self.transitions[0, 0, :, None] / messages[0, 0]
+            work = np.empty(beliefs.shape[1:])
+            for node in path[1:]:
+                descend(node, self.parents[node], self.transitions, beliefs, messages, work)
+                beliefs[node] *= work
+            return quiet_log(beliefs[path[-1]]) + log_probs
+
+        return label_profile(
+            self._in_chunks(evidence.with_column(column, np.nan, np.nan), posterior), self.tables[path[-1]]
+        )
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        states = np.zeros((len(self.columns), len(evidence)), np.int64)
+        if evidence.is_repeated:
+            beliefs = self._collect(evidence.take(slice(1)))[1]
+            for node, parent in enumerate(self.parents):
+                table = self.transitions[node] * beliefs[node, :, 0]
+                states[node] = draw_labels(table / table.sum(1, keepdims=True), states[parent], rng)
+        else:
+            for rows in chunks(len(evidence), 2048):
+                beliefs = self._collect(evidence.take(rows))[1]
+                for node, parent in enumerate(self.parents):
+                    states[node, rows] = pick(
+                        quiet_log(self.transitions[node, states[parent, rows]].T * beliefs[node]), rng
+                    )
+        draws = np.empty(evidence.lower.shape, order="F")
+        for j, table, state in zip(self.columns, self.tables, states, strict=True):
+            draws[:, j] = draw_labels(table, state, rng, evidence.select([j]))
+        return draws
+
+    def _in_chunks(self, evidence: Evidence, finish: Callable[[Floats, Floats, Floats], Floats]) -> Floats:
+        size = max(64, _WORK_CELLS // self.transitions[..., 0].size)
+        with serial_blas:
+            parts = parallel_map(lambda rows: finish(*self._collect(evidence.take(rows))), chunks(len(evidence), size))
+        return np.concatenate(parts, axis=-1)
+
+    @cached_property
+    def _emissions(self) -> tuple[Floats, Ints]:
+        """All tables side by side, then a column of ones for gaps; and where each table starts."""
+        starts = np.cumsum([0, *(table.shape[1] for table in self.tables)])
+        return np.ascontiguousarray(np.hstack([*self.tables, np.ones((self.transitions.shape[1], 1))])), starts
+
+    def _collect(self, evidence: Evidence) -> tuple[Floats, Floats, Floats]:
+        emissions, starts = self._emissions
+        codes = np.fmin(evidence.lower[:, self.columns] + starts[:-1], starts[-1]).T.astype(np.int32, order="C")
+        log_scale = np.zeros(len(evidence))
+        for j, mask in evidence.masks.items():  # a set of labels is a code of its own, in each row
+            node, size = self.columns.index(j), mask.sum(1)
+            codes[node] = emissions.shape[1] + np.arange(len(evidence))
+            emissions = np.ascontiguousarray(np.hstack([emissions, self.tables[node] @ mask.T / size]))
+            log_scale += np.log(size)
+        beliefs, messages = np.empty((2, *self.transitions.shape[:2], len(evidence)))
+        log_probs = np.empty(len(evidence))
+        collect(codes, self.parents, self.transitions, emissions, beliefs, messages, log_probs)
+        return log_probs + log_scale, beliefs, messages

@@ -1,1 +1,0 @@
-"""Sums of kernels. Lengths here are in bandwidths, and a cost is minus a log-probability."""

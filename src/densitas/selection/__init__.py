@@ -1,0 +1,1 @@
+"""Resampling, scores and significance tests: `evaluate`, `compare`, `select` and `fit`."""

@@ -1,0 +1,72 @@
+"""Which rows choose the winner, and which rows then judge it."""
+
+from typing import Any
+
+import numpy as np
+
+from densitas.errors import DensitasError, check_count
+from densitas.numerics.arrays import Bools, Ints
+from densitas.selection.nested import Plan, nested_folds
+from densitas.selection.splits import Split
+
+_SMALL = {"quick": 500, "standard": 2000, "thorough": 5000}  # up to this many rows, a holdout would be too noisy
+_FOLDS = {"quick": 3, "standard": 4, "thorough": 5}
+_MOST_CHOOSING = {"quick": 5_000, "standard": 15_000, "thorough": 60_000}
+_HELD_OUT_SHARE = 0.125
+_MOST_HELD_OUT = 10_000
+
+
+def scoring_only(plan: Plan, scored: Bools) -> Plan:
+    """The plan with just the given rows in its test sets."""
+    splits = [*plan.splits, *(outer for outer, _ in plan.judging)]
+    narrowed = {id(split): Split(split.train, split.test[scored[split.test]]) for split in splits}
+
+    def among(some: list[Split]) -> list[Split]:
+        return [narrowed[id(split)] for split in some if len(narrowed[id(split)].test)]
+
+    judging = [(among([outer])[0], among(inner)) for outer, inner in plan.judging if among([outer]) and among(inner)]
+    if not judging or not among(plan.choosing):
+        raise DensitasError(f"The target is known in only {scored.sum()} rows, too few to choose and judge a model.")
+    return Plan(among(plan.choosing), judging, plan.method)
+
+
+def make_plan(rows: int, groups: Ints | None, cv: Any, effort: str, rng: np.random.Generator) -> Plan:
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        return _by_splitter(cv, rows, groups)
+    if cv not in (None, "kfold", "holdout"):
+        check_count("cv (unless 'kfold', 'holdout' or a scikit-learn splitter)", cv, least=2)
+    units = rng.permutation(rows) if groups is None else rng.permutation(groups.max() + 1)[groups]
+    count, noun = units.max() + 1, "rows" if groups is None else "groups"
+    folds = min(_FOLDS[effort], count) if cv in (None, "kfold", "holdout") else int(cv)
+    if count < (needed := 16 if cv == "holdout" else max(folds, 4)):
+        raise DensitasError(
+            f"There are {count} {noun}, and choosing and judging a model needs at least {needed}. "
+            f"Add {noun}, or fit one estimator directly."
+        )
+    if cv == "holdout" or (cv is None and rows > _SMALL[effort] and count >= 100):
+        return _holdout(units, effort)
+    return nested_folds(units % folds, None if folds > 2 else units // 2 % 2)
+
+
+def _holdout(units: Ints, effort: str) -> Plan:
+    """One part chooses and another judges. Models fitted for the choice serve again, unless they saw only a sample."""
+    place = (units + 0.5) / (units.max() + 1)
+    share = max(min(_HELD_OUT_SHARE, _MOST_HELD_OUT / len(units)), 1 / (units.max() + 1))
+    judged, validation = np.flatnonzero(place < share), np.flatnonzero((place >= share) & (place < 2 * share))
+    last = 2 * share + max(_MOST_CHOOSING[effort] / len(units), share)
+    train = np.flatnonzero((place >= 2 * share) & (place < last))
+    outer = Split(train if last >= 1 else np.flatnonzero(place >= share), judged)
+    choosing = [Split(train, validation)]
+    return Plan(choosing, [(outer, choosing)], f"{len(judged):,} rows held out, {len(outer.train):,} fitted")
+
+
+def _by_splitter(splitter: Any, rows: int, groups: Ints | None) -> Plan:
+    def splits(among: Ints) -> list[Split]:
+        try:
+            pairs = splitter.split(among, None, None if groups is None else groups[among])
+            return [Split(among[train], among[test]) for train, test in pairs]
+        except (TypeError, ValueError) as error:
+            raise DensitasError(f"cv={splitter!r} cannot split {len(among)} rows: {error}") from error
+
+    outer = splits(np.arange(rows))
+    return Plan(outer, [(split, splits(split.train)) for split in outer], f"nested {type(splitter).__name__}")

@@ -1,0 +1,91 @@
+"""From candidates' held-out scores to a choice: one of them, or a stack of several."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from densitas.core.evaluation import Evaluation
+from densitas.core.leaderboard import Entry
+from densitas.errors import DensitasError
+from densitas.numerics.arrays import Floats, Ints, log_sum
+from densitas.numerics.stacking import mixing_weights
+from densitas.selection.fit.candidates import STACK
+from densitas.selection.folds import Outcome, first_failure, joined_scores
+from densitas.selection.splits import Split
+from densitas.selection.summary import summarise_rows, tally_rows, tied_with_best
+
+_PRIOR_ROWS = 0.5
+_LEAST_WEIGHT = 0.02  # a lighter member is not worth its time in every query
+_PARTS = 4
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`weights` are those of the winner's members: just itself, unless it is the stack."""
+
+    winner: str
+    weights: dict[str, float]
+    entries: list[Entry]
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Scores come as (row, 2): the log-density of the whole row, and of what is given (0 without a target)."""
+
+    weights: Floats
+    groups: Ints | None
+    stackable: tuple[str, ...]
+
+    def choose(self, outcomes: Mapping[str, Sequence[Outcome]], splits: Sequence[Split]) -> Choice:
+        """The simplest candidate that is within one standard error of the best, comparing row by row."""
+        errors = {name: first_failure(found) for name, found in outcomes.items()}
+        scores = {name: joined_scores(found) for name, found in outcomes.items() if not errors[name]}
+        if not scores:
+            raise DensitasError("Every candidate failed. " + " ".join(f"{n}: {error}" for n, error in errors.items()))
+        rows = np.concatenate([split.test for split in splits])
+        totals = {name: blend(scores, {name: 1.0}) for name in scores}
+        members = {name: scores[name] for name in self.stackable if name in scores}
+        mix = self.stack_weights(members, rows) if len(members) > 1 else {}
+        if len(mix) > 1:
+            totals[STACK] = self._cross_fitted(members, rows)
+        summaries = {name: self.summary(total, splits) for name, total in totals.items()}
+        tallies = {name: tally_rows([total], splits, self.weights, self.groups) for name, total in totals.items()}
+        tied, best = tied_with_best(tallies), max(tallies.values(), key=lambda tally: tally.mean)
+        seconds = {name: sum(o.seconds for o in found) for name, found in outcomes.items()}
+        entries = []
+        for name, summary in summaries.items():
+            spent = seconds[name] if name in seconds else sum(seconds[member] for member in mix)
+            entries.append(
+                Entry(name, summary.mean, summary.se, name in tied, spent, None, (best - tallies[name]).plain_se)
+            )
+        winner = tied[0]
+        entries.sort(key=lambda entry: -summaries[entry.name].mean)
+        entries += [Entry(name, None, None, False, seconds[name], error) for name, error in errors.items() if error]
+        return Choice(winner, mix if winner == STACK else {winner: 1.0}, entries)
+
+    def summary(self, scores: Floats, splits: Sequence[Split], method: str = "") -> Evaluation:
+        return summarise_rows([scores], splits, self.weights, self.groups, method)
+
+    def stack_weights(self, scores: Mapping[str, Floats], rows: Ints) -> dict[str, float]:
+        joint, given = np.array(list(scores.values())).transpose(2, 0, 1)
+        shares = mixing_weights(joint, self.weights[rows] / self.weights.mean(), _PRIOR_ROWS, given)
+        shares *= shares >= min(_LEAST_WEIGHT, shares.max())
+        return {name: float(share / shares.sum()) for name, share in zip(scores, shares, strict=True) if share}
+
+    def _cross_fitted(self, scores: Mapping[str, Floats], rows: Ints) -> Floats:
+        """The stack's score on each row, under weights that other rows chose."""
+        part = np.unique(rows if self.groups is None else self.groups[rows], return_inverse=True)[1] % _PARTS
+        total = np.empty(len(rows))
+        for index in np.unique(part):
+            own = part == index
+            others = ~own if not own.all() else own
+            mix = self.stack_weights({name: found[others] for name, found in scores.items()}, rows[others])
+            total[own] = blend(scores, mix)[own]
+        return total
+
+
+def blend(scores: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
+    """Each row's score under a weighted average of models."""
+    joint, given = log_sum(np.array([scores[name] + np.log(weight) for name, weight in weights.items()])).T
+    return joint - given
