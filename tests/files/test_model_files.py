@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import densitas
 from densitas import DensitasError
-from densitas.core.checks import _LAWS
+from densitas.core.law import Law
 from densitas.core.tags import CLASSES
 from densitas.selection.fit.candidates import _RECIPES
 
@@ -62,7 +62,7 @@ def test_every_candidate_has_a_file_and_every_law_a_check():
     assert set(_RECIPES) <= set(SCORES)
     for module, name in (home.split(":") for home in CLASSES.values()):
         kind = getattr(import_module(f"densitas.{module}"), name)
-        assert not hasattr(kind, "log_prob") or name in _LAWS or issubclass(kind, densitas.Distribution), name
+        assert not hasattr(kind, "log_prob") or kind.validate is not Law.validate, name
 
 
 @pytest.mark.parametrize("name", ["warped-mixture", "latent-tree", "kernel", "histogram", "stack"])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from densitas.core.checks import Sizes, require, sizes_of
 from densitas.core.conditionals import Question, ask, central_interval, check_possible, given_rest
 from densitas.core.law import Law, Profile
 from densitas.core.one_number import OneNumberQueries
@@ -43,6 +44,9 @@ class Distribution(OneNumberQueries):
     def unbound(self) -> Law:
         """The law alone, for building into another."""
         return self
+
+    def validate(self, sizes: Sizes) -> None:
+        require(sizes_of(self.schema) == sizes, "the columns of a law")
 
     def logpdf(self, rows: Any) -> Floats:
         """The log-density of each row, in the data's own units. Missing cells are integrated out.

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from densitas.core.checks import Sizes
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.evidence import Evidence
 
@@ -39,3 +40,7 @@ class Law(ABC):
             return self.log_prob(evidence.take(rows).with_column(column, lower, upper, span=True))
 
         return log_prob
+
+    def validate(self, sizes: Sizes) -> None:
+        """Raise unless the law, as read from a file, fits columns with these numbers of labels (0 for a number)."""
+        raise ValueError("a law that model files do not hold")

@@ -8,6 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_numbers,
+    require,
+)
 from densitas.core.law import Law, Profile
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.columns import ON_GRID, Labels, Number
@@ -101,6 +106,11 @@ class PointMasses(Law):
             branches.lower[:, label] = branches.upper[:, label] = codes
             branches.span_flags[:, j] &= ~np.isnan(lower)
         return branches, owners
+
+    def validate(self, sizes: Sizes) -> None:
+        check_numbers(self.places, sizes)
+        require(len(self.places) == len(self.columns), "the point masses")
+        self.inner.validate((*sizes, *(len(column.point_masses) + 1 for column in self.columns)))
 
 
 def _split(column: Number, lower: Floats, upper: Floats) -> tuple[Ints, Floats, Floats, Floats]:

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_cover,
+)
 from densitas.core.law import Law, Profile
 from densitas.numerics.arrays import Floats
 from densitas.table.evidence import Evidence
@@ -37,3 +41,8 @@ class Product(Law):
     @property
     def _parts(self) -> list[tuple[Law, tuple[int, ...]]]:
         return list(zip(self.factors, self.columns, strict=True))
+
+    def validate(self, sizes: Sizes) -> None:
+        check_cover([j for columns in self.columns for j in columns], sizes)
+        for factor, columns in zip(self.factors, self.columns, strict=True):
+            factor.validate(tuple(sizes[j] for j in columns))

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_probabilities,
+)
 from densitas.core.law import Law, Profile
 from densitas.numerics.arrays import Floats, log_sum, pick
 from densitas.numerics.search import draw_by_log_weight
@@ -49,3 +53,8 @@ class Stack(Law):
     @property
     def _log_weights(self) -> Floats:
         return np.log(self.weights)[:, None]
+
+    def validate(self, sizes: Sizes) -> None:
+        check_probabilities(self.weights, len(self.members))
+        for member in self.members:
+            member.validate(sizes)

@@ -6,6 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_floats,
+    require,
+)
 from densitas.core.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick
 from densitas.table.columns import Labels
@@ -85,6 +90,20 @@ class Conditioned(Law):
             if possible.any():
                 log_probs[index, possible] = self.joint.log_prob(both.take(possible))
         return log_probs
+
+    def validate(self, sizes: Sizes) -> None:
+        boxes, shape = self.boxes, (len(self.boxes.lower), len(sizes))
+        check_floats(boxes.lower, shape, finite=False)
+        check_floats(boxes.upper, shape, finite=False)
+        require(boxes.spans is None or boxes.spans.shape == shape, "a condition")
+        require(
+            all(j >= 0 and mask.shape == (shape[0], sizes[j]) for j, mask in boxes.masks.items()), "a set of labels"
+        )
+        require(all(0 <= j < len(sizes) for j in self.fixed), "a fixed column")
+        for j in np.flatnonzero(sizes):
+            codes = np.r_[boxes.lower[:, j], boxes.upper[:, j], self.fixed.get(int(j), 0)]
+            require(np.isin(codes[~np.isnan(codes)], np.arange(sizes[j])).all(), "a label's code")
+        self.joint.validate(sizes)
 
 
 def fix_columns(schema: Schema, fixed: Mapping[int, float], boxes: Evidence) -> Schema:

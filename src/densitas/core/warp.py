@@ -6,6 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_numbers,
+    check_rising,
+    require,
+)
 from densitas.core.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import kernel
@@ -126,3 +132,11 @@ class Warped(Law):
             total += log_jacobian
         spans = None if evidence.spans is None else evidence.spans & (lower < upper)
         return Evidence(lower, lower if evidence.is_exact else upper, spans, evidence.masks), total
+
+    def validate(self, sizes: Sizes) -> None:
+        check_numbers(self.places, sizes)
+        for _, warp in zip(self.places, self.warps, strict=True):
+            check_rising(warp.knots)
+            check_rising(warp.heights)
+            require(len(warp.knots) == len(warp.heights), "a warp")
+        self.inner.validate(sizes)

@@ -7,6 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    require,
+)
 from densitas.core.law import Law
 from densitas.errors import DensitasError
 from densitas.families.base import LOCATION, SHARE, Domain
@@ -217,6 +221,10 @@ class SoftEdges(Law):
 
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         return self.inner.draw(evidence, rng)
+
+    def validate(self, sizes: Sizes) -> None:
+        require(0 <= self.width < math.inf, "a width")
+        self.inner.validate(sizes)
 
 
 def _closed_at_zero(evidence: Evidence) -> Evidence:

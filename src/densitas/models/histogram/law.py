@@ -5,6 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_bounds,
+    check_floats,
+    check_indices,
+    check_probabilities,
+    check_rising,
+)
 from densitas.core.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log
 from densitas.numerics.distinct import distinct_rows
@@ -185,6 +193,14 @@ class Bins(Law):
         left = np.maximum(1 - 3 * np.abs(flat - inside) / (last - first), 1e-16)
         beyond = np.sign(flat - inside) * (last - first) * (left ** (-1 / 3) - 1)
         return np.clip(first + inside + beyond, lower, upper)
+
+    def validate(self, sizes: Sizes) -> None:
+        check_bounds(self.bounds, sizes)
+        check_probabilities(self.weights, len(self.weights))
+        for size, edges, fills in zip(sizes, self.edges, self.fills, strict=True):
+            check_floats(edges, [0]) if size else check_rising(edges)
+            check_floats(fills, [2, size or len(edges) + 1], least=0)
+        check_indices(self.cells, [len(self.weights), len(sizes)], [fills.shape[1] + 2 for fills in self.fills])
 
 
 def bin_of(edges: Floats, values: Floats) -> Ints:

@@ -8,6 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_floats,
+)
 from densitas.core.law import Law
 from densitas.models.kde.law import KernelMixture
 from densitas.models.kde.shapes import fold
@@ -142,3 +146,8 @@ class CorrelatedKernels(Law):
         covariances = np.broadcast_to(self.covariance, (len(law.weights), 1, *self.covariance.shape))
         means, weights = law.centres[:, None, self._numbers], law.weights / law.weights.sum()
         return GaussianMixture(weights, tuple(self._numbers), means, covariances, tuple(self._labels), tuple(tables))
+
+    def validate(self, sizes: Sizes) -> None:
+        self.product.validate(sizes)
+        check_floats(self.covariance, [sizes.count(0)] * 2)
+        np.linalg.cholesky(self.covariance)

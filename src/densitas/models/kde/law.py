@@ -7,6 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_bounds,
+    check_floats,
+    check_probabilities,
+    require,
+)
 from densitas.core.law import Law, Profile
 from densitas.models.kde.labels import label_probabilities, mixed_labels
 from densitas.models.kde.shapes import SHAPES, draw_within, fold
@@ -201,6 +208,23 @@ class KernelMixture(Law):
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def validate(self, sizes: Sizes) -> None:
+        count = len(self.weights)
+        check_probabilities(self.weights, count)
+        check_floats(self.centres, [count, len(sizes)], finite=False)
+        check_floats(self.bandwidths, [len(sizes)], least=0)
+        check_bounds(self.bounds, sizes)
+        require(self.kernel in SHAPES and 0 <= self.tolerance < math.inf, "a kernel")
+        require(all(j >= 0 and sizes[j] for j in self.ordinals), "an ordinal's place")
+        if self.scales is not None:
+            check_floats(self.scales, [count], least=1)
+        for size, shares, values, bandwidth in zip(sizes, self.shares, self.centres.T, self.bandwidths, strict=True):
+            check_floats(shares, [size], least=0)
+            known = values[~np.isnan(values)]
+            require(
+                np.isin(known, np.arange(size)).all() if size else bandwidth and np.isfinite(known).all(), "a centre"
+            )
 
 
 def _finite(logs: Floats) -> Floats:

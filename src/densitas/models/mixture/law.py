@@ -6,6 +6,14 @@ from functools import cached_property
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_cover,
+    check_floats,
+    check_numbers,
+    check_probabilities,
+    require,
+)
 from densitas.core.labels import draw_labels, label_profile
 from densitas.core.law import Law, Profile
 from densitas.models.mixture import boxes
@@ -158,3 +166,15 @@ class GaussianMixture(Law):
             limits = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
             boxes.draw_within(*limits, means, covariances, components, noise, rng)
         return noise
+
+    def validate(self, sizes: Sizes) -> None:
+        check_cover(self.numbers + self.labels, sizes)
+        check_numbers(self.numbers, sizes)
+        count, blocks, size = self.means.shape
+        require(blocks * size == len(self.numbers), "a mixture's blocks")
+        check_probabilities(self.weights, count)
+        check_floats(self.means, [count, blocks, size])
+        check_floats(self.covariances, [count, blocks, size, size])
+        require((np.diagonal(self.covariances, axis1=2, axis2=3) > 0).all(), "a variance")
+        for j, table in zip(self.labels, self.tables, strict=True):
+            check_probabilities(table, count, sizes[j])

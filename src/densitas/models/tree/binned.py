@@ -1,10 +1,17 @@
 """Numbers for a law of labels: the law says which bin, and a standard normal says where in the bin."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_numbers,
+    check_rising,
+    require,
+)
 from densitas.core.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints, quiet_log
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
@@ -82,6 +89,15 @@ class Binned(Law):
                 masks[j][known], codes[:, j], log_shares = shares, np.nan, top
             total[known] += log_shares
         return Evidence(codes, codes, None, masks), total
+
+    def validate(self, sizes: Sizes) -> None:
+        check_numbers(self.places, sizes)
+        bins = {}
+        for j, edges in zip(self.places, self.edges, strict=True):
+            check_rising(edges, finite=False)
+            require((edges[0], edges[-1]) == (-math.inf, math.inf), "the outer edges")
+            bins[j] = len(edges) - 1
+        self.inner.validate(tuple(bins.get(j, size) for j, size in enumerate(sizes)))
 
 
 class _Axis:

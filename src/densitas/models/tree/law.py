@@ -6,6 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from densitas.core.checks import (
+    Sizes,
+    check_cover,
+    check_indices,
+    check_probabilities,
+)
 from densitas.core.labels import draw_labels, label_profile
 from densitas.core.law import Law, Profile
 from densitas.models.tree.messages import collect, descend
@@ -93,3 +99,11 @@ class HiddenTree(Law):
         log_probs = np.empty(len(evidence))
         collect(codes, self.parents, self.transitions, emissions, beliefs, messages, log_probs)
         return log_probs + log_scale, beliefs, messages
+
+    def validate(self, sizes: Sizes) -> None:
+        check_cover(self.columns, sizes)
+        nodes, states = len(sizes), self.transitions.shape[1]
+        check_indices(self.parents, [nodes], np.maximum(np.arange(nodes), 1))
+        check_probabilities(self.transitions, nodes, states, states)
+        for j, table in zip(self.columns, self.tables, strict=True):
+            check_probabilities(table, states, sizes[j])
