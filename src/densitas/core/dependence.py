@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, ndtri, xlogy
 
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.distinct import first_occurrences
 from densitas.numerics.threads import chunks
 from densitas.table.training import Sample
@@ -37,8 +37,8 @@ def dependence_of(sample: Sample) -> Dependence:
 
 def coarsened(sample: Sample) -> Coarse:
     def coarsen() -> Coarse:
-        step = 1 + len(sample) // _MOST_ROWS
-        matrix, weights = sample.matrix[::step], sample.weights[::step]
+        rows = some_rows(len(sample), _MOST_ROWS)
+        matrix, weights = sample.matrix[rows], sample.weights[rows]
         most = max(3, min(round((weights.sum() / 10) ** 0.5), _MOST_LEVELS_IN_ALL // len(sample.schema), _MOST_LEVELS))
         columns = [_levels(matrix[:, j], weights, c.kind != "categorical", most) for j, c in enumerate(sample.schema)]
         starts = np.cumsum([0, *(len(scores) for _, scores in columns)])

@@ -9,6 +9,7 @@ import polars as pl
 
 from densitas.core.checks import Sizes, require, sizes_of
 from densitas.core.conditionals import Question, ask, central_interval, check_possible, given_rest
+from densitas.core.dice import Dice
 from densitas.core.law import Law, Profile
 from densitas.core.one_number import OneNumberQueries
 from densitas.core.rarity import SIMULATED_ROWS, tail_shares
@@ -276,6 +277,9 @@ class Bound(Distribution):
 
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         return self.law.draw(evidence, rng)
+
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        return self.law.draw_many(evidence, dice)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         return self.law.profile(evidence, column)

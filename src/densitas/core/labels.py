@@ -2,12 +2,11 @@
 
 import numpy as np
 
+from densitas.core.dice import Dice
 from densitas.core.law import Profile
-from densitas.numerics.arrays import Floats, Ints, pick, quiet_log
-from densitas.numerics.search import counts_at_most
+from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.numerics.search import pick_from
 from densitas.table.evidence import Evidence
-
-_BELOW_ONE = 1 - 1e-10  # so that no sum rounds up to the next state
 
 
 def label_profile(log_weights: Floats, table: Floats) -> Profile:
@@ -18,14 +17,13 @@ def label_profile(log_weights: Floats, table: Floats) -> Profile:
     return lambda rows, codes, _: log_probs[rows, codes.astype(int)]
 
 
-def draw_labels(table: Floats, states: Ints, rng: np.random.Generator, known: Evidence | None = None) -> Floats:
-    """A label for each row, from its state's row of `table`, given what is `known` of it."""
-    if known is not None and known.masks:
-        return pick(quiet_log(table[states] * known.masks[0]).T, rng).astype(float)
-    # With each state's running shares raised by its number, one search serves them all.
-    running = table.cumsum(1)
-    raised = running[:, :-1] / running[:, -1:] + np.arange(len(table))[:, None]
-    drawn = (
-        counts_at_most(raised.ravel(), states + _BELOW_ONE * rng.random(len(states))) - states * raised.shape[1]
-    ).astype(float)
-    return drawn if known is None or known.is_blank else np.where(np.isnan(known.lower[:, 0]), drawn, known.lower[:, 0])
+def draw_labels(table: Floats, states: Ints, known: Evidence, dice: Dice) -> Floats:
+    """A label for each draw, from its state's row of `table`, given what is `known` of that column in its row."""
+    if known.masks:
+        pairs, which = np.unique(dice.rows * len(table) + states, return_inverse=True)
+        allowed = table[pairs % len(table)] * known.masks[0][pairs // len(table)]
+        return pick_from(np.ascontiguousarray(allowed).cumsum(1), which, dice.uniform()).astype(float)
+    codes = known.lower[dice.rows, 0]
+    if len(free := np.flatnonzero(np.isnan(codes))):
+        codes[free] = pick_from(np.ascontiguousarray(table).cumsum(1), states[free], dice.uniform()[free])
+    return codes

@@ -7,11 +7,15 @@ from typing import TypeAlias
 import numpy as np
 
 from densitas.core.checks import Sizes
+from densitas.core.dice import Dice
 from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
 
 Profile: TypeAlias = Callable[[Ints, Floats, Floats], Floats]
 """One column's law in each row: maps (rows, lower, upper), three equally long vectors, to log-probabilities."""
+
+_CHUNK_ROWS = 4096
 
 
 class Law(ABC):
@@ -27,6 +31,16 @@ class Law(ABC):
     @abstractmethod
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         """For each row, one complete row drawn given what is known. Numbers are not rounded yet."""
+
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        """Like `draw`, but with any number of draws for each row: one for each of `dice`."""
+        if dice.rng is not None:
+            return self.draw(evidence.take(dice.rows), dice.rng)
+        draws = np.empty((len(dice), evidence.lower.shape[1]), order="F")
+        for row in np.unique(dice.rows):
+            own = dice.rows == row
+            draws[own] = self.draw(evidence.take(dice.rows[own]), np.random.default_rng(dice.path))
+        return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         """`log_prob` as a function of one column's limits, with the rest of each row held as it is.
@@ -44,3 +58,18 @@ class Law(ABC):
     def validate(self, sizes: Sizes) -> None:
         """Raise unless the law, as read from a file, fits columns with these numbers of labels (0 for a number)."""
         raise ValueError("a law that model files do not hold")
+
+
+class ManyDraws(Law):
+    """A law that does the work on a row once, however many draws the row gets."""
+
+    @abstractmethod
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats: ...
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        if not len(evidence):
+            return np.empty(evidence.lower.shape)
+        if evidence.is_repeated:
+            return self.draw_many(evidence.take(slice(1)), Dice.random(1, len(evidence), rng))
+        parts = (evidence.take(rows) for rows in chunks(len(evidence), _CHUNK_ROWS))
+        return np.concatenate([self.draw_many(part, Dice.random(len(part), 1, rng)) for part in parts])

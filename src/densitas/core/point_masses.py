@@ -13,8 +13,10 @@ from densitas.core.checks import (
     check_numbers,
     require,
 )
-from densitas.core.law import Law, Profile
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
 from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.search import pick_by_row
 from densitas.table.columns import ON_GRID, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
@@ -50,7 +52,7 @@ class Separation:
 
 
 @dataclass(frozen=True, eq=False)
-class PointMasses(Law):
+class PointMasses(ManyDraws):
     """`inner` models the table followed by one label column for each of `columns`, which sit at `places`."""
 
     inner: Law
@@ -61,11 +63,19 @@ class PointMasses(Law):
         branches, owners = self._branches(evidence)
         return _sum_by_owner(self.inner.log_prob(branches) if len(owners) else np.empty(0), owners, len(evidence))
 
-    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
         branches, owners = self._branches(evidence)
-        keys = self.inner.log_prob(branches) + rng.gumbel(size=len(owners)) if len(owners) > len(evidence) else owners
-        order = np.lexsort((keys, owners))
-        draws = self.inner.draw(branches.take(order[np.diff(owners[order], append=len(evidence)) > 0]), rng)
+        if len(owners) == len(evidence):
+            draws = self.inner.draw_many(branches, dice.part(0))
+        else:
+            first = np.searchsorted(owners, np.arange(len(evidence)))
+            ranks = np.arange(len(owners)) - first[owners]
+            log_probs = np.full((ranks.max() + 1, len(evidence)), -np.inf)
+            log_probs[ranks, owners] = self.inner.log_prob(branches)
+            chosen = first[dice.rows] + pick_by_row(log_probs, dice.rows, dice.uniform())
+            order = np.argsort(chosen, kind="stable")
+            draws = np.empty((len(dice), branches.lower.shape[1]), order="F")
+            draws[order] = self.inner.draw_many(branches, replace(dice.part(0), rows=chosen).take(order))
         width = evidence.lower.shape[1]
         for which, j, column in zip(draws[:, width:].T.astype(int), self.places, self.columns, strict=True):
             masses = np.array(column.point_masses)
@@ -77,12 +87,24 @@ class PointMasses(Law):
     def profile(self, evidence: Evidence, column: int) -> Profile:
         rest = evidence.with_column(column, np.nan, np.nan)
         branches, owners = self._branches(rest)
-        if not np.array_equal(owners, np.arange(len(evidence))):
-            return super().profile(evidence, column)
+        of_branches = self._profile_of_branches(branches, column)
+        if np.array_equal(owners, np.arange(len(evidence))):
+            return of_branches
+        counts = np.bincount(owners, minlength=len(evidence))
+
+        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
+            asked = np.arange(len(rows)).repeat(counts[rows])
+            own = np.searchsorted(owners, rows)[asked] + np.arange(len(asked)) - np.searchsorted(asked, asked)
+            return _sum_by_owner(of_branches(own, lower[asked], upper[asked]), asked, len(rows))
+
+        return log_prob
+
+    def _profile_of_branches(self, branches: Evidence, column: int) -> Profile:
         if column not in self.places:
             return self.inner.profile(branches, column)
         number = self.columns[self.places.index(column)]
-        label, none = evidence.lower.shape[1] + self.places.index(column), len(number.point_masses)
+        label = branches.lower.shape[1] - len(self.places) + self.places.index(column)
+        none = len(number.point_masses)
         of_label = self.inner.profile(branches, label)
         of_number = self.inner.profile(branches.with_column(label, none, none), column)
 

@@ -8,13 +8,14 @@ from densitas.core.checks import (
     Sizes,
     check_cover,
 )
-from densitas.core.law import Law, Profile
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
 from densitas.numerics.arrays import Floats
 from densitas.table.evidence import Evidence
 
 
 @dataclass(frozen=True, eq=False)
-class Product(Law):
+class Product(ManyDraws):
     """Each of `factors` models its own tuple of `columns`, and together they cover every column once."""
 
     factors: tuple[Law, ...]
@@ -23,10 +24,10 @@ class Product(Law):
     def log_prob(self, evidence: Evidence) -> Floats:
         return np.sum([law.log_prob(evidence.select(own)) for law, own in self._parts], axis=0)
 
-    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        draws = np.empty(evidence.lower.shape)
-        for law, own in self._parts:
-            draws[:, own] = law.draw(evidence.select(own), rng)
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        draws = np.empty((len(dice), evidence.lower.shape[1]), order="F")
+        for index, (law, own) in enumerate(self._parts):
+            draws[:, own] = law.draw_many(evidence.select(own), dice.part(index))
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:

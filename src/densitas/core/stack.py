@@ -9,14 +9,15 @@ from densitas.core.checks import (
     Sizes,
     check_probabilities,
 )
-from densitas.core.law import Law, Profile
-from densitas.numerics.arrays import Floats, log_sum, pick
-from densitas.numerics.search import draw_by_log_weight
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
+from densitas.numerics.arrays import Floats, log_sum
+from densitas.numerics.search import pick_by_row
 from densitas.table.evidence import Evidence
 
 
 @dataclass(frozen=True, eq=False)
-class Stack(Law):
+class Stack(ManyDraws):
     members: tuple[Law, ...]
     weights: Floats
 
@@ -31,16 +32,15 @@ class Stack(Law):
     def log_prob(self, evidence: Evidence) -> Floats:
         return log_sum(self._joint(evidence))
 
-    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        if evidence.is_repeated:
-            joint = (self._log_weights if evidence.is_blank else self._joint(evidence.take(slice(1))))[:, 0]
-            chosen = draw_by_log_weight(joint, len(evidence), rng)
-        else:
-            chosen = pick(self._joint(evidence), rng)
-        draws = np.empty(evidence.lower.shape, order="F")
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        is_blank = evidence.is_blank
+        joint = self._log_weights.repeat(len(evidence), axis=1) if is_blank else self._joint(evidence)
+        chosen = pick_by_row(joint, dice.rows, dice.uniform())
+        draws = np.empty((len(dice), evidence.lower.shape[1]), order="F")
         for index, member in enumerate(self.members):
-            if len(rows := np.flatnonzero(chosen == index)):
-                draws[rows] = member.draw(evidence.take(rows), rng)
+            if len(own := np.flatnonzero(chosen == index)):
+                rows, thrown = dice.part(index).take(own).compact()
+                draws[own] = member.draw_many(evidence.take(rows), thrown)
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:

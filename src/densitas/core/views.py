@@ -11,6 +11,7 @@ from densitas.core.checks import (
     check_floats,
     require,
 )
+from densitas.core.dice import Dice
 from densitas.core.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick
 from densitas.table.columns import Labels
@@ -31,6 +32,9 @@ class Marginal(Law):
 
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         return self.joint.draw(evidence.embed(self.columns, self.width), rng)[:, self.columns]
+
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        return self.joint.draw_many(evidence.embed(self.columns, self.width), dice)[:, self.columns]
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         return self.joint.profile(evidence.embed(self.columns, self.width), self.columns[column])

@@ -12,7 +12,8 @@ from densitas.core.checks import (
     check_rising,
     require,
 )
-from densitas.core.law import Law, Profile
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import kernel
 from densitas.numerics.scalar import fast_log
@@ -96,7 +97,7 @@ def _heights(
 
 
 @dataclass(frozen=True, eq=False)
-class Warped(Law):
+class Warped(ManyDraws):
     """`inner` models the table with each of the columns at `places` passed through its warp."""
 
     inner: Law
@@ -107,11 +108,15 @@ class Warped(Law):
         warped, log_jacobian = self._warped(evidence)
         return self.inner.log_prob(warped) + log_jacobian
 
-    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        draws = self.inner.draw(evidence if evidence.is_blank else self._warped(evidence)[0], rng)
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        is_blank = evidence.is_blank
+        draws = self.inner.draw_many(evidence if is_blank else self._warped(evidence)[0], dice)
         for j, warp in zip(self.places, self.warps, strict=True):
             draws[:, j] = warp.inverse(draws[:, j])
-        return draws if evidence.is_blank else np.fmin(np.fmax(draws, evidence.lower), evidence.upper)
+            lower, upper = evidence.lower[:, j], evidence.upper[:, j]
+            if not is_blank and not np.isnan(lower).all():
+                draws[:, j] = np.fmin(np.fmax(draws[:, j], lower[dice.rows]), upper[dice.rows])
+        return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         warped, of_others = self._warped(evidence.with_column(column, np.nan, np.nan))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtrc, ndtri
 
 from densitas.core.dependence import coarsened, dependence_of
-from densitas.numerics.arrays import Floats
+from densitas.numerics.arrays import Floats, some_rows
 from densitas.table.training import Sample
 
 _FALSE_FEATURES = 0.25  # how many useless columns a selection may be expected to admit
@@ -33,7 +33,7 @@ def informative_columns(sample: Sample, target: int) -> tuple[int, ...]:
 def _forward_selection(sample: Sample, target: int, level: float) -> list[int]:
     """Add the column that best explains what is left of the target, by Pillai's test, until none does."""
     rows = np.flatnonzero(~np.isnan(sample.matrix[:, target]))
-    sample = sample.take(rows[:: 1 + len(rows) // _MOST_ROWS])
+    sample = sample.take(rows[some_rows(len(rows), _MOST_ROWS)])
     roots = np.sqrt(sample.weights / sample.weights.mean())[:, None]
     terms = [(j, block * roots) for j in range(len(sample.schema)) for block in _terms(sample, j)]
     response = next((block for j, block in terms if j == target), roots)

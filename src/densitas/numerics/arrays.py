@@ -68,3 +68,15 @@ def aligned(values: Floats) -> Floats:
     copy = room[-room.ctypes.data % 64 // 8 :][: values.size].reshape(values.shape)
     copy[...] = values
     return copy
+
+
+def some_rows(rows: int, most: int) -> Ints:
+    """At most `most` positions in ascending order, the same at every call. A stride would fall in step with a table."""
+    if rows <= most:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False, shuffle=False))
+
+
+def inner_points(lower: Floats, upper: Floats) -> Floats:
+    """A finite point between each pair of limits."""
+    return (np.fmax(lower, np.fmin(upper, 0) - 1) + np.fmin(upper, np.fmax(lower, 0) + 1)) / 2

@@ -1,9 +1,11 @@
 """Looking up values in a rising table, without the branches that random values would mispredict."""
 
+import math
+
 import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import inline, kernel
 
 
 def counts_at_most(rising: Floats, values: Floats) -> Ints:
@@ -32,3 +34,31 @@ def draw_indices(weights: Floats, count: int, rng: np.random.Generator) -> Ints:
 
 def draw_by_log_weight(log_weights: Floats, count: int, rng: np.random.Generator) -> Ints:
     return draw_indices(np.exp(log_weights - log_weights.max()), count, rng)
+
+
+@inline
+def index_of_share(running: Floats, row: int, share: float) -> int:
+    """The entry in which `share` of the total falls, in one row of running sums."""
+    left = running.shape[1]
+    wanted, found = share * running[row, left - 1], 0
+    while left > 1:
+        half = left >> 1
+        found += half * (running[row, np.uint64(found + half - 1)] <= wanted)
+        left -= half
+    return found
+
+
+def pick_by_row(log_weights: Floats, rows: Ints, uniforms: Floats) -> Ints:
+    """For each of `rows`, a choice in proportion to that row's (choice, row) weights."""
+    top = log_weights.max(0)
+    weights = np.exp(log_weights - np.where(top > -math.inf, top, 0.0))
+    weights[0] += top == -math.inf
+    return pick_from(np.ascontiguousarray(weights.T).cumsum(1), rows, uniforms)
+
+
+@kernel
+def pick_from(running: Floats, rows: Ints, uniforms: Floats) -> Ints:
+    chosen = np.empty(len(rows), np.int64)
+    for i in range(len(rows)):
+        chosen[i] = index_of_share(running, rows[i], uniforms[i])
+    return chosen

@@ -25,12 +25,16 @@ class Evidence:
         A law that must approximate spends more effort on these.
     masks
         For a label column known only up to a set: a (rows, labels) matrix of those allowed. Its limits are NaN.
+    absent
+        For the rows of a table: marks the values that the table lacks, which may itself say something. It is None
+        for an event, which is merely silent on its other columns.
     """
 
     lower: Floats
     upper: Floats
     spans: Bools | None = None
     masks: Mapping[int, Bools] = field(default_factory=dict)
+    absent: Bools | None = None
 
     @classmethod
     def exact(cls, values: Floats) -> "Evidence":
@@ -92,20 +96,25 @@ class Evidence:
     def _indexed(self, index: Ints | Bools | slice | tuple[slice, list[int]], masks: Mapping[int, Bools]) -> "Evidence":
         lower = self.lower[index]
         upper = lower if self.is_exact else self.upper[index]
-        return Evidence(lower, upper, None if self.spans is None else self.spans[index], masks)
+        spans, absent = (None if flags is None else flags[index] for flags in (self.spans, self.absent))
+        return Evidence(lower, upper, spans, masks, absent)
 
     def embed(self, columns: Sequence[int], width: int) -> "Evidence":
         """This evidence as the given columns of a wider matrix, whose other columns are gaps."""
         lower, upper = np.full((2, len(self), width), np.nan)
         spans = np.zeros(lower.shape, bool)
         lower[:, columns], upper[:, columns], spans[:, columns] = self.lower, self.upper, self.span_flags
-        return Evidence(lower, upper, spans, {columns[j]: mask for j, mask in self.masks.items()})
+        absent = None
+        if self.absent is not None:
+            absent = np.zeros(lower.shape, bool)
+            absent[:, columns] = self.absent
+        return Evidence(lower, upper, spans, {columns[j]: mask for j, mask in self.masks.items()}, absent)
 
     def with_column(self, column: int, lower: Floats | float, upper: Floats | float, span: bool = False) -> "Evidence":
         """A copy in which all that is known of one column is the given limits."""
         lowers, uppers, spans = self.lower.copy(), self.upper.copy(), self.span_flags.copy()
         lowers[:, column], uppers[:, column], spans[:, column] = lower, upper, span & np.less(lower, upper)
-        return Evidence(lowers, uppers, spans, {j: mask for j, mask in self.masks.items() if j != column})
+        return Evidence(lowers, uppers, spans, {j: mask for j, mask in self.masks.items() if j != column}, self.absent)
 
     def allowed(self, column: int, labels: int) -> Bools:
         """Which of a label column's codes each row allows."""
@@ -129,4 +138,5 @@ class Evidence:
             masks[j] = self.allowed(j, mask.shape[1]) & other.allowed(j, mask.shape[1])
             lower[:, j] = upper[:, j] = np.nan
             possible &= masks[j].any(1)
-        return Evidence(lower, upper, spans, masks), possible
+        absent = None if self.absent is None else self.absent & np.isnan(lower)
+        return Evidence(lower, upper, spans, masks, absent), possible

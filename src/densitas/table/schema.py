@@ -189,7 +189,8 @@ class Schema:
         """What coded rows say: a rounded value stands for its cell, and a surprise says nothing to the model."""
         known = self.unsurprising(matrix)
         half = np.array([column.resolution / 2 if isinstance(column, Number) else 0.0 for column in self.columns])
-        return Evidence(known - half, known + half) if half.any() else Evidence.exact(known)
+        lower, upper = (known - half, known + half) if half.any() else (known, known)
+        return Evidence(lower, upper, absent=np.isnan(matrix))
 
     def unsurprising(self, matrix: Floats) -> Floats:
         """The matrix with gaps in place of new labels and of values past a bound."""

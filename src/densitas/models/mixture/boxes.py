@@ -8,8 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats, Ints, log_sum
-from densitas.numerics.jit import kernel
+from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
+from densitas.numerics.jit import inline, kernel
 from densitas.numerics.scalar import normal_interval, normal_interval_quantile
 from densitas.numerics.threads import chunks
 
@@ -150,37 +150,104 @@ def paths(
 def draw_within(
     lower: Floats,
     upper: Floats,
+    spans: Bools,
     means: Floats,
     covariances: Floats,
+    rows: Ints,
     components: Ints,
     noise: Floats,
-    rng: np.random.Generator,
 ) -> None:
-    """Turn each row of standard normal `noise` into a draw from its component, within that row's limits.
+    """Turn each row of standard normal `noise` into a draw from its component, within the limits of its `rows` entry.
 
     One interval is drawn exactly. With more, one of several weighted paths is kept, so rare limits cost no more.
     """
-    size = means.shape[1]
-    order, root = np.empty(size, np.int64), np.empty((size, size))
+    count, size = means.shape
+    made_for, slots, used, row = np.full(count, -1), np.zeros(count, np.int64), 0, -1
+    centres, roots, orders = np.empty((count, size)), np.empty((count, size, size)), np.empty((count, size), np.int64)
+    free, limits, work = np.empty(size, np.int64), np.empty((2, size)), np.empty((size + 1, size))
     shares, path, kept, logs = np.empty(size), np.empty(size), np.empty(size), np.zeros(size + 1)
+    unknown = intervals = 0
     for i in range(len(noise)):
-        mean = means[components[i]]
-        known = _arrange(lower[i], upper[i], mean, covariances[components[i]], order, root)
-        intervals, best = 0, -math.inf
-        for j in range(size):
-            intervals += lower[i, j] < upper[i, j]
-            kept[j] = noise[i, j]
-        for _ in range(_PROPOSALS if intervals > 1 else 1):
-            for j in range(known):
-                shares[j] = max(rng.random(), 1e-16)
-            key = _walk(lower[i], upper[i], mean, order, root, shares, path[:known], logs, 0)
-            key -= math.log(-math.log(rng.random()))
-            if key >= best:
-                best = key
-                for j in range(known):
-                    kept[j] = path[j]
-        for j in range(size):
-            a, value = order[j], mean[order[j]]
+        if rows[i] != row:
+            row, used, unknown, intervals = rows[i], 0, 0, 0
+            for a in range(size):
+                if spans[row, a] or math.isnan(lower[row, a]):
+                    free[unknown], limits[0, unknown], limits[1, unknown] = a, lower[row, a], upper[row, a]
+                    unknown, intervals = unknown + 1, intervals + spans[row, a]
+        k = components[i]
+        if unknown and made_for[k] != row:  # a row's draws share the work on each component
+            made_for[k], slots[k] = row, used
+            _given_values(lower[row], upper[row], spans[row], means[k], covariances[k], free[:unknown], work)
+            centres[used] = work[size]
+            _arrange(limits[0], limits[1], centres[used, :unknown], work, orders[used], roots[used])
+            used += 1
+        slot = slots[k]
+        for j in range(unknown):
+            kept[j] = noise[i, free[orders[slot, j]]]
+        if intervals:
+            for j in range(intervals):
+                shares[j] = min(max(0.5 * math.erfc(-kept[j] / math.sqrt(2)), 1e-16), 1 - 1e-16)
+            state, total = np.uint64(shares[0] * 2.0**53), -math.inf
+            for _ in range(_PROPOSALS if intervals > 1 else 1):
+                walked = path[:intervals]
+                weight = _walk(limits[0], limits[1], centres[slot], orders[slot], roots[slot], shares, walked, logs, 0)
+                total = np.logaddexp(total, weight)
+                state, chance = _next_uniform(state)
+                if not weight - total < math.log(chance):
+                    kept[:intervals] = walked
+                for j in range(intervals):
+                    state, shares[j] = _next_uniform(state)
+        for a in range(size):
+            noise[i, a] = _inside(lower[row, a], upper[row, a], means[k, a])
+        for j in range(unknown):
+            a = orders[slot, j]
+            value = centres[slot, a]
             for earlier in range(j + 1):
-                value += root[a, earlier] * kept[earlier]
-            noise[i, a] = min(max(value, lower[i, a]), upper[i, a]) if j < known else value
+                value += roots[slot, a, earlier] * kept[earlier]
+            noise[i, free[a]] = min(max(value, limits[0, a]), limits[1, a]) if j < intervals else value
+
+
+@inline
+def _inside(low: float, high: float, near: float) -> float:
+    """A point of a cell. Which one matters to no one."""
+    if math.isfinite(high - low):
+        return 0.5 * (low + high)
+    return max(near, low + abs(low - near)) if math.isfinite(low) else min(near, high - abs(high - near))
+
+
+@inline
+def _next_uniform(state: np.uint64) -> tuple[np.uint64, float]:
+    """Knuth's linear congruential generator, which stretches one draw's number over all of its paths."""
+    state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return state, (float(state >> np.uint64(12)) + 0.5) / 2.0**52
+
+
+@kernel
+def _given_values(
+    lower: Floats, upper: Floats, spans: Bools, mean: Floats, covariance: Floats, free: Ints, work: Floats
+) -> None:
+    """Leave in `work` the covariance of the `free` coordinates given the others, and in its last row their mean.
+
+    Cells are taken as `gaussian.absorb` takes them.
+    """
+    size = len(mean)
+    for a in range(size):
+        work[size, a] = mean[a]
+        for b in range(size):
+            work[a, b] = covariance[a, b]
+    for j in range(size):
+        if not (spans[j] or math.isnan(lower[j])):
+            variance = max(work[j, j], 1e-16 * covariance[j, j])
+            sd = math.sqrt(variance)
+            _, shift, left = normal_interval((lower[j] - work[size, j]) / sd, (upper[j] - work[size, j]) / sd)
+            for a in range(size):
+                if a > j or (a < j and (spans[a] or math.isnan(lower[a]))):
+                    work[size, a] += work[j, a] * shift / sd
+                    gain = work[j, a] * (1 - left) / variance
+                    for b in range(size):
+                        work[a, b] -= gain * work[j, b]
+    for a in range(len(free)):
+        work[size, a] = work[size, free[a]]
+        for b in range(len(free)):
+            work[a, b] = work[free[a], free[b]]
+        work[a, a] = max(work[a, a], 1e-16 * covariance[free[a], free[a]])

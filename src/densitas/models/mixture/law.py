@@ -14,13 +14,14 @@ from densitas.core.checks import (
     check_probabilities,
     require,
 )
+from densitas.core.dice import Dice
 from densitas.core.labels import draw_labels, label_profile
-from densitas.core.law import Law, Profile
+from densitas.core.law import ManyDraws, Profile
 from densitas.models.mixture import boxes
 from densitas.numerics import gaussian
-from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log
+from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
 from densitas.numerics.distinct import row_groups
-from densitas.numerics.search import draw_by_log_weight
+from densitas.numerics.search import pick_by_row
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
@@ -30,7 +31,7 @@ _FAINT = 20.0  # nats below the heaviest path, past which one is left out
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianMixture(Law):
+class GaussianMixture(ManyDraws):
     """Parameters are stacked along a leading axis of components.
 
     Attributes
@@ -63,13 +64,14 @@ class GaussianMixture(Law):
         parts = parallel_map(lambda rows: log_sum(self._joint(evidence.take(rows))), chunks(len(evidence), _CHUNK))
         return np.concatenate(parts)
 
-    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        components = self._draw_components(evidence, rng)
-        draws = np.empty(evidence.lower.shape, order="F")
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        components = pick_by_row(self._joint(evidence), dice.rows, dice.uniform())
+        draws = np.empty((len(dice), evidence.lower.shape[1]), order="F")
         for block, columns in enumerate(self._blocks):
-            draws[:, columns] = self._draw_block(block, evidence.select(columns), components, rng)
+            if columns:
+                draws[:, columns] = self._draw_block(block, evidence.select(columns), components, dice.part(columns[0]))
         for j, table in zip(self.labels, self.tables, strict=True):
-            draws[:, j] = draw_labels(table, components, rng, evidence.select([j]))
+            draws[:, j] = draw_labels(table, components, evidence.select([j]), dice.part(j))
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
@@ -151,20 +153,15 @@ class GaussianMixture(Law):
         gaussian.absorb(lower, upper, means, covariances, joint, rest, spread)
         return rest, spread
 
-    def _draw_components(self, evidence: Evidence, rng: np.random.Generator) -> Ints:
-        if evidence.is_repeated:
-            joint = self._joint(evidence.take(slice(1)))[:, 0]
-            return draw_by_log_weight(joint, len(evidence), rng)
-        return np.concatenate([pick(self._joint(evidence.take(rows)), rng) for rows in chunks(len(evidence), _CHUNK)])
-
-    def _draw_block(self, block: int, evidence: Evidence, components: Ints, rng: np.random.Generator) -> Floats:
+    def _draw_block(self, block: int, evidence: Evidence, components: Ints, dice: Dice) -> Floats:
         means, covariances = self.means[:, block].copy(), self.covariances[:, block].copy()
-        noise = rng.standard_normal(evidence.lower.shape)
+        noise = dice.normal(means.shape[1])
         if evidence.is_blank:
             gaussian.colour(noise, means, np.linalg.cholesky(covariances), components)
         else:
-            limits = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
-            boxes.draw_within(*limits, means, covariances, components, noise, rng)
+            known = evidence.lower, evidence.upper, evidence.span_flags
+            lower, upper, spans = (np.array(part, order="C") for part in known)
+            boxes.draw_within(lower, upper, spans, means, covariances, dice.rows, components, noise)
         return noise
 
     def validate(self, sizes: Sizes) -> None:

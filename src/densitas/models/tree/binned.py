@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtr, ndtri
 
 from densitas.core.checks import (
     Sizes,
@@ -12,8 +13,9 @@ from densitas.core.checks import (
     check_rising,
     require,
 )
-from densitas.core.law import Law, Profile
-from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
+from densitas.numerics.arrays import Floats, Ints, inner_points, quiet_log
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
 from densitas.table.evidence import Evidence
@@ -22,7 +24,7 @@ _OVERHANG = 1e-4  # a cell that passes a bin's edge by this share of its width d
 
 
 @dataclass(frozen=True, eq=False)
-class Binned(Law):
+class Binned(ManyDraws):
     """`inner` models the table with each number at `places` replaced by its bin. `edges` run from -inf to inf."""
 
     inner: Law
@@ -33,12 +35,20 @@ class Binned(Law):
         labelled, log_within = self._labelled(evidence)
         return self.inner.log_prob(labelled) + log_within
 
-    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        draws = self.inner.draw(evidence if evidence.is_blank else self._labelled(evidence)[0], rng)
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        draws = self.inner.draw_many(evidence if evidence.is_blank else self._labelled(evidence)[0], dice.part(0))
         for j, edges in zip(self.places, self.edges, strict=True):
-            bins = draws[:, j].astype(int)
-            lower, upper = np.fmax(edges[bins], evidence.lower[:, j]), np.fmin(edges[bins + 1], evidence.upper[:, j])
-            draws[:, j] = interval_quantiles(lower, upper, rng.random(len(bins)))
+            lower, upper = evidence.lower[:, j], evidence.upper[:, j]
+            bins, shares = draws[:, j].astype(int), dice.uniform(j)
+            if len(free := np.flatnonzero(np.isnan(lower)[dice.rows])) < len(dice):
+                # Where in its own cell a rounded value lies matters to no one.
+                draws[:, j] = inner_points(lower, upper)[dice.rows]
+                own = np.flatnonzero(evidence.span_flags[:, j][dice.rows])
+                low, high = np.fmax(edges[bins[own]], lower[dice.rows[own]]), upper[dice.rows[own]]
+                draws[own, j] = interval_quantiles(low, np.fmin(edges[bins[own] + 1], high), shares[own])
+            below, bins = ndtr(edges), bins[free]
+            levels = np.clip(below[bins] + shares[free] * np.diff(below)[bins], 1e-300, 1 - 1e-16)
+            draws[free, j] = np.clip(ndtri(levels), edges[bins], edges[bins + 1])
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:

@@ -12,10 +12,11 @@ from densitas.core.checks import (
     check_indices,
     check_probabilities,
 )
+from densitas.core.dice import Dice
 from densitas.core.labels import draw_labels, label_profile
-from densitas.core.law import Law, Profile
-from densitas.models.tree.messages import collect, descend
-from densitas.numerics.arrays import Floats, Ints, pick, quiet_log
+from densitas.core.law import ManyDraws, Profile
+from densitas.models.tree.messages import collect, descend, draw_states
+from densitas.numerics.arrays import Floats, Ints, quiet_log
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.evidence import Evidence
 
@@ -23,7 +24,7 @@ _WORK_CELLS = 100_000  # states of all nodes in a chunk of rows: about what the 
 
 
 @dataclass(frozen=True, eq=False)
-class HiddenTree(Law):
+class HiddenTree(ManyDraws):
     """Node i emits column `columns[i]` with the (state, label) probabilities `tables[i]`.
 
     Parents come before their children. `transitions` is (node, parent's state, state).
@@ -55,27 +56,29 @@ class HiddenTree(Law):
             self._in_chunks(evidence.with_column(column, np.nan, np.nan), posterior), self.tables[path[-1]]
         )
 
-    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        states = np.zeros((len(self.columns), len(evidence)), np.int64)
-        if evidence.is_repeated:
-            beliefs = self._collect(evidence.take(slice(1)))[1]
-            for node, parent in enumerate(self.parents):
-                table = self.transitions[node] * beliefs[node, :, 0]
-                states[node] = draw_labels(table / table.sum(1, keepdims=True), states[parent], rng)
-        else:
-            for rows in chunks(len(evidence), 2048):
-                beliefs = self._collect(evidence.take(rows))[1]
-                for node, parent in enumerate(self.parents):
-                    states[node, rows] = pick(
-                        quiet_log(self.transitions[node, states[parent, rows]].T * beliefs[node]), rng
-                    )
-        draws = np.empty(evidence.lower.shape, order="F")
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        is_wanted = np.isnan(evidence.lower[:, self.columns])
+        for node in range(len(self.columns) - 1, 0, -1):  # a state is drawn only on the way to an unknown label
+            is_wanted[:, self.parents[node]] |= is_wanted[:, node]
+        uniforms = np.array([dice.uniform(node) for node in range(len(self.columns))])
+        states = np.zeros(uniforms.shape, np.int64)
+        for rows in chunks(len(evidence), self._chunk_rows):
+            beliefs = self._collect(evidence.take(rows))[1]
+            first, last = np.searchsorted(dice.rows, [rows.start, rows.stop])
+            own = dice.rows[first:last] - rows.start
+            wanted = np.ascontiguousarray(is_wanted[rows])
+            draw_states(self.parents, self.transitions, beliefs, wanted, own, first, uniforms, states)
+        draws = np.empty((len(dice), len(self.columns)), order="F")
         for j, table, state in zip(self.columns, self.tables, states, strict=True):
-            draws[:, j] = draw_labels(table, state, rng, evidence.select([j]))
+            draws[:, j] = draw_labels(table, state, evidence.select([j]), dice.part(j))
         return draws
 
+    @property
+    def _chunk_rows(self) -> int:
+        return max(64, _WORK_CELLS // self.transitions[..., 0].size)
+
     def _in_chunks(self, evidence: Evidence, finish: Callable[[Floats, Floats, Floats], Floats]) -> Floats:
-        size = max(64, _WORK_CELLS // self.transitions[..., 0].size)
+        size = self._chunk_rows
         with serial_blas:
             parts = parallel_map(lambda rows: finish(*self._collect(evidence.take(rows))), chunks(len(evidence), size))
         return np.concatenate(parts, axis=-1)

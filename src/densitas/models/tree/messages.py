@@ -8,9 +8,10 @@ numbered through all columns. Work arrays are (node, state, row), so each edge c
 import numpy as np
 import scipy.linalg  # noqa: F401  a kernel's np.dot is SciPy's BLAS, which `serial_blas` must find loaded
 
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.jit import kernel
 from densitas.numerics.scalar import fast_log
+from densitas.numerics.search import index_of_share
 
 
 @kernel
@@ -63,3 +64,30 @@ def descend(node: int, parent: int, transitions: Floats, beliefs: Floats, messag
         for i in range(rows):
             messages[node, s, i] = beliefs[parent, s, i] / messages[node, s, i]
     np.dot(transitions[node].T, messages[node], work)
+
+
+@kernel
+def draw_states(
+    parents: Ints,
+    transitions: Floats,
+    beliefs: Floats,
+    is_wanted: Bools,
+    rows: Ints,
+    first: int,
+    uniforms: Floats,
+    states: Ints,
+) -> None:
+    """From the root down, the wanted states of the draws from `first` on, which belong to the ascending `rows`."""
+    nodes, count = transitions.shape[:2]
+    running, made_for = np.empty((count, count)), np.empty(count, np.int64)
+    for node in range(nodes):
+        made_for[:] = -1
+        for i, row in enumerate(rows):
+            if is_wanted[row, node]:
+                above = states[parents[node], first + i] if node else 0
+                if made_for[above] != row:
+                    made_for[above], total = row, 0.0
+                    for s in range(count):
+                        total += transitions[node, above, s] * beliefs[node, s, row]
+                        running[above, s] = total
+                states[node, first + i] = index_of_share(running, above, uniforms[node, first + i])

@@ -13,7 +13,7 @@ from densitas.core.evaluation import Evaluation
 from densitas.core.leaderboard import Entry
 from densitas.core.stack import Stack
 from densitas.errors import DensitasError
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.clock import time_allowed
 from densitas.numerics.threads import parallel_map, thread_count
 from densitas.selection.fit.candidates import Field
@@ -61,7 +61,7 @@ class Contest:
         train, test = self._plan.choosing[0]
         if len(train) < _PILOT_FROM or len(self._plan.choosing) > 1 or len(self._estimators) < 4:
             return
-        pilot = Split(train[:: round(1 / _PILOT_SHARE)], test)
+        pilot = Split(train[some_rows(len(train), round(_PILOT_SHARE * len(train)))], test)
         self._run(self._estimators, [pilot], lambda: None, (self._choosing_ends - time.time()) * _PILOT_SHARE)
         outcomes = {name: self._outcomes.pop((name, id(pilot))) for name in self._estimators}
         scores = {name: found.scores for name, found in outcomes.items() if found.scores is not None}
