@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
 import numpy as np
 
 from densitas.table.columns import Labels, Number
+from densitas.table.rules.validity import fault_of
 from densitas.table.schema import Schema
 
 Sizes: TypeAlias = tuple[int, ...]
@@ -30,6 +31,7 @@ def check(value: Any) -> None:
         require(all(a == b or not a or not b for a, b in zip(own, sizes_of(value.schema), strict=True)), "its labels")
     elif isinstance(value, Schema):
         require(0 < len(value) == len(set(value.names)), "the columns' names")
+        require(not (fault := fault_of(value, value.rules)), fault)
         for relation in value.relations:
             require(all(isinstance(value[name], Number) for name in relation.names), "a relation's columns")
             require(1 < len(set(relation.names)) == len(relation.names) == len(relation.slopes), "a relation")

@@ -26,4 +26,11 @@ CLASSES = {
     "histogram": "models.histogram.law:Bins",
     "kernel_mixture": "models.kde.law:KernelMixture",
     "correlated_kernels": "models.kde.correlated:CorrelatedKernels",
+    "lookup_rule": "table.rules.kinds:Lookup",
+    "bands_rule": "table.rules.kinds:Bands",
+    "calendar_rule": "table.rules.kinds:Calendar",
+    "linear_rule": "table.rules.kinds:Linear",
+    "power_rule": "table.rules.kinds:Power",
+    "order_rule": "table.rules.kinds:Order",
+    "only_if_rule": "table.rules.kinds:OnlyIf",
 } | {name: f"families.{module}:{name}" for name, module in families.HOMES.items()}

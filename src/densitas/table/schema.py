@@ -18,6 +18,7 @@ from densitas.numerics.arrays import Floats, column_major
 from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_finite, is_moderate
 from densitas.table.evidence import Evidence
 from densitas.table.relations import Relation
+from densitas.table.rules.kinds import Rule
 from densitas.text_table import text_table
 
 LONG = 1_000_000  # rows, past which a lone column is coded as a read-only view of the user's own
@@ -41,6 +42,8 @@ class Schema:
         The user's own spellings of a gap.
     relations
         The exact linear relations that every training row kept.
+    rules
+        What the training rows obey. Derived columns come after their sources.
     """
 
     columns: tuple[Column, ...]
@@ -49,6 +52,7 @@ class Schema:
     library: str = "polars"
     missing: tuple[str, ...] = ()
     relations: tuple[Relation, ...] = ()
+    rules: tuple[Rule, ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -92,7 +96,8 @@ class Schema:
     def select(self, columns: Sequence[int]) -> "Schema":
         kept = {self.names[j] for j in columns}
         relations = tuple(relation for relation in self.relations if kept.issuperset(relation.names))
-        return Schema(tuple(self.columns[j] for j in columns), {}, (), self.library, self.missing, relations)
+        rules = tuple(rule for rule in self.rules if kept.issuperset(rule.names))
+        return Schema(tuple(self.columns[j] for j in columns), {}, (), self.library, self.missing, relations, rules)
 
     def with_column(self, index: int, column: Column) -> "Schema":
         return replace(self, columns=(*self.columns[:index], column, *self.columns[index + 1 :]))
@@ -246,10 +251,10 @@ class Schema:
     def _repr_html_(self) -> str:
         from densitas.report.markup import fragment
 
-        return fragment(self.summary(), *self.notes)
+        return fragment(self.summary(), [{"rule": str(x), "rows": x.record} for x in self.rules], *self.notes)
 
     def __repr__(self) -> str:
-        return "\n".join([text_table(self.summary()), *self.notes])
+        return "\n".join([text_table(self.summary()), *(f"Rule: {rule!r}" for rule in self.rules), *self.notes])
 
 
 def _respelt(spare: set[str], wanted: set[str]) -> dict[str, str]:
