@@ -1,6 +1,6 @@
 """The error that a user's mistake raises, and the checks of options that every layer shares."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
 
@@ -11,8 +11,8 @@ class DensitasError(ValueError):
     """Bad input or a bad option. The message names the cause and the fix."""
 
 
-def listing(items: Iterable[object]) -> str:
-    shown = [repr(item) for item in items]
+def listing(items: Iterable[object], spelling: Callable[[object], str] = repr) -> str:
+    shown = [spelling(item) for item in items]
     more = f" and {len(shown) - _MOST_LISTED} more" if len(shown) > _MOST_LISTED else ""
     return ", ".join(shown[:_MOST_LISTED]) + more
 

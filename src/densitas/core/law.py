@@ -55,6 +55,11 @@ class Law(ABC):
 
         return log_prob
 
+    @property
+    def is_estimated(self) -> bool:
+        """Whether the probability of an event may come from draws, and so carry a small relative error."""
+        return False
+
     def validate(self, sizes: Sizes) -> None:
         """Raise unless the law, as read from a file, fits columns with these numbers of labels (0 for a number)."""
         raise ValueError("a law that model files do not hold")

@@ -70,7 +70,7 @@ def _shape(alone: Sample) -> Shape:
         knots = np.clip(
             (distinct[0] if len(distinct) else _inner_point(column)) + column.spread * np.array([-1, 1]), low, high
         )
-        return Shape(_with_tails(column, knots, np.array([-1.0, 1.0])), np.empty(0))
+        return Shape(with_tails(column, knots, np.array([-1.0, 1.0])), np.empty(0))
     counts, half = sums_by(codes, weights[inside]), column.resolution / 2
     smooth = _power_warp(column, distinct, counts)
     found = corrections(Values(ndtr(smooth.forward(distinct - half)), ndtr(smooth.forward(distinct + half)), counts))
@@ -86,7 +86,7 @@ def _shape(alone: Sample) -> Shape:
     heights, scores = (np.concatenate([[x[0] - 0.3], x, [x[-1] + 0.3]]) for x in (heights, scores))
     knots = smooth.inverse(heights)
     apart = (np.diff(knots, prepend=-np.inf) > _HAIR * column.spread) & (np.diff(scores, prepend=-np.inf) > 1e-12)
-    return Shape(_with_tails(column, knots[apart], scores[apart]), smooth.inverse(ndtri(breaks[1:-1])))
+    return Shape(with_tails(column, knots[apart], scores[apart]), smooth.inverse(ndtri(breaks[1:-1])))
 
 
 def _power_warp(column: Number, distinct: Floats, counts: Floats) -> Warp:
@@ -124,10 +124,10 @@ def _power_warp(column: Number, distinct: Floats, counts: Floats) -> Warp:
     excess = np.maximum(np.abs(heights) - _BULK, 0)
     heights -= np.sign(heights) * (excess - np.log1p(np.log1p(excess)))
     kept = np.diff(knots, prepend=-np.inf) > _HAIR * (most - least)
-    return _with_tails(column, knots[kept], heights[kept])
+    return with_tails(column, knots[kept], heights[kept])
 
 
-def _with_tails(column: Number, knots: Floats, heights: Floats) -> Warp:
+def with_tails(column: Number, knots: Floats, heights: Floats) -> Warp:
     """Unbounded tails are heavy: they start to flatten a few sds past the last knot."""
     per_sd = np.diff(knots)[[0, -1]] / np.diff(heights)[[0, -1]]
     return _eased(column, Warp(knots, heights, _reaches(column, knots, (3 * per_sd[0], 3 * per_sd[1]))), 2.0)

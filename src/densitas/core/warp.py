@@ -64,6 +64,11 @@ class Warp:
             high[exact] = low[exact]
         return low, high, log_jacobian
 
+    def validate(self) -> None:
+        check_rising(self.knots)
+        check_rising(self.heights)
+        require(len(self.knots) == len(self.heights), "a warp")
+
     @cached_property
     def _slopes(self) -> Floats:
         return np.diff(self.heights) / np.diff(self.knots)
@@ -141,7 +146,5 @@ class Warped(ManyDraws):
     def validate(self, sizes: Sizes) -> None:
         check_numbers(self.places, sizes)
         for _, warp in zip(self.places, self.warps, strict=True):
-            check_rising(warp.knots)
-            check_rising(warp.heights)
-            require(len(warp.knots) == len(warp.heights), "a warp")
+            warp.validate()
         self.inner.validate(sizes)

@@ -62,3 +62,16 @@ def pick_from(running: Floats, rows: Ints, uniforms: Floats) -> Ints:
     for i in range(len(rows)):
         chosen[i] = index_of_share(running, rows[i], uniforms[i])
     return chosen
+
+
+@kernel
+def counts_below(rising: Floats, rows: Ints, values: Floats) -> Ints:
+    """For each value, how many entries in its own row of `rising` are less."""
+    counts = np.zeros(len(rows), np.int64)
+    for i in range(len(rows)):
+        left = rising.shape[1] + 1
+        while left > 1:
+            half = left >> 1
+            counts[i] += half * (rising[rows[i], counts[i] + half - 1] < values[i])
+            left -= half
+    return counts

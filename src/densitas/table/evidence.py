@@ -114,7 +114,8 @@ class Evidence:
         """A copy in which all that is known of one column is the given limits."""
         lowers, uppers, spans = self.lower.copy(), self.upper.copy(), self.span_flags.copy()
         lowers[:, column], uppers[:, column], spans[:, column] = lower, upper, span & np.less(lower, upper)
-        return Evidence(lowers, uppers, spans, {j: mask for j, mask in self.masks.items() if j != column}, self.absent)
+        absent = None if self.absent is None else self.absent & (np.arange(lowers.shape[1]) != column)
+        return Evidence(lowers, uppers, spans, {j: mask for j, mask in self.masks.items() if j != column}, absent)
 
     def allowed(self, column: int, labels: int) -> Bools:
         """Which of a label column's codes each row allows."""

@@ -14,11 +14,11 @@ from densitas.errors import DensitasError, listing, unknown
 from densitas.io.cells import CellError
 from densitas.io.frames import Table
 from densitas.io.labels import trimmed
-from densitas.numerics.arrays import Floats, column_major
+from densitas.numerics.arrays import Bools, Floats, column_major
 from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_finite, is_moderate
 from densitas.table.evidence import Evidence
 from densitas.table.relations import Relation
-from densitas.table.rules.kinds import Rule
+from densitas.table.rules.kinds import OnlyIf, Rule
 from densitas.text_table import text_table
 
 LONG = 1_000_000  # rows, past which a lone column is coded as a read-only view of the user's own
@@ -71,6 +71,33 @@ class Schema:
         """The columns that are more than exact and unbounded numbers."""
         plain = {j for j, c in self.numbers.items() if not c.resolution and c.bounds == (-np.inf, np.inf)}
         return {j: column for j, column in enumerate(self.columns) if j not in plain}
+
+    @cached_property
+    def conditions(self) -> dict[int, tuple[OnlyIf, ...]]:
+        """For each column that does not apply to all rows, the rules that say to which, with those of their sources."""
+        rules = [rule for rule in self.rules if isinstance(rule, OnlyIf)]
+
+        def of(name: str) -> tuple[OnlyIf, ...]:
+            found, waiting = dict[OnlyIf, None](), [name]
+            while waiting:
+                column = waiting.pop()
+                new = [rule for rule in rules if rule.column == column and rule not in found]
+                found |= dict.fromkeys(new)
+                waiting += [rule.source for rule in new]
+            return tuple(rule for rule in found if rule.source != name)
+
+        return {self.index(rule.column): of(rule.column) for rule in rules}
+
+    def deciding(self, column: int) -> tuple[int, ...]:
+        """The columns that decide whether this one applies."""
+        return tuple(self.index(rule.source) for rule in self.conditions.get(column, ()))
+
+    def is_inapplicable(self, column: int, matrix: Floats) -> Bools:
+        """The rows to which a column is known not to apply."""
+        is_out = np.zeros(len(matrix), bool)
+        for rule in self.conditions.get(column, ()):
+            is_out |= ~rule.applies(self, matrix)
+        return is_out
 
     def __len__(self) -> int:
         return len(self.columns)

@@ -1,0 +1,1 @@
+"""A weight on whole rows, under which a model reproduces the pairwise moments of its training rows."""

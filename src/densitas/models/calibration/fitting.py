@@ -1,0 +1,113 @@
+"""Calibrating a model to the pairwise moments of its training rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from densitas.core.dependence import dependence_of
+from densitas.models.calibration.discrepancy import TUNE, Discrepancy
+from densitas.models.calibration.features import MOST_FEATURES, features_of, subset
+from densitas.models.calibration.law import Calibration, Features
+from densitas.models.calibration.moments import PairMoments, recorded_bins
+from densitas.models.calibration.solving import Solver
+from densitas.models.explained.factor import Rows
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.threads import chunks, parallel_map
+from densitas.table.training import Sample
+
+_MOST_USED = 150  # features in the weight, whose cost goes with their square
+_MOST_SOLVED = 2**16  # draws. More serve only to correct the target
+_CORRECTIONS = 2
+_CHUNK_DRAWS = 32_768
+_LEFT_TO_GAIN = 0.01  # nats over all rows, for each parameter
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrator:
+    """For the `columns` of `sample`. `indicators` has the column that says whether each is missing, where one does.
+
+    `gather` gives the moments of all rows, if the sample is only some.
+    """
+
+    sample: Sample
+    columns: Sequence[int]
+    indicators: dict[int, int]
+    groups: Ints | None = None
+    gather: Callable[[Features], PairMoments] | None = None
+
+    @cached_property
+    def features(self) -> Features | None:
+        columns = list(self.columns)
+        if len(columns) > MOST_FEATURES // 2:
+            information = dependence_of(self.sample).information[np.ix_(columns, columns)]
+            order = np.argsort(-np.sort(information, axis=0)[-2].round(9), kind="stable")
+            columns = sorted(columns[place] for place in order[: MOST_FEATURES // 2])
+        return features_of(self.sample, columns)
+
+    def discrepancy(self, draws: Floats, weights: Floats) -> Discrepancy | None:
+        if (features := self.features) is None:
+            return None
+        bins = recorded_bins(features, Rows.of(self.sample.schema, self.sample.matrix), {})
+        data = self.gather(features) if self.gather else PairMoments.of(features, bins, self.sample.weights)
+        # Whole weights count rows. Others, as a survey's, tell less the more they vary.
+        are_counts = not (self.sample.weights % 1).any()
+        rows = data.weight if are_counts else data.weight**2 / data.squared_weight
+        model = PairMoments.of(features, self._bins(features, draws, self.indicators), weights)
+        return Discrepancy(features, data, model, rows, model.weight**2 / model.squared_weight, self._sharing(bins))
+
+    def _sharing(self, bins: Ints) -> Floats:
+        assert self.features
+        if self.groups is None:
+            return np.zeros(self.features.starts[-1])
+        codes, weights = np.unique(self.groups, return_inverse=True)[1], self.sample.weights
+        sums = np.zeros((codes.max() + 1, self.features.starts[-1]))
+        for rows in chunks(len(codes), _CHUNK_DRAWS):
+            np.add.at(sums, codes[rows], self.features.values(np.ascontiguousarray(bins[:, rows])) * weights[rows, None])
+        excess = np.maximum((sums**2).sum(0) / (weights @ weights) - 1, 0)
+        return excess / np.sqrt(max(excess[0], 1e-9))
+
+    def _bins(self, features: Features, draws: Floats, indicators: dict[int, int]) -> Ints:
+        def of(rows: slice) -> Ints:
+            return recorded_bins(features, Rows.of(self.sample.schema, draws[rows]), indicators)
+
+        return np.hstack(parallel_map(of, chunks(len(draws), _CHUNK_DRAWS)))
+
+    def fit(self, draws: Floats, weights: Floats) -> tuple[Calibration, Floats] | None:
+        """The weight and its value in each of the model's weighted `draws`, or None if the model needs none."""
+        if (whole := self.discrepancy(draws, weights)) is None or not whole.matters:
+            return None
+        is_kept = whole.most_affected(_MOST_USED)
+        features, data, pairs = subset(whole.features, is_kept), whole.data.subset(whole.features, is_kept), np.ix_(is_kept, is_kept)
+        model = whole.model.subset(whole.features, is_kept)
+        credences = np.where(whole.is_pair, whole.credences, TUNE["most"] * whole.is_measured + 1e-6)[pairs]
+        of_pairs = 2 * whole.variances[pairs] * (1 - credences) / credences
+        # Moments from different rows need not be those of any one law, so they bind less.
+        of_pairs += 4 * np.sqrt((1 / np.maximum(data.known_shares, 1e-9) - 1).clip(0) / whole.rows) * 0.1
+        of_pairs[0, 0] = 0.0
+        penalties = np.r_[of_pairs.ravel(), _level_penalties(features, data, model, whole.rows)]
+        is_measured = np.r_[whole.is_measured[pairs].ravel(), np.ones(features.bin_starts[-1])]
+
+        bins, recorded = self._bins(features, draws, {}), self._bins(features, draws, self.indicators)
+        some = np.random.default_rng(0).permutation(len(weights))[:_MOST_SOLVED]
+        solver = Solver(features, bins[:, some], weights[some], penalties)
+        tolerance = _LEFT_TO_GAIN * credences.sum() / 2 / min(whole.rows, whole.draws)
+        for step in range(_CORRECTIONS + (len(some) < len(weights))):
+            differences = np.r_[(data.means - model.means).ravel(), data.bin_shares(features) - model.bin_shares(features)]
+            solver.solve(solver.moments / solver.moments[0] + is_measured * differences, tolerance * (1 if step else 3))
+            calibration = solver.calibration
+            parts = parallel_map(lambda own: calibration.log_weight_of(bins[:, own]), chunks(len(weights), _CHUNK_DRAWS))  # noqa: B023
+            found = np.exp(np.concatenate(parts))
+            model = PairMoments.of(features, recorded, weights * found, with_squares=False)
+        return calibration, found
+
+
+def _level_penalties(features: Features, data: PairMoments, model: PairMoments, rows: float) -> Floats:
+    """A column's bins are believed as far as their differences exceed chance."""
+    ours, theirs = data.bin_shares(features), model.bin_shares(features)
+    shares, sizes = (ours + theirs) / 2 + 1e-9, np.diff(features.bin_starts)
+    known = rows * np.add.reduceat(data.bin_weights, features.bin_starts[:-1]) / data.weight
+    mean_squares = known * np.add.reduceat((ours - theirs) ** 2 / shares, features.bin_starts[:-1]) / np.maximum(sizes - 2, 1)
+    credences = np.repeat(np.clip(1 - TUNE.get("lnull", 0.5) / np.maximum(mean_squares, 1e-9), TUNE.get("lleast", 0.3), 0.98), sizes)
+    return (shares + 3 / rows) * (1 - credences) / credences

@@ -1,0 +1,127 @@
+"""The calibration weight, and the features of a row that it is a function of."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from densitas.core.checks import Sizes, check_floats, require
+from densitas.models.explained.factor import Rows, Weight, unknown_if_shown
+from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.jit import kernel
+from densitas.numerics.search import search
+from densitas.numerics.threads import chunks
+from densitas.table.schema import Schema
+
+_CHUNK_ROWS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Functions of single columns, each constant within a bin. Feature 0 is the constant 1.
+
+    Attributes
+    ----------
+    cuts
+        For each of `columns` that is a number, the rising upper ends of its bins but the last.
+    merged
+        For each that holds labels, the bin of each label.
+    tables
+        For each, the (bin, feature) values. A last bin is for a value that does not apply.
+    """
+
+    columns: tuple[int, ...]
+    cuts: tuple[Floats, ...]
+    merged: tuple[Ints, ...]
+    tables: tuple[Floats, ...]
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each column's features start, and last their number."""
+        return np.cumsum([1, *(table.shape[1] for table in self.tables)])
+
+    @cached_property
+    def bin_starts(self) -> Ints:
+        return np.cumsum([0, *map(len, self.tables)])
+
+    def bins(self, rows: Rows) -> Ints:
+        """The (column, row) bins, numbered through all columns."""
+        bins = np.empty((len(self.columns), len(rows)), np.int32)
+        for place, (j, cuts, merged) in enumerate(zip(self.columns, self.cuts, self.merged, strict=True)):
+            values, last = np.ascontiguousarray(rows.shown(j)), len(self.tables[place]) - 1
+            if len(merged):
+                own = np.append(merged, last)[np.fmin(values, len(merged)).astype(np.intp)]
+            else:
+                own = np.where(np.isnan(values), last, search(np.nextafter(cuts, np.inf), values))
+            bins[place] = own + self.bin_starts[place]
+        return bins
+
+    def values(self, bins: Ints, dtype: type = np.float64) -> Floats:
+        """The (row, feature) matrix. A bin of -1 gives zeros."""
+        values: Floats = np.empty((bins.shape[1], self.starts[-1]), dtype)
+        _gather(bins, self._padded, self.starts, values)
+        return values
+
+    @cached_property
+    def _padded(self) -> Floats:
+        width = np.diff(self.starts).max()
+        return np.vstack([*(np.pad(t, ((0, 0), (0, width - t.shape[1]))) for t in self.tables), np.zeros((1, width))])
+
+    def validate(self, sizes: Sizes) -> None:
+        require(self.columns and all(0 <= j < len(sizes) for j in self.columns), "a calibrated column")
+        for j, cuts, merged, table in zip(self.columns, self.cuts, self.merged, self.tables, strict=True):
+            check_floats(cuts, [0 if sizes[j] else len(table) - 2])
+            check_floats(table, [len(table), max(table.shape[1], 1)])
+            require(merged.dtype.kind == "i" and merged.shape == (sizes[j],), "the bins of labels")
+            require((np.diff(cuts) > 0).all() and ((merged >= 0) & (merged < len(table))).all(), "some bins")
+
+
+@kernel
+def _gather(bins: Ints, table: Floats, starts: Ints, values: Floats) -> None:
+    for i in range(bins.shape[1]):
+        values[i, 0] = 1.0
+        for place in range(len(bins)):
+            own, first = bins[place, i], starts[place]
+            for k in range(starts[place + 1] - first):
+                values[i, np.uint64(first + k)] = table[own, k]
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration(Weight):
+    """The weight ceiling / (1 + exp(-f)), with f = zᵀ `pairs` z + the sum of the bins' `levels`, for features z.
+
+    Well below its ceiling it is the exponential weight of maximum entropy. The ceiling (Deville and Särndal, 1992)
+    bounds the cost of sampling, the error of integrating, and what a row far from the data can gain.
+    """
+
+    features: Features
+    pairs: Floats
+    levels: Floats
+    ceiling: float
+
+    def inputs(self, schema: Schema) -> tuple[int, ...]:
+        return tuple({source for j in self.features.columns for source in (j, *schema.deciding(j))})
+
+    def unknown_inputs(self, rows: Rows) -> Bools:
+        return unknown_if_shown(rows, self.features.columns)
+
+    def cuts(self, schema: Schema, column: int) -> Floats:
+        columns = self.features.columns
+        return self.features.cuts[columns.index(column)] if column in columns else np.empty(0)
+
+    def log_weight(self, rows: Rows) -> Floats:
+        return self.log_weight_of(self.features.bins(rows))
+
+    def log_weight_of(self, bins: Ints) -> Floats:
+        logits = self.levels[bins].sum(0)
+        for part in chunks(len(logits), _CHUNK_ROWS):
+            values = self.features.values(np.ascontiguousarray(bins[:, part]))
+            logits[part] += np.einsum("ij,ij->i", values @ self.pairs, values)
+        return math.log(self.ceiling) + np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
+
+    def validate(self, sizes: Sizes) -> None:
+        self.features.validate(sizes)
+        check_floats(self.pairs, [self.features.starts[-1]] * 2)
+        check_floats(self.levels, [self.features.bin_starts[-1]])
+        require(1 <= self.ceiling < math.inf, "a ceiling")

@@ -1,0 +1,115 @@
+"""Finding the weight under which some draws have given moments. The problem is convex."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from densitas.models.calibration.law import Calibration, Features
+from densitas.models.calibration.moments import PairMoments
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.clock import out_of_time
+from densitas.numerics.threads import chunks, parallel_map
+
+CEILING = 6.0
+_CHUNK_DRAWS = 4096
+_MOST_STEPS, _INNER_STEPS = 40, 12
+STEPS: list[int] = []
+
+
+class Solver:
+    """Minimises mean(ceiling * softplus(f)) - parameters · target + penalties · parameters² / 2.
+
+    Parameters are one vector: the matrix of pairs, and then the levels of bins.
+    """
+
+    def __init__(self, features: Features, bins: Ints, weights: Floats, penalties: Floats) -> None:
+        self._features, self._penalties, self._size = features, penalties, int(features.starts[-1])
+        parts = [(np.ascontiguousarray(bins[:, own]), weights[own] / weights.sum()) for own in chunks(len(weights), _CHUNK_DRAWS)]
+        self._parts = parallel_map(lambda part: (*part, features.values(part[0], np.float32)), parts)
+        moments = PairMoments.of(features, bins, weights)
+        self._means, self._bin_shares = moments.means, moments.bin_shares(features)
+        as_if_normal = np.outer(self._means.diagonal(), self._means.diagonal()) + self._means**2
+        self._scales = np.sqrt(np.clip((moments.variances + 0.01) / (as_if_normal + 0.01), 0.05, 50))
+        self._scales[0, 0] = math.sqrt(0.5)
+        self.parameters = np.zeros(len(penalties))
+        self.parameters[0] = -math.log(CEILING - 1)
+        self.moments = self._evaluate(self.parameters)[1]
+
+    @property
+    def calibration(self) -> Calibration:
+        pairs, levels = self._split(self.parameters)
+        return Calibration(self._features, (pairs + pairs.T) / 2, levels.copy(), CEILING)
+
+    def solve(self, target: Floats, tolerance: float) -> None:
+        """By BFGS from the present parameters, until less than `tolerance` nats are left to gain."""
+
+        def objective(parameters: Floats) -> tuple[float, Floats, Floats]:
+            total, moments = self._evaluate(parameters)
+            pull = self._penalties * parameters
+            return total - parameters @ (target - pull / 2), moments - target + pull, moments
+
+        value, slope, _ = objective(self.parameters)
+        history: list[tuple[Floats, Floats]] = []
+        for done in range(_MOST_STEPS):
+            step = -self._inverse_curvature(slope, history)
+            if -step @ slope / 2 < tolerance or out_of_time():
+                break
+            for _ in range(8):
+                following, next_slope, moments = objective(self.parameters + step)
+                if following <= value + 1e-4 * (step @ slope):
+                    break
+                step = step * 0.3
+            else:
+                break
+            if step @ (next_slope - slope) > 0:
+                history.append((step, next_slope - slope))
+            self.parameters, self.moments, value, slope = self.parameters + step, moments, following, next_slope
+        STEPS.append(done)
+
+    def _split(self, vector: Floats) -> tuple[Floats, Floats]:
+        return vector[: self._size**2].reshape(self._size, -1), vector[self._size**2 :]
+
+    def _evaluate(self, parameters: Floats) -> tuple[float, Floats]:
+        pairs, levels = self._split(parameters)
+        single = pairs.astype(np.float32)
+
+        def of(part: tuple[Ints, Floats, Floats]) -> Floats:
+            bins, shares, values = part
+            logits = np.einsum("ij,ij->i", values @ single, values) + levels[bins].sum(0)
+            softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+            weights = CEILING * shares * np.exp(logits - softplus)
+            weighted = values * np.sqrt(np.maximum(weights, 1e-20)).astype(np.float32)[:, None]
+            counts = np.bincount(bins.ravel(), np.tile(weights, len(bins)), len(levels))
+            return np.r_[CEILING * shares @ softplus, (weighted.T @ weighted).ravel(), counts]
+
+        total = np.sum(parallel_map(of, self._parts), axis=0)
+        return float(total[0]), total[1:]
+
+    def _inverse_curvature(self, vector: Floats, history: list[tuple[Floats, Floats]]) -> Floats:
+        shares = []
+        for step, change in reversed(history):
+            shares.append(step @ vector / (step @ change))
+            vector = vector - shares[-1] * change
+        vector = self._approximate_inverse(vector)
+        if history:
+            step, change = history[-1]
+            vector *= step @ change / (change @ self._approximate_inverse(change))
+        for (step, change), share in zip(history, reversed(shares), strict=True):
+            vector = vector + step * (share - change @ vector / (step @ change))
+        return vector
+
+    def _approximate_inverse(self, vector: Floats) -> Floats:
+        """Were the features normal with moments M, the curvature would map W to 2 M W M. Solve that, with the penalties."""
+        (left, of_bins), (penalties, of_levels) = self._split(vector), self._split(self._penalties)
+        diagonal = 2 * self._scales**2 * np.outer(self._means.diagonal(), self._means.diagonal()) + penalties + 1e-9
+        found, direction, earlier = np.zeros(left.shape), np.zeros(left.shape), math.inf
+        for _ in range(_INNER_STEPS):  # conjugate gradients
+            size = np.vdot(left, left / diagonal)
+            if size < 1e-30:
+                break
+            direction, earlier = left / diagonal + size / earlier * direction, size
+            image = 2 * self._scales * (self._means @ (self._scales * direction) @ self._means) + penalties * direction
+            length = size / np.vdot(direction, image)
+            found, left = found + length * direction, left - length * image
+        return np.r_[found.ravel(), of_bins / (2 * self._bin_shares + of_levels)]

@@ -1,0 +1,115 @@
+"""Growing trees with LightGBM, and copying them into plain arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from densitas.models.explained.design import MOST_SPLIT_LABELS, Design
+from densitas.models.explained.predictor import MOST_LEAVES, Forest
+from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.clock import out_of_time
+
+_FIXED = {
+    "verbose": -1,
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "seed": 0,
+    "min_data_in_bin": 1,
+    "feature_pre_filter": False,
+    "boost_from_average": False,
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Trees are added until `patience` in a row bring nothing on held-out rows."""
+
+    rate: float
+    rounds: int
+    patience: int
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """The first `rounds` of a LightGBM booster."""
+
+    booster: Any = None
+    rounds: int = 0
+
+    def __call__(self, bins: Floats) -> Floats | float:
+        """The (output, row) sums."""
+        if not self.rounds:
+            return 0.0
+        sums = self.booster.predict(bins, num_iteration=self.rounds, raw_score=True, num_threads=1)
+        return sums.reshape(len(bins), -1).T
+
+    def forest(self, first_output: int = 0) -> Forest:
+        dumped = self.booster.dump_model(self.rounds) if self.rounds else {"tree_info": [], "num_class": 1}
+        trees = [info["tree_structure"] for info in dumped["tree_info"]]
+        leaves, splits, left_labels = np.zeros((len(trees), MOST_LEAVES)), [], []
+
+        def copy(node: Mapping[str, Any], tree: int, first: int) -> int:
+            """Returns the number of the leaf after the node's last."""
+            if "leaf_value" in node:
+                leaves[tree, first] = node["leaf_value"]
+                return first + 1
+            middle = copy(node["left_child"], tree, first)
+            if node["decision_type"] == "==":
+                left_labels.extend((len(splits), int(code)) for code in str(node["threshold"]).split("||"))
+                last_left, missing_left = -1, False
+            else:
+                last_left, missing_left = int(min(node["threshold"], 2**20)), node["default_left"]
+            splits.append((tree, node["split_feature"], last_left, missing_left, (1 << middle) - (1 << first)))
+            return copy(node["right_child"], tree, middle)
+
+        for tree, root in enumerate(trees):
+            copy(root, tree, 0)
+        outputs = first_output + np.arange(len(trees)) % dumped["num_class"]
+        return Forest(leaves, outputs, np.array(splits, int).reshape(-1, 5), np.array(left_labels, int).reshape(-1, 2))
+
+
+def joined(forests: Sequence[Forest], share: float = 1.0) -> Forest:
+    """All of the trees, in the order of their outputs, with their values times `share`."""
+    trees, splits = (np.cumsum([0, *(len(getattr(f, part)) for f in forests)]) for part in ("leaves", "splits"))
+    outputs = np.concatenate([forest.outputs for forest in forests])
+    order = np.argsort(outputs, kind="stable")
+    table = np.concatenate([f.splits + np.array([first, 0, 0, 0, 0]) for f, first in zip(forests, trees, strict=False)])
+    labels = np.concatenate([f.left_labels + np.array([first, 0]) for f, first in zip(forests, splits, strict=False)])
+    table[:, 0] = np.argsort(order)[table[:, 0]]
+    by_tree = np.argsort(table[:, 0], kind="stable")
+    labels[:, 0] = np.argsort(by_tree)[labels[:, 0]]
+    return Forest(share * np.concatenate([f.leaves for f in forests])[order], outputs[order], table[by_tree], labels)
+
+
+def grow(
+    design: Design,
+    rows: tuple[Ints, Ints],
+    response: Floats | Ints,
+    starts: tuple[Floats, Floats],
+    options: Mapping[str, Any],
+    schedule: Schedule,
+) -> Trees:
+    """Trees on top of the (output, row) `starts` of the training and the held-out `rows`."""
+    import lightgbm  # which takes a second, and imports scikit-learn
+
+    labels = [place for place, size in enumerate(design.sizes) if 2 < size <= MOST_SPLIT_LABELS]
+    options = {**_FIXED, "learning_rate": schedule.rate, **options}
+    weights = design.sample.weights / design.sample.weights.mean()
+
+    def dataset(own: Ints, start: Floats, reference: Any = None) -> Any:
+        scores = start[0] if len(start) == 1 else start.T
+        given = {"weight": weights[own], "init_score": scores, "categorical_feature": labels, "params": options}
+        return lightgbm.Dataset(design.bins[own], response[own], reference, **given)
+
+    training = dataset(rows[0], starts[0])
+    booster = lightgbm.Booster(options, training).add_valid(dataset(rows[1], starts[1], training), "held out")
+    best, least = 0, booster.eval_valid()[0][2]
+    for done in range(1, schedule.rounds + 1):
+        if booster.update() or done > best + schedule.patience or out_of_time():
+            break
+        if (loss := booster.eval_valid()[0][2]) < least - 1e-5 * abs(least):
+            best, least = done, loss
+    return Trees(booster, best)

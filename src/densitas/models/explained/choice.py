@@ -1,0 +1,168 @@
+"""Which columns to explain: those that a regression predicts clearly better than the joint model does."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from densitas.core.dependence import dependence_of
+from densitas.core.law import Law
+from densitas.models.explained.design import Design
+from densitas.models.explained.ensembles import Folds
+from densitas.models.explained.fitting import QUICK, Fit, Recipe, fit_regression
+from densitas.numerics.arrays import Floats, Ints, some_rows
+from densitas.numerics.clock import out_of_time
+from densitas.numerics.threads import parallel_map
+from densitas.table.rules.kinds import Derived, Order
+from densitas.table.schema import Schema
+from densitas.table.training import Sample
+
+MOST_CLASSES = 12
+_MOST_EXPLAINED = 8
+_MOST_CANDIDATES, _MOST_PARENTS = 24, 30
+_LEAST_GAIN = 0.02  # nats a row: an explained column costs time in every query
+_STANDARD_ERRORS = 2.5
+_LARGEST_GAIN = 8.0  # that any one row may show, either way
+_COMPLETE_SHARE = 0.6  # of the rows, that must hold all parents
+_MOST_JUDGED = 1500
+_REFITTED = 2  # at a time
+LOG: list[str] = []
+
+
+def ancestors(schema: Schema, column: int) -> set[int]:
+    """The column, and those that its value follows from or that decide whether it applies."""
+    sources = {schema.index(rule.column): rule.sources for rule in schema.rules if isinstance(rule, Derived)}
+    found, waiting = set[int](), [column]
+    while waiting:
+        if (j := waiting.pop()) not in found:
+            found.add(j)
+            waiting += [*map(schema.index, sources.get(j, ())), *schema.deciding(j)]
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    fit: Fit | None
+    gain: float
+    se: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.gain > max(_LEAST_GAIN, _STANDARD_ERRORS * self.se)
+
+
+@dataclass(frozen=True, eq=False)
+class Chooser:
+    """`joint` is a law of the columns `modelled`, which was fitted without the rows of `sample` in fold 0."""
+
+    sample: Sample
+    folds: Folds
+    joint: Law
+    modelled: Sequence[int]
+    spared: Collection[int]
+
+    def recipes(self, forced: Sequence[tuple[int, int]]) -> list[Recipe]:
+        """From the last in the order of columns to the first. One column of each `forced` pair is explained in any case.
+
+        Taking a column out changes the likelihood of a whole row by just what its own law gains.
+        """
+        left, chosen = list(self.modelled), list[Recipe]()
+        waiting = dict(zip(names := self._candidates(), parallel_map(lambda j: self._trial(j, left), names), strict=True))
+        is_fresh = dict.fromkeys(waiting, True)
+        LOG.append(" ".join(f"{self.sample.schema.names[j]}:{t.gain:.2f}" for j, t in waiting.items()))
+        while (waiting := {j: t for j, t in waiting.items() if t.is_clear}) and len(chosen) < _MOST_EXPLAINED:
+            ranked = sorted(waiting, key=lambda j: -round(waiting[j].gain, 6))
+            if is_fresh[ranked[0]]:
+                chosen.append(self._pruned(trial := waiting.pop(ranked[0])))
+                LOG.append(f"  {self.sample.schema.names[ranked[0]]} {trial.gain:.2f} {chosen[-1].scales} {len(chosen[-1].parents)}")
+                left.remove(ranked[0])
+                is_fresh = dict.fromkeys(waiting, False)
+            else:
+                stale = [j for j in ranked if not is_fresh[j]][:_REFITTED]
+                waiting |= dict(zip(stale, parallel_map(lambda j: self._trial(j, left), stale), strict=True))
+                is_fresh |= dict.fromkeys(stale, True)
+        for j, parent in forced:
+            if {j, parent} <= {*left} - {*self.spared} and self._can_explain(j) and len(chosen) < _MOST_EXPLAINED:
+                if (trial := self._trial(j, left, parent)).fit and parent in trial.fit.recipe.parents:
+                    chosen.append(self._pruned(trial, parent))
+                    LOG.append(f"  forced {self.sample.schema.names[j]} by {self.sample.schema.names[parent]} {trial.gain:.2f}")
+                    left.remove(j)
+        return chosen
+
+    def _can_explain(self, j: int) -> bool:
+        labels = self.sample.schema.labels.get(j)
+        return j not in self.spared and (labels is None or 2 <= len(labels.labels) <= MOST_CLASSES)
+
+    def _candidates(self) -> list[int]:
+        """Those that depend most on others. A column with many labels is a parent that pairs of coarse levels miss."""
+        information, p_values = (x[np.ix_(self.modelled, self.modelled)] for x in dependence_of(self.sample))
+        has_wide = bool(Design(self.sample, tuple(self.modelled), ()).wide)
+        is_dependent = has_wide | (p_values.min(0) * len(p_values) < 0.01)
+        np.fill_diagonal(information, 0)
+        order = np.argsort(-np.sort(information, axis=0)[-3:].sum(0).round(9), kind="stable")
+        return [self.modelled[i] for i in order if is_dependent[i] and self._can_explain(self.modelled[i])][:_MOST_CANDIDATES]
+
+    def _parents(self, j: int, left: Sequence[int], first: int) -> tuple[int, ...]:
+        schema, is_known = self.sample.schema, ~np.isnan(self.sample.matrix[:, j])
+        gone = {j, *self.modelled} - ({*left} - {j}) | {*self.spared}
+        allowed = [k for k in left if not gone & ancestors(schema, k)]
+        information = dependence_of(self.sample).information[j]
+        allowed.sort(key=lambda k: (k != first, -round(information[k], 9)))
+        design = Design(self.sample, tuple(allowed), (-1,) * len(allowed))
+        kept, is_complete = [], is_known
+        for place in sorted(range(len(allowed)), key=lambda place: place not in design.wide)[:_MOST_PARENTS]:
+            if (is_complete & ~design.lacks[place]).sum() >= _COMPLETE_SHARE * is_known.sum():
+                kept.append(allowed[place])
+                is_complete = is_complete & ~design.lacks[place]
+        return tuple(kept)
+
+    def _trial(self, j: int, left: Sequence[int], first: int = -1) -> Trial:
+        recipe = Recipe(j, self._parents(j, left, first))
+        recipes = [recipe, *(replace(recipe, offset=k, scales=("scores",)) for k in self._offsets(j) if k in recipe.parents)]
+        fits = [] if out_of_time() or not recipe.parents else [fit_regression(self.sample, own, self.folds, QUICK) for own in recipes]
+        return max((self._judged(fit, left) for fit in fits if fit), key=lambda t: t.gain, default=Trial(None, 0.0, 0.0))
+
+    def _offsets(self, j: int) -> list[int]:
+        """The column that this one is ordered with and stays nearest to, if the span between them is the steadier."""
+        schema, matrix, spreads = self.sample.schema, self.sample.matrix, {}
+        for rule in schema.rules:
+            if isinstance(rule, Order) and schema.names[j] in rule.names:
+                k = schema.index(rule.names[rule.low == schema.names[j]])
+                if {j, k} <= {*schema.numbers} and not schema.numbers[j].point_masses:
+                    spans = (matrix[:, j] - matrix[:, k])[~np.isnan(matrix[:, j] - matrix[:, k])]
+                    if len(spans) and schema.numbers[j].resolution == schema.numbers[k].resolution:
+                        spreads[k] = spans.std() / np.nanstd(matrix[:, j])
+        return [k for k in sorted(spreads, key=spreads.__getitem__)[:1] if spreads[k] < 1]
+
+    def _judged(self, fit: Fit, left: Sequence[int]) -> Trial:
+        judged = self._judged_rows
+        with_column = self._joint_scores(tuple(left))
+        without = self._joint_scores(tuple(j for j in left if j != fit.recipe.column))
+        rows, ours, theirs = np.intersect1d(fit.rows, judged, return_indices=True)
+        if len(rows) < 10:
+            return Trial(fit, 0.0, 0.0)
+        gains = np.clip(np.nan_to_num(fit.scores[ours] - (with_column - without)[theirs]), -_LARGEST_GAIN, _LARGEST_GAIN)
+        shares = self.sample.weights[rows] / self.sample.weights[rows].sum()
+        gain = float(shares @ gains)
+        # The same rows stopped the trees and shaped the residual, which flatters by about this many nats in all.
+        return Trial(fit, gain - 4 / len(rows), float(np.linalg.norm(shares * (gains - gain))))
+
+    @property
+    def _judged_rows(self) -> Ints:
+        return self.folds.held_out[some_rows(len(self.folds.held_out), _MOST_JUDGED)]
+
+    def _joint_scores(self, columns: tuple[int, ...]) -> Floats:
+        def score() -> Floats:
+            modelled = self.sample.take(self._judged_rows).select(tuple(self.modelled))
+            matrix = np.where(np.isin(self.modelled, columns), modelled.matrix, np.nan)
+            return self.joint.log_prob(modelled.schema.evidence(matrix))
+
+        return self.sample.once(("joint scores", columns), score)
+
+    def _pruned(self, trial: Trial, first: int = -1) -> Recipe:
+        """With just the parents that help, from the most important. Calibration gives the others their due."""
+        assert trial.fit
+        (rises, se), recipe = trial.fit.importance, trial.fit.recipe
+        is_kept = (rises > np.maximum(1.5 * se, 0.001)) | np.isin(recipe.parents, [first, recipe.offset])
+        order = np.argsort(-rises, kind="stable")
+        return recipe.keeping(order[is_kept[order]])

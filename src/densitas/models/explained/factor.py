@@ -1,0 +1,170 @@
+"""What the outer layers of a model are made of: factors of a row's probability."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from densitas.core.checks import Sizes, require
+from densitas.core.dice import Dice
+from densitas.core.law import Law
+from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.table.evidence import Evidence
+from densitas.table.schema import Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Coded values, with NaN where one is unknown. Rows with the same one of `owners` complete the same question.
+
+    They are adjacent and differ in few columns, so work on the other columns is done once.
+    """
+
+    schema: Schema
+    matrix: Floats
+    owners: Ints
+
+    @classmethod
+    def of(cls, schema: Schema, matrix: Floats) -> "Rows":
+        return cls(schema, matrix, np.arange(len(matrix)))
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def take(self, rows: Ints) -> "Rows":
+        """For ascending `rows`. All of them share the matrix."""
+        if len(rows) == len(self):
+            return self
+        return Rows(self.schema, self.matrix.T.take(rows, axis=1).T, self.owners[rows])
+
+    def with_column(self, column: int, values: Floats | float) -> "Rows":
+        matrix = self.matrix.copy("F")
+        matrix[:, column] = values
+        return Rows(self.schema, matrix, self.owners)
+
+    def shown(self, column: int, indicator: int = -1) -> Floats:
+        """A column as a table would show it: NaN where it does not apply, or where its `indicator` column is 1."""
+        is_hidden = self.is_hidden(column, indicator)
+        return self.matrix[:, column] if is_hidden is None else np.where(is_hidden, np.nan, self.matrix[:, column])
+
+    def is_hidden(self, column: int, indicator: int = -1) -> Bools | None:
+        is_hidden = self.schema.is_inapplicable(column, self.matrix) if column in self.schema.conditions else None
+        if indicator < 0:
+            return is_hidden
+        return (self.matrix[:, indicator] == 1) | (False if is_hidden is None else is_hidden)
+
+
+class Factor(ABC):
+    """A function of some columns of a row."""
+
+    @abstractmethod
+    def inputs(self, schema: Schema) -> tuple[int, ...]:
+        """The columns that it reads."""
+
+    def unknown_inputs(self, rows: Rows) -> Bools:
+        """Marks the (row, column) values that it needs and that are unknown."""
+        unknown = np.zeros(rows.matrix.shape, bool, order="F")
+        for j in self.inputs(rows.schema):
+            unknown[:, j] = np.isnan(rows.matrix[:, j])
+        return unknown
+
+    @property
+    def is_tight(self) -> bool:
+        """Whether it can confine one input, given the others, to a range that draws would seldom hit."""
+        return False
+
+    def cuts(self, schema: Schema, column: int) -> Floats | None:
+        """The values of a number at which it jumps in every row. None if they are too many to list."""
+        return np.empty(0)
+
+    def row_cuts(self, rows: Rows, column: int, known: Evidence) -> Floats | None:
+        """More values of a number, for each row, between which it changes little."""
+        return None
+
+    @abstractmethod
+    def validate(self, sizes: Sizes) -> None:
+        """As `Law.validate`."""
+
+    def validate_under(self, schema: Schema) -> None:
+        """What needs more of the schema than its sizes."""
+        return
+
+
+def unknown_if_shown(rows: Rows, columns: tuple[int, ...], indicators: tuple[int, ...] = ()) -> Bools:
+    """`Factor.unknown_inputs` for one that reads columns as `Rows.shown` gives them."""
+    unknown = np.zeros(rows.matrix.shape, bool, order="F")
+    for j, indicator in zip(columns, indicators or [-1] * len(columns), strict=True):
+        is_hidden = rows.is_hidden(j, indicator)
+        for needed in (j, *rows.schema.deciding(j), *[indicator] * (indicator >= 0)):
+            unknown[:, needed] |= np.isnan(rows.matrix[:, needed]) & (True if is_hidden is None else ~is_hidden)
+    return unknown
+
+
+class Weight(Factor):
+    """A factor that makes some rows likelier than others."""
+
+    @abstractmethod
+    def log_weight(self, rows: Rows) -> Floats: ...
+
+
+class RowLaws(ABC):
+    """One column's law in each of some rows. What is `known` of the column has one row for each of `owners`."""
+
+    @abstractmethod
+    def take(self, rows: Ints) -> Self: ...
+
+    @abstractmethod
+    def log_prob(self, known: Evidence, owners: Ints) -> Floats:
+        """Where nothing is known, that of the column's valid values, which is below 0 if the law reaches past them."""
+
+    @abstractmethod
+    def draw(self, known: Evidence, dice: Dice) -> Floats:
+        """A valid value in each row, given what is known."""
+
+    def widened(self, owners: Ints, is_wanted: Bools, share: float) -> Self:
+        """Laws that are at least `share` as wide as their centres vary within each wanted owner.
+
+        A value that is known to more digits than draws of its parents can hit then still finds some of them.
+        """
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Explained(Factor):
+    """The law of `column` given other columns. `margin` is its law on its own."""
+
+    column: int
+    margin: Law
+
+    @abstractmethod
+    def given(self, rows: Rows) -> RowLaws: ...
+
+    @abstractmethod
+    def describe(self, schema: Schema) -> str: ...
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether some values of its parents leave it no valid value."""
+        return False
+
+    @property
+    def is_determined(self) -> bool:
+        """Whether its parents leave it just one value."""
+        return False
+
+    def own_cuts(self, rows: Rows) -> Floats:
+        """Values of the column itself that resolve its law in each row."""
+        return np.empty((len(rows), 0))
+
+    def validate(self, sizes: Sizes) -> None:
+        require(0 <= self.column < len(sizes), "an explained column")
+        self.margin.validate((sizes[self.column],))
+
+
+def spread_within(values: Floats, owners: Ints) -> Floats:
+    """For each value, the mean absolute deviation among those with its owner."""
+    values = np.where(np.isfinite(values), values, 0.0)
+    counts = np.maximum(np.bincount(owners), 1)
+    deviations = np.abs(values - (np.bincount(owners, values) / counts)[owners])
+    return (np.bincount(owners, deviations) / counts)[owners]

@@ -1,0 +1,182 @@
+"""Fitting one column's law given its parents."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from densitas.core.law import Law
+from densitas.models.explained.boosting import Schedule
+from densitas.models.explained.design import Design, Scale
+from densitas.models.explained.ensembles import Ensemble, Folds, fit_location, fit_log_spread, fit_logits, stacked
+from densitas.models.explained.factor import RowLaws
+from densitas.models.explained.links import Link, linear_merit, links_of, normal_scores
+from densitas.models.explained.predictor import Predictor
+from densitas.models.explained.regression import LabelLaws, LabelRegression, NumberLaws, NumberRegression, Regression
+from densitas.models.mixture.independent import Independent
+from densitas.numerics.arrays import Floats, Ints, log_sum, some_rows
+from densitas.table.columns import PRECISION, Number
+from densitas.table.schema import Schema
+from densitas.table.training import Sample
+
+QUICK = Schedule(0.2, 100, 6)
+USUAL = Schedule(0.1, 400, 15)
+CAREFUL = Schedule(0.05, 1000, 30)
+_SPREAD = Schedule(0.2, 60, 5)
+_FEWEST_ROWS = 12
+_PERMUTED_ROWS = 1500
+_NEAR_MERIT = 0.35  # nats a row, within which trees may yet reverse the order of two scales
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to explain a column. `scales` are those to choose among, and `offset` is a column to subtract, or -1."""
+
+    column: int
+    parents: tuple[int, ...]
+    indicators: tuple[int, ...] = ()
+    scales: tuple[Scale, ...] = ("scores", "log", "plain")
+    offset: int = -1
+
+    def design(self, sample: Sample) -> Design:
+        return Design(sample, self.parents, self.indicators or (-1,) * len(self.parents))
+
+    def keeping(self, places: Ints) -> "Recipe":
+        parents, indicators = (tuple(np.array(x, int)[places].tolist()) if x else () for x in (self.parents, self.indicators))
+        return replace(self, parents=parents, indicators=indicators)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A regression, with the log-probability `scores` of its held-out `rows`. Its law is built only if asked for."""
+
+    recipe: Recipe
+    sample: Sample
+    folds: Folds
+    rows: Ints
+    scores: Floats
+    ensembles: list[Ensemble]
+    losses: list[Callable[[Floats, Ints], Floats] | None]
+    build: Callable[[Law, Predictor, float], Regression]
+
+    @cached_property
+    def law(self) -> Regression:
+        margin, alone = margin_of(self.sample, self.recipe.column), self.sample.select((self.recipe.column,))
+        gains = self.scores - margin.log_prob(alone.schema.evidence(alone.matrix[self.rows]))
+        predictor = stacked([ensemble.predictor() for ensemble in self.ensembles])
+        return self.build(margin, predictor, float(np.clip(gains, -10, 20).mean()) if len(gains) else 0.0)
+
+    @cached_property
+    def importance(self) -> tuple[Floats, Floats]:
+        """For each parent, about how many nats a held-out row loses if it is shuffled, and the standard error."""
+        mean, variance = np.zeros((2, len(self.recipe.parents)))
+        for ensemble, loss in zip(self.ensembles, self.losses, strict=True):
+            if loss:
+                rises = np.hstack([self._rises(ensemble, index, loss) for index in range(len(ensemble.bags))])
+                mean, variance = mean + rises.mean(1), variance + rises.var(1) / rises.shape[1]
+        return mean, np.sqrt(variance)
+
+    def _rises(self, ensemble: Ensemble, index: int, loss: Callable[[Floats, Ints], Floats]) -> Floats:
+        rows = self.folds.splits[index][1]
+        rows = rows[some_rows(len(rows), _PERMUTED_ROWS // self.folds.bags)]
+        predictor, values = ensemble.predictor([ensemble.bags[index]]), ensemble.design.values[:, rows].copy()
+        before, rises = loss(predictor.at(values, np.arange(len(rows))), rows), np.zeros((len(values), max(len(rows), 1)))
+        copies, rng = max(1, 300 // max(len(rows), 1)), np.random.default_rng(0)
+        for place in range(len(values) * bool(len(rows))):
+            shuffled = values.repeat(copies, axis=1)
+            shuffled[place] = rng.choice(ensemble.design.values[place], shuffled.shape[1])
+            after = loss(predictor.at(shuffled, np.arange(len(rows)).repeat(copies)), rows.repeat(copies))
+            rises[place] = after.reshape(-1, copies).mean(1) - before
+        return rises
+
+
+def margin_of(sample: Sample, j: int) -> Law:
+    alone = sample.select((j,))
+    return alone.once("margin", lambda: Independent().fit_sample(alone).distribution_.unbound)
+
+
+def fit_regression(sample: Sample, recipe: Recipe, folds: Folds, schedule: Schedule) -> Fit | None:
+    """On the rows that hold the column and its parents. None if they are too few."""
+    design = recipe.design(sample)
+    is_known = ~np.isnan(sample.matrix[:, [recipe.column, *[recipe.offset] * (recipe.offset >= 0)]]).any(1)
+    folds = folds.among(is_known & ~design.lacks.any(0))
+    if min(len(train) for train, _ in folds.splits) < _FEWEST_ROWS or not len(folds.held_out):
+        return None
+    if recipe.column in sample.schema.numbers:
+        return _fit_number(design, recipe, folds, schedule)
+    labels, count = np.nan_to_num(sample.matrix[:, recipe.column]).astype(int), len(sample.schema.labels[recipe.column].labels)
+    if count < 2:
+        return None
+    logits, rows = fit_logits(design, labels, count, folds, schedule), folds.held_out
+    scores = _scores(LabelLaws(logits.values[:, rows] - log_sum(logits.values[:, rows])), sample, recipe.column, rows)
+    return Fit(recipe, sample, folds, rows, scores, [logits], [_log_loss(labels)], lambda *parts: LabelRegression(recipe.column, *parts))
+
+
+def _log_loss(labels: Ints) -> Callable[[Floats, Ints], Floats]:
+    return lambda logits, rows: log_sum(logits) - logits[labels[rows], np.arange(len(rows))]
+
+
+def _scores(laws: RowLaws, sample: Sample, j: int, rows: Ints) -> Floats:
+    alone = sample.select((j,))
+    return laws.log_prob(alone.schema.evidence(alone.matrix[rows]), np.arange(len(rows)))
+
+
+def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule) -> Fit | None:
+    sample, column = design.sample, design.sample.schema.numbers[recipe.column]
+    values, masses = sample.matrix[:, recipe.column], np.array(column.point_masses)
+    spread_folds = folds.among(~column.is_point_mass(values))
+    if min(len(train) for train, _ in spread_folds.splits) < _FEWEST_ROWS or len(spread_folds.held_out) < 3:
+        return None
+    offsets = sample.matrix[:, recipe.offset] if recipe.offset >= 0 else np.zeros(len(sample))
+    links = links_of(_without_masses(sample, recipe, offsets), recipe.scales)
+    if len(links) > 1:
+        merits = np.array([linear_merit(link, design, spread_folds.splits[0][0]) for link in links])
+        order = np.argsort(-merits.round(6), kind="stable")[: 1 if schedule is QUICK else None]
+        links = [links[index] for index in order if merits[index] >= merits.max() - _NEAR_MERIT]
+    of_masses: list[Ensemble] = []
+    which = np.where(column.is_point_mass(values), np.searchsorted(masses, values), len(masses))
+
+    def fit(link: Link, folds: Folds, schedule: Schedule) -> Fit:
+        own, rows, middles = folds.among(which == len(masses)), folds.held_out, link.middles
+        location = fit_location(design, link.scale, middles, own, schedule)
+        residuals = np.nan_to_num(link.spread_out() - location.values[0])
+        floor = max(0.02 * np.abs(residuals[own.of_row >= 0]).mean(), PRECISION * np.nanstd(middles), 1e-12)
+        distances = np.clip(np.abs(residuals), floor, max(np.quantile(np.abs(residuals[own.of_row >= 0]), 0.995), floor))
+        spread = fit_log_spread(design, distances, own, _SPREAD)
+        scales, held = np.exp(spread.values[0]), own.held_out
+        residual = normal_scores(Number("residual"), (residuals / scales)[held], sample.weights[held])
+        outputs = np.vstack([ensemble.values for ensemble in (location, spread, *of_masses)])
+        laws = NumberLaws.of(column, link.warp, residual, outputs[:, rows], offsets[rows])
+
+        def loss(locations: Floats, rows: Ints) -> Floats:
+            return np.log1p(np.abs(np.nan_to_num(middles[rows] - locations[0])) / scales[rows]) * 2
+
+        def build(margin: Law, predictor: Predictor, sharpness: float) -> Regression:
+            return NumberRegression(recipe.column, margin, predictor, sharpness, link.warp, residual, recipe.offset)
+
+        scores, losses = _scores(laws, sample, recipe.column, rows), [loss, None, *[_log_loss(which)] * len(of_masses)]
+        chosen = replace(recipe, scales=(link.scale,))
+        return Fit(chosen, sample, folds, rows, scores, [location, spread, *of_masses], losses, build)
+
+    if len(masses):
+        of_masses.append(fit_logits(design, which, len(masses) + 1, folds, schedule))
+    if len(links) > 1:
+        trials = [np.maximum(fit(link, folds, QUICK).scores, -30).mean() for link in links]
+        links = [links[int(np.argmax(np.round(trials, 6)))]]
+    return fit(links[0], folds, schedule)
+
+
+def _without_masses(sample: Sample, recipe: Recipe, offsets: Floats) -> Sample:
+    """What the link maps: the column less its offset, and without its point masses."""
+    column, values = sample.schema.numbers[recipe.column], sample.matrix[:, recipe.column]
+    if not column.point_masses and recipe.offset < 0:
+        return sample.select((recipe.column,))
+    values, plain = np.where(column.is_point_mass(values), np.nan, values) - offsets, replace(column, point_masses=())
+    if recipe.offset >= 0:
+        origin = column.origin - sample.schema.numbers[recipe.offset].origin
+        least, most = np.nanmin(values), np.nanmax(values)
+        spread = max(float(np.nanstd(values)), column.resolution, PRECISION * column.spread)
+        lower, upper = 0.0 if least >= 0 else -np.inf, 0.0 if most <= 0 < -least else np.inf
+        plain = Number("span", "rounded", column.resolution, origin, lower, upper, centre=float(np.nanmedian(values)), spread=spread)
+    return Sample(Schema((plain,)), values[:, None], sample.weights)

@@ -1,0 +1,225 @@
+"""Rules as factors of a row's probability."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from densitas.core.checks import Sizes, require
+from densitas.core.dice import Dice
+from densitas.core.law import Law
+from densitas.models.explained.factor import Explained, RowLaws, Rows, Weight, spread_within
+from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
+from densitas.numerics.gaussian import interval_moments, interval_quantiles
+from densitas.numerics.scalar import LOG_2PI
+from densitas.table.columns import Column, Labels, Number
+from densitas.table.evidence import Evidence
+from densitas.table.rules.kinds import Bands, Derived, Formula, Linear, Order, Power, Rule
+from densitas.table.rules.values import quantities
+from densitas.table.schema import Schema
+
+NEVER = 1e-9  # the chance of breaking a rule that no training row broke: a low score, and no sample in practice
+_MOST_VALUES, _MOST_CUTS = 20_000, 600  # of a source that are tried, and of the steps found among them
+_SLACKS = np.array([-1, -0.5, 0, 0.5, 1])
+
+
+def chance_of_breaking(rule: Rule) -> float:
+    return max(rule.broken / max(rule.rows, 1), NEVER)
+
+
+@dataclass(frozen=True, eq=False)
+class ByRule(Explained):
+    """The value that `rule` gives, or else, as often as training rows broke it, one from `margin`.
+
+    Where the rule has slack, a number's error is normal, cut off at the slack, with the share `error` of it as its sd.
+    """
+
+    rule: Derived
+    error: float = 0.3
+
+    def inputs(self, schema: Schema) -> tuple[int, ...]:
+        return tuple(map(schema.index, self.rule.sources))
+
+    @property
+    def is_tight(self) -> bool:
+        return True
+
+    @property
+    def can_fail(self) -> bool:
+        return isinstance(self.rule, Formula)
+
+    @property
+    def is_determined(self) -> bool:
+        return True
+
+    def given(self, rows: Rows) -> "RuleLaws":
+        column, values = rows.schema.columns[self.column], self.rule.value(rows.schema, rows.matrix)
+        slack = self.rule.slack(rows.schema, rows.matrix) - getattr(column, "resolution", 0.0) / 2
+        slacks = np.array(np.broadcast_to(slack, values.shape))
+        return RuleLaws(column, self.margin, chance_of_breaking(self.rule), self.error, values, slacks)
+
+    def implied(self, rows: Rows) -> Floats:
+        """The rule's value in each row, or NaN if it has no valid one."""
+        laws = self.given(rows)
+        values = np.where(laws.is_valid, laws.values, np.nan)
+        return laws.column.settle(values) if isinstance(laws.column, Number) else values
+
+    def own_cuts(self, rows: Rows) -> Floats:
+        laws = self.given(rows)
+        return laws.values[:, None] + laws.slacks[:, None] * _SLACKS
+
+    def cuts(self, schema: Schema, column: int) -> Floats | None:
+        source = schema.numbers[column]
+        if isinstance(self.rule, Formula) or source.name not in self.rule.sources:
+            return np.empty(0)
+        if isinstance(self.rule, Bands):
+            return np.nextafter(self.rule.cuts, -np.inf) - source.resolution / 100
+        # Steps of a lookup or of the calendar are found by trying every value that the source is likely to take.
+        low, high = np.clip(source.centre + 5 * source.spread * np.array([-1, 1]), *source.bounds)
+        if not high - low < _MOST_VALUES * source.resolution:
+            return None
+        tried = source.nearest(np.arange(low, high + source.resolution, source.resolution))
+        matrix = np.broadcast_to(tried[:, None], (len(tried), len(schema)))
+        steps = tried[:-1][np.diff(np.nan_to_num(self.rule.value(schema, matrix), nan=-1e300)) != 0]
+        return steps if len(steps) <= _MOST_CUTS else None
+
+    def row_cuts(self, rows: Rows, column: int, known: Evidence) -> Floats | None:
+        if not isinstance(self.rule, Formula) or rows.schema.names[column] not in self.rule.sources:
+            return None
+        own = rows.schema.columns[self.column]
+        if isinstance(own, Labels):
+            values = np.sort(np.array(own.labels, float))
+            targets = np.broadcast_to(np.add.outer(values, [-self.rule.reach, self.rule.reach]).ravel(), (1, 2 * len(values)))
+            return np.column_stack([self.solved(rows, column, target) for target in targets.T])
+        limits = np.fmax(known.lower[:, self.column], own.support[0]), np.fmin(known.upper[:, self.column], own.support[1])
+        cuts = []
+        for limit in limits:
+            slacks = self.given(rows.with_column(column, self.solved(rows, column, limit))).slacks
+            cuts += [self.solved(rows, column, limit + share * slacks) for share in _SLACKS]
+        return np.column_stack(cuts)
+
+    def solved(self, rows: Rows, column: int, targets: Floats) -> Floats:
+        """The values of one source of a formula at which it gives `targets`. NaN where there is none."""
+        rule, source = self.rule, rows.schema.numbers[column]
+        assert isinstance(rule, Linear | Power)
+        start, place = source.centre or source.spread, rule.sources.index(source.name)
+        terms = rule.terms(rows.schema, rows.matrix)
+        terms[place] = np.full(len(rows), start)
+        with np.errstate(all="ignore"):
+            if isinstance(rule, Linear):
+                found = start + (targets - rule.result(terms)) / rule.slopes[place]
+            else:
+                found = start * (targets / rule.result(terms)) ** (1 / rule.powers[place])
+        return np.where(np.isfinite(found), found, np.nan)
+
+    def describe(self, schema: Schema) -> str:
+        return f"{self.rule.column} by the rule {self.rule}"
+
+    def validate(self, sizes: Sizes) -> None:
+        super().validate(sizes)
+        require(0 < self.error < math.inf, "a rule's error")
+
+    def validate_under(self, schema: Schema) -> None:
+        require(self.rule in schema.rules and schema.index(self.rule.column) == self.column, "a rule")
+
+
+@dataclass(frozen=True, eq=False)
+class RuleLaws(RowLaws):
+    """Where `values` is NaN the rule says nothing, and the margin holds."""
+
+    column: Column
+    margin: Law
+    breaking: float
+    error: float
+    values: Floats
+    slacks: Floats
+
+    @property
+    def is_valid(self) -> Bools:
+        if isinstance(self.column, Labels):
+            return np.isfinite(self.values)
+        low, high = self.column.support
+        return np.isfinite(self.values) & (self.values + self.slacks > low) & (self.values - self.slacks < high)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(self, values=self.values[rows], slacks=self.slacks[rows])
+
+    def widened(self, owners: Ints, is_wanted: Bools, share: float) -> Self:
+        if isinstance(self.column, Labels):
+            return self
+        least = share * spread_within(self.values, owners) / min(self.error, 0.5) * is_wanted
+        is_hit = least < 2 * self.column.resolution  # a cell this wide is hit often enough, and stays exact
+        return replace(self, slacks=np.where(is_hit, self.slacks, np.maximum(self.slacks, least)))
+
+    def log_prob(self, known: Evidence, owners: Ints) -> Floats:
+        return np.logaddexp(*self._parts(known, owners))
+
+    def draw(self, known: Evidence, dice: Dice) -> Floats:
+        kept, broken = self._parts(known, dice.rows)
+        values = self.values.copy()
+        if isinstance(self.column, Number):
+            low, high = self._scores(known, dice.rows)
+            values += self.error * self.slacks * interval_quantiles(low, high, dice.uniform())
+        with np.errstate(invalid="ignore"):
+            breaks = np.flatnonzero(~(np.log1p(-dice.uniform(1)) <= kept - np.logaddexp(kept, broken)))
+        if len(breaks):
+            rows, thrown = dice.part(0).take(breaks).compact()
+            values[breaks] = self.margin.draw_many(known.take(rows), thrown)[:, 0]
+        return self.column.settle(values) if isinstance(self.column, Number) else values
+
+    def _parts(self, known: Evidence, owners: Ints) -> tuple[Floats, Floats]:
+        """The log-probability of what is known with the rule kept, and with it broken."""
+        is_valid = self.is_valid
+        if isinstance(self.column, Number):
+            low, high = self._scores(known, owners)
+            log_total = math.log(math.erf(1 / self.error / math.sqrt(2)))
+            density = -0.5 * (low**2 + LOG_2PI) - quiet_log(self.error * self.slacks)
+            is_exact = (known.lower == known.upper)[owners, 0] & (low == high)
+            kept = np.where(is_exact, density, interval_moments(low, high)[0]) - log_total
+            # An unrounded value that lies on a point mass has a probability, and not a density.
+            kept[is_exact & self.column.is_point_mass(known.lower[owners, 0])] = 0.0
+        else:
+            codes = np.where(is_valid, self.values, 0).astype(int)
+            given = known.lower[owners, 0]
+            kept = quiet_log(1.0 * (known.masks[0][owners, codes] if known.masks else np.isnan(given) | (given == codes)))
+        of_margin = np.zeros(len(known)) if known.is_blank else self.margin.log_prob(known)
+        broken = of_margin[owners] + np.where(np.isnan(self.values), 0.0, math.log(self.breaking))
+        return np.where(is_valid, kept + math.log1p(-self.breaking), -np.inf), broken
+
+    def _scores(self, known: Evidence, owners: Ints) -> tuple[Floats, Floats]:
+        assert isinstance(self.column, Number)
+        values, sd = np.where(self.is_valid, self.values, 0.0), self.error * self.slacks
+        low = (np.fmax(known.lower[owners, 0], self.column.support[0]) - values) / sd
+        high = (np.fmin(known.upper[owners, 0], self.column.support[1]) - values) / sd
+        return np.maximum(low, -1 / self.error), np.minimum(high, 1 / self.error)
+
+
+@dataclass(frozen=True, eq=False)
+class Ordered(Weight):
+    """A row that breaks the order `rule` has the weight `breaking`."""
+
+    rule: Order
+    breaking: float
+
+    def inputs(self, schema: Schema) -> tuple[int, ...]:
+        return tuple(map(schema.index, self.rule.names))
+
+    @property
+    def is_tight(self) -> bool:
+        return True
+
+    def log_weight(self, rows: Rows) -> Floats:
+        return math.log(self.breaking) * self.rule.breaks(rows.schema, rows.matrix)
+
+    def row_cuts(self, rows: Rows, column: int, known: Evidence) -> Floats | None:
+        if column not in (places := self.inputs(rows.schema)):
+            return None
+        other = places[places[0] == column]
+        return quantities(rows.schema.columns[other], rows.matrix[:, other])[:, None]
+
+    def validate(self, sizes: Sizes) -> None:
+        require(0 < self.breaking <= 1, "an order's weight")
+
+    def validate_under(self, schema: Schema) -> None:
+        require(self.rule in schema.rules, "a rule")

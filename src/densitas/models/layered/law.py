@@ -1,0 +1,174 @@
+"""The layered law. Each row is integrated in the cheapest way that its evidence allows."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from densitas.core.checks import Sizes, require, sizes_of
+from densitas.core.law import Law, Profile
+from densitas.models.explained.regression import LabelRegression
+from densitas.models.layered.draws import Effort, enough_draws
+from densitas.models.layered.layers import Known, Layers, is_given, needed, pending, settled_logs
+from densitas.models.layered.line import Line, can_scan
+from densitas.models.layered.narrowing import narrowed
+from densitas.models.layered.pool import Pool
+from densitas.models.layered.regrouping import Regrouping
+from densitas.models.layered.sampling import draw_for_each, draws_for_one
+from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
+from densitas.numerics.threads import chunks, parallel_map, serial_blas
+from densitas.table.columns import Labels
+from densitas.table.evidence import Evidence
+
+MOST_POOLED = 2**19
+_EVENT = Effort(2048, 2**19, 0.006)
+_ROW = Effort(64, 2048, 0.02)
+_ROW_PROFILE = Effort(128, 512, 0.04)  # a cumulative probability errs by at most half as much as a mean weight
+_EVENT_PROFILE = Effort(2**15, 2**19, 0.01)
+_CHUNK_ROWS = 1024
+_FEW_LABELS = 3  # with so few, or with up to `_SOME_LABELS` where it matters more, each is integrated on its own
+_SOME_LABELS = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Layered(Law):
+    """The product of `layers`, over its total exp(`log_total`). Common events are counted among `pooled` draws."""
+
+    layers: Layers
+    log_total: float
+    pooled: int
+
+    @cached_property
+    def pool(self) -> Pool:
+        return Pool.of(self.layers, self.pooled)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "pool"}
+
+    @property
+    def is_estimated(self) -> bool:
+        return True
+
+    def log_prob(self, evidence: Evidence) -> Floats:
+        def of(rows: slice) -> Floats:
+            return self._log_prob(Known.of(self.layers, evidence.take(rows)))
+
+        with serial_blas:
+            return np.concatenate([np.empty(0), *parallel_map(of, chunks(len(evidence), _CHUNK_ROWS))])
+
+    def _log_prob(self, given: Known) -> Floats:
+        layers, known = self.layers, given.with_implied(self.layers)
+        waiting, found = pending(layers, known.rows(layers), known.evidence), np.full(len(known), np.nan)
+        found[~np.any([is_given(known.evidence, j) for j in range(len(layers.schema))], axis=0)] = 0.0
+        is_root = needed(layers, known.rows(layers), waiting)
+        is_root[:, [law.column for law in layers.explained if law.is_determined]] = False
+        is_root &= ((is_root.sum(1) == 1) & np.isnan(found))[:, None]
+        for j in (j for j in np.flatnonzero(is_root.any(0)).tolist() if can_scan(layers, j)):
+            part = known.take(rows := np.flatnonzero(is_root[:, j]))
+            line = Line.through(layers, part, j)
+            found[rows] = np.where(line.left_out.any(0), np.nan, line.log_total(part.evidence) - self.log_total)
+        for row, members in self._pooled(known, np.isnan(found) & waiting.any(0)):
+            found[row] = math.log(self.pool.weights[members].sum() / self.pool.weights.sum())
+        if len(rows := np.flatnonzero(np.isnan(found))):
+            known = narrowed(layers, given.take(rows)).with_implied(layers)
+            found[rows] = log_probs = self._log_settled(known)
+            own = np.flatnonzero(pending(layers, known.rows(layers), known.evidence).any(0) & np.isfinite(log_probs))
+            for draws in enough_draws(layers, known.take(own), _EVENT if known.is_event else _ROW):
+                found[rows[own[draws.rows]]] += draws.log_means
+        return found
+
+    def _log_settled(self, known: Known) -> Floats:
+        of_factors = settled_logs(self.layers, known.rows(self.layers), known.evidence) + known.log_offset
+        return self.layers.core_log_prob(known.evidence) + of_factors - self.log_total
+
+    def _pooled(self, known: Known, among: Bools) -> Iterator[tuple[int, Ints]]:
+        """The events that are common in the pool, each with its draws."""
+        evidence = known.evidence
+        for j, indicator in self.layers.telling_indicators.items():  # the pool does not hold these to what is given
+            among = among & (np.isnan(known.values[:, indicator]) | is_given(evidence, indicator))
+        for j, column in self.layers.schema.numbers.items():
+            among = among & ((evidence.lower[:, j] != evidence.upper[:, j]) | column.is_point_mass(evidence.lower[:, j]))
+        for row in np.flatnonzero(among & known.is_event).tolist():
+            if (members := self.pool.within(evidence.take(slice(row, row + 1)))) is not None:
+                yield row, members
+
+    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        layers = self.layers
+        with serial_blas:
+            if len(evidence) > 1 and evidence.is_repeated:
+                known = narrowed(layers, Known.of(layers, evidence.take(slice(1))))
+                return draws_for_one(layers, known, len(evidence), rng)
+            parts = (Known.of(layers, evidence.take(rows)) for rows in chunks(len(evidence), _CHUNK_ROWS))
+            draws = [draw_for_each(layers, narrowed(layers, known), rng) for known in parts]
+        return np.concatenate([np.empty((0, len(layers.schema))), *draws])
+
+    def profile(self, evidence: Evidence, column: int) -> Profile:
+        layers, rest = self.layers, evidence.with_column(column, np.nan, np.nan)
+        known = Known.of(layers, rest, asked=column)
+        line, own = Line.through(layers, known.with_implied(layers), column), layers.schema.columns[column]
+        is_drawn = line.left_out.any(0) | line.lacks_parents
+        labels = len(own.labels) if isinstance(own, Labels) else math.inf
+        matters = known.is_event | (line.lacks_parents & isinstance(layers.law_of.get(column), LabelRegression))
+        by_label = is_drawn & (labels <= np.where(matters, _SOME_LABELS, _FEW_LABELS))
+        with serial_blas:
+            return _joined(
+                (~is_drawn, lambda rows: self._exact_profile(known.take(rows), column)),
+                (by_label, lambda rows: Law.profile(self, rest.take(rows), column)),
+                (is_drawn & ~by_label, lambda rows: self._drawn_profile(known.take(rows), column)),
+            )
+
+    def _exact_profile(self, known: Known, column: int) -> Profile:
+        line = Line.through(self.layers, known.with_implied(self.layers), column)
+        profile, log_constant = line.profile, line.log_constant - self.log_total
+        return lambda rows, lower, upper: profile(rows, lower, upper) + log_constant[rows]
+
+    def _drawn_profile(self, given: Known, column: int) -> Profile:
+        layers, log_totals = self.layers, np.full(len(given), np.nan)
+        groups = Regrouping(layers.schema.columns[column], len(given), given.is_event)
+        others = narrowed(layers, given, spared=column)
+        line = Line.through(layers, others.with_implied(layers), column)
+        is_counted = line.lacks_parents.copy()
+        for row, members in self._pooled(given, np.ones(len(given), bool)):
+            log_weights = quiet_log(self.pool.weights[members])[None]
+            groups.add(np.array([row]), self.pool.matrix[:, column][members][None], log_weights, log_weights)
+            log_totals[row], is_counted[row] = math.log(self.pool.weights[members].sum() / self.pool.weights.sum()), True
+        if len(rows := np.flatnonzero(np.isnan(log_totals))):
+            known = narrowed(layers, others.take(rows)).with_implied(layers)
+            log_totals[rows] = self._log_settled(known)
+            wanted, own = np.arange(len(layers.schema)) == column, np.flatnonzero(np.isfinite(log_totals[rows]))
+            for draws in enough_draws(layers, known.take(own), _EVENT_PROFILE if known.is_event else _ROW_PROFILE, wanted):
+                done, log_weights = rows[own[draws.rows]], draws.log_weights
+                in_line = ~line.left_out[:, done, None]
+                log_base = np.where(in_line, draws.logs.reshape(-1, *log_weights.shape), 0.0).sum(0)
+                groups.add(done, draws.matrix[:, column].reshape(log_weights.shape), log_weights, log_base)
+                log_totals[done] += draws.log_means
+        return groups.profile(line.profile, is_counted, log_totals)
+
+    def validate(self, sizes: Sizes) -> None:
+        layers, schema = self.layers, self.layers.schema
+        require(sizes_of(schema) == sizes and len(layers.law_of) == len(layers.explained), "the columns of a law")
+        require(math.isfinite(self.log_total) and 0 < self.pooled <= MOST_POOLED, "a law's total")
+        layers.core.validate(tuple(sizes[j] for j in layers.core_columns))
+        ready = set(layers.core_columns)
+        for factor in layers.factors:
+            factor.validate(sizes)
+            factor.validate_under(schema)
+            require(ready.issuperset(factor.inputs(schema)), "the order of explained columns")
+            ready.add(getattr(factor, "column", -1))
+
+
+def _joined(*parts: tuple[Bools, Callable[[Ints], Profile]]) -> Profile:
+    """One profile from several, each made for its own rows."""
+    made = [(flags, flags.cumsum() - 1, make(np.flatnonzero(flags))) for flags, make in parts if flags.any()]
+
+    def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
+        found = np.empty(len(rows))
+        for flags, places, profile in made:
+            if (own := flags[rows]).any():
+                found[own] = profile(places[rows[own]], lower[own], upper[own])
+        return found
+
+    return made[0][2] if len(made) == 1 else log_prob

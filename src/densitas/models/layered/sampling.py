@@ -1,0 +1,94 @@
+"""Unweighted draws from a layered law."""
+
+import numpy as np
+
+from densitas.core.dice import Dice
+from densitas.models.explained.factor import Rows
+from densitas.models.explained.rules import ByRule
+from densitas.models.layered.draws import CHUNK_DRAWS, Effort, enough_draws, throw
+from densitas.models.layered.layers import Known, Layers, is_given
+from densitas.numerics.arrays import Bools, Floats, pick
+from densitas.table.rules.kinds import Order
+
+_FOR_A_ROW = Effort(32, 2048, 0.15)  # one draw is picked among these, which errs by about the square of that
+_FIRST_DRAWS = 2048
+_LEAST_BUDGET, _BUDGET_EACH = 2**17, 64  # proposals, past which a heavy draw is used more than once
+_MOST_ATTEMPTS = 8
+
+
+def draws_for_one(layers: Layers, known: Known, count: int, rng: np.random.Generator) -> Floats:
+    """Many draws given the same evidence, by rejection."""
+    wanted, kept, proposals = np.ones(len(layers.schema), bool), list[Floats](), 0
+    budget, size, log_ceiling, accepted = max(_LEAST_BUDGET, _BUDGET_EACH * count), _FIRST_DRAWS, None, 0
+    while accepted < count:
+        matrix, logs = throw(layers, known, Dice.random(1, size, rng), wanted)
+        log_weights, proposals = logs.sum(0), proposals + size
+        if proposals < 2 * budget:
+            log_weights[mend(layers, known, matrix, np.zeros(size, int))] = -np.inf
+        elif not accepted:
+            log_weights, log_ceiling = np.nan_to_num(log_weights, neginf=-1e6), None
+        if (top := log_weights.max()) == -np.inf:
+            size = CHUNK_DRAWS
+            continue
+        log_ceiling_here = top + min(0.0, np.log(np.exp(log_weights - top).mean() * budget / count))
+        if log_ceiling is None or log_ceiling_here > log_ceiling + np.log(2):  # earlier draws had missed the heaviest
+            kept, accepted, log_ceiling = [], 0, log_ceiling_here
+        copies = (np.exp(log_weights - log_ceiling) + rng.random(size)).astype(int)
+        kept.append(matrix[np.arange(size).repeat(copies)])
+        accepted += len(kept[-1])
+        size = int(np.clip(1.05 * (count - accepted) * size / max(len(kept[-1]), 1), _FIRST_DRAWS, CHUNK_DRAWS))
+    return np.concatenate(kept)[rng.permutation(accepted)[:count]]
+
+
+def draw_for_each(layers: Layers, known: Known, rng: np.random.Generator) -> Floats:
+    """One draw for each row."""
+    found, rows = np.empty(known.values.shape, order="F"), np.arange(len(known))
+    for _ in range(_MOST_ATTEMPTS):
+        part = known.take(rows)
+        drawn = np.empty(part.values.shape, order="F")
+        for draws in enough_draws(layers, part, _FOR_A_ROW, np.ones(len(layers.schema), bool), rng):
+            log_weights = np.nan_to_num(draws.log_weights, neginf=-1e6)
+            drawn[draws.rows] = draws.matrix[np.arange(len(draws.rows)) * log_weights.shape[1] + pick(log_weights.T, rng)]
+        is_broken = mend(layers, part, drawn, np.arange(len(rows)))
+        found[rows] = drawn
+        if not len(rows := rows[is_broken]):
+            break
+    return found
+
+
+def mend(layers: Layers, known: Known, matrix: Floats, owners: np.ndarray) -> Bools:
+    """Draws only come near a formula whose result was given, so solve it for one of its free terms, in place.
+
+    Returns the draws that still break one.
+    """
+    schema, evidence = layers.schema, known.evidence
+    laws = [law for law in layers.explained if isinstance(law, ByRule) and law.can_fail and law.column in schema.numbers]
+    is_free = np.isnan(known.values)
+    is_loose = {law: is_free[:, law.inputs(schema)].any(1) for law in laws}
+    is_fixed = {law.column: (is_given(evidence, law.column) & ~is_free[:, law.column] & is_loose[law])[owners] for law in laws}
+    if not any(flags.any() for flags in is_fixed.values()):
+        return np.zeros(len(matrix), bool)
+    is_free, before = is_free[owners], matrix.copy("F")
+    for law in reversed(laws):
+        waiting = is_fixed[law.column] & law.rule.breaks(schema, matrix)
+        for j in (j for j in law.inputs(schema) if j in schema.numbers):
+            own, column = np.flatnonzero(waiting & is_free[:, j]), schema.numbers[j]
+            rows = Rows.of(schema, matrix[own])
+            values = column.settle(law.solved(rows, j, rows.matrix[:, law.column]))
+            is_out = (values < evidence.lower[owners[own], j]) | (values > evidence.upper[owners[own], j])
+            is_out |= np.isnan(values) | column.is_point_mass(matrix[own, j])
+            works = ~is_out & ~law.rule.breaks(schema, rows.with_column(j, values).matrix)
+            own = own[works]
+            matrix[own, j], waiting[own], is_free[own, j] = values[works], False, False
+            if j in is_fixed:
+                is_fixed[j][own] = True
+    has_moved, is_broken = (matrix != before).any(1), np.zeros(len(matrix), bool)
+    for law in (law for law in layers.explained if isinstance(law, ByRule)):
+        breaks = law.rule.breaks(schema, matrix)
+        own = np.flatnonzero(has_moved & breaks & is_free[:, law.column] & ~is_given(evidence, law.column)[owners])
+        values = law.implied(Rows.of(schema, matrix[own]))
+        matrix[own, law.column], breaks[own] = np.where(np.isnan(values), matrix[own, law.column], values), np.isnan(values)
+        is_broken |= breaks & ~law.rule.breaks(schema, known.values)[owners] & (has_moved | is_fixed.get(law.column, False))
+    for rule in (rule for rule in schema.rules if isinstance(rule, Order)):
+        is_broken |= rule.breaks(schema, matrix) & ~rule.breaks(schema, before)
+    return is_broken
