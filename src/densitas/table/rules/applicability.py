@@ -22,6 +22,7 @@ _MOST_STRAYS = 0.05  # of the values that the rows outside would have had
 _RARER = 0.15  # a group whose values are this much rarer than any other's is granted to chance
 _LABEL_EVIDENCE = 3.0  # nats, beside the log of the number of labels, for one label to join those ruled out
 _EDGE_VALUES = 12, 25, 50, 100  # how many values next to an edge show the rate there
+_PLAIN = "continuous", "rounded", "count"
 _BEND = 0.7
 _NEAR_EVEN = 0.6  # of its fair share of those values, in the third of the window next to the edge
 
@@ -140,12 +141,13 @@ def _between(rule: OnlyIf, source: Number, seen: list[float], start: int, stop: 
 
 
 def written(source: Number, value: float) -> float | str:
-    return source.spell(value) if source.kind == "date" else value
+    """As a user writes it in an event."""
+    return value if source.kind in _PLAIN else source.spell(value).removesuffix(" 00:00:00")
 
 
 def _roundest(source: Number, inside: float, outside: float) -> float:
     """The shortest number from the last value inside up to the first outside."""
-    for digits in range(12 if source.kind != "date" else 0):
+    for digits in range(12 if source.kind in _PLAIN else 0):
         short = float(f"{(inside + outside) / 2:.{digits}e}")
         if min(inside, outside) < short < max(inside, outside) and source.nearest(np.array(short)) == short:
             return short

@@ -1,11 +1,12 @@
 """Finding sums and products. A product is a sum of logarithms, so one search serves both."""
 
 from collections.abc import Collection
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats
+from densitas.numerics.arrays import Bools, Floats
 from densitas.table.rules.chance import variety
 from densitas.table.rules.formula_evidence import is_convincing
 from densitas.table.rules.graph import Derivations
@@ -24,7 +25,7 @@ _POWER_ERROR = 0.08
 _NEARLY_ONE = 0.03
 _FEW_ROWS = 3  # that a plainer formula may break beyond another
 _HEAPED = 3.0  # times the chance that two rows share a value
-_OFTEN = 0.2  # of a column's values lacking a source, which is worth deriving another column for
+_OFTEN = 0.15  # more of a column's values lacking a source, which is worth deriving another column for
 
 
 def add_formulas(rows: Rows, derived: Derivations, spared: Collection[str]) -> None:
@@ -37,44 +38,77 @@ class _Search:
         self.rows, self.derived, self.spared, self.is_product = rows, derived, spared, is_product
         self.columns = [rows.schema.columns[j] for j in rows.quantities]
         self.halves = np.array([half_cell(column) for column in self.columns])
+        self.places = {column.name: i for i, column in enumerate(self.columns)}
         self.tried: set[frozenset[int]] = set()
+        self.waiting: list[list[int]] = []
+        self.takes_near = False
 
     def run(self) -> None:
         sample, halves = self.rows.sampled_numbers, self.halves
-        names, usable = [column.name for column in self.columns], np.ones(len(self.columns), bool)
+        usable = np.ones(len(self.columns), bool)
         if self.is_product:
             usable = np.array([column.kind != "date" for column in self.columns])
             usable &= self.rows.sizes[self.rows.quantities] > 2
             halves, sample = halves / np.maximum(np.nanmean(np.abs(sample), 0), 1e-300), _logs(sample)
-        supports, places = Supports(sample, halves), {name: i for i, name in enumerate(names)}
-        for target in np.flatnonzero(usable).tolist():
-            while names[target] not in self.derived.rules:
-                # What follows from the target could only give back a formula that is known.
-                allowed = usable.copy()
-                allowed[[places[name] for name in self.derived.following(names[target]) if name in places]] = False
-                if not (terms := supports.greedy(target, allowed)) or not self.adopt([target, *terms]):
-                    break
+        supports = Supports(sample, halves)
+        self._add_short(supports, np.flatnonzero(usable).tolist(), usable)
+        # Near-rules wait, lest they take a column that has an exact rule.
+        self.takes_near, self.tried = True, self.tried - {frozenset(members) for members in self.waiting}
+        self._add_short(supports, [members[0] for members in self.waiting], usable)
         while not self.is_product:
-            free = np.array([name not in self.derived.rules for name in names])
+            free = np.array([column.name not in self.derived.rules for column in self.columns])
             fresh = (members for members in supports.joint(free) if frozenset(members) not in self.tried)
-            if not any(self.adopt(members) for _, members in zip(range(_MOST_FAILURES), fresh, strict=False)):
+            if not any(map(self._adopt, islice(fresh, _MOST_FAILURES))):
                 break
 
-    def adopt(self, members: list[int]) -> bool:
-        """Fit the formula among these quantities, and derive the best of them if it holds."""
+    def _add_short(self, supports: Supports, targets: list[int], usable: Bools) -> None:
+        for target in targets:
+            while (name := self.columns[target].name) not in self.derived.rules:
+                # What follows from the target could only give back a formula that is known.
+                allowed = usable.copy()
+                allowed[[self.places[x] for x in self.derived.following(name) if x in self.places]] = False
+                if not (terms := supports.greedy(target, allowed)) or not self._adopt([target, *terms]):
+                    break
+
+    def _adopt(self, members: list[int]) -> bool:
         if frozenset(members) in self.tried:
             return False
         self.tried.add(frozenset(members))
+        if (rule := self._fitted(members)) is None:
+            return False
+        while rule.broken and (fuller := self._with_rare_term(rule, members[0])):
+            rule = fuller
+        if rule.broken and not self.takes_near:
+            self.waiting.append(members)
+            return False
+        self.derived.add(rule)
+        return True
+
+    def _with_rare_term(self, rule: Formula, target: int) -> Formula | None:
+        """A term that is nearly always zero, such as a late fee, looks like slips until it is added."""
+        sample, members = self.rows.sampled_numbers, [self.places[name] for name in rule.names]
+        checked, is_broken = (x[self.rows.sample] for x in rule.verdicts(self.rows.schema, self.rows.matrix))
+        if self.is_product or not is_broken.any():
+            return None
+        is_set = np.abs(sample) > 0
+        likeness = is_set[is_broken].sum(0) * (is_set[is_broken].sum(0) > 3 * is_set[checked & ~is_broken].sum(0))
+        likeness[[self.places[x] for x in self.derived.following(self.columns[target].name) if x in self.places]] = 0
+        likeness[members] = 0
+        fuller = self._fitted([*members, int(likeness.argmax())]) if likeness.any() else None
+        return fuller if fuller and fuller.broken < rule.broken else None
+
+    def _fitted(self, members: list[int]) -> Formula | None:
+        """The formula among these quantities, if one holds, written for the best of them to derive."""
         values = self._complete(members)
         if len(values) < _FEWEST_ROWS + len(members):
-            return False
+            return None
         precision = np.ones(len(values))
         if self.is_product:
             precision = 1 / np.square(self.halves[members] / np.abs(values) + DIGITS).sum(1)
             precision = np.minimum(precision, 10 * np.median(precision))
         relation = robust_relation(_logs(values) if self.is_product else values, precision)
         if relation is None:
-            return False
+            return None
         kept = sorted([0, *relation.terms], key=members.__getitem__)
         slopes = np.zeros(len(members))
         slopes[0], slopes[relation.terms] = -1, relation.slopes
@@ -84,9 +118,8 @@ class _Search:
             rules = [with_tolerance(rule, self.rows.schema, self.rows.matrix) for rule in dict.fromkeys(forms)]
             for rule in sorted(rules, key=lambda rule: (rule.broken // _FEW_ROWS, rule.tolerance > 0)):
                 if is_convincing(rule, self.rows):
-                    self.derived.add(rule)
-                    return True
-        return False
+                    return rule
+        return None
 
     def _complete(self, members: list[int]) -> Floats:
         """Some random rows that have all of these, from the whole table if the sample has few."""
@@ -109,6 +142,7 @@ class _Search:
         if np.mean(errors > 1.5 * cells.sum(1)) > 0.1:
             return []
         places, names = [self.rows.quantities[i] for i in members], [self.columns[i].name for i in members]
+        lacking = [self.rows.lacking(j, places) for j in places]
         shared = [1 - variety(np.unique(column, return_counts=True)[1]) for column in values.T]
 
         def preference(own: int) -> tuple[Any, ...]:
@@ -121,7 +155,7 @@ class _Search:
                 names[own] in self.spared,
                 not is_exact,
                 is_heaped,
-                self.rows.lacking(places[own], places) // _OFTEN,
+                lacking[own] > min(lacking) + _OFTEN,
                 not is_total or (self.is_product and not is_exact),
                 bool(getattr(self.columns[members[own]], "point_masses", ())),
                 # A fine grid has values that no coarse source gives. With no exact choice, the coarsest hides most.

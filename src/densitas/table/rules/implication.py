@@ -18,10 +18,10 @@ def independent_orders(
     above: dict[str, dict[str, Order]] = {}
     for rule in (*kept, *declared, *(sums := _orders_of_sums(schema, derived))):
         above.setdefault(rule.low, {})[rule.high] = rule
-    given = {rule.names for rule in sums}
+    given = {rule.names: rule.strict for rule in sums}
     independent = []
     for rule in kept:
-        if rule.names in given and not rule.strict:
+        if rule.names in given and given[rule.names] >= rule.strict:
             continue
         del above[rule.low][rule.high]
         if not _is_chained(rule, above):
@@ -40,9 +40,9 @@ def _root(name: str, derived: Derivations) -> str:
 def _orders_of_sums(schema: Schema, derived: Derivations) -> list[Order]:
     """A total is at least each part, where the other parts cannot be negative. Likewise for a remainder."""
 
-    def is_never_negative(name: str) -> bool:
+    def least(name: str) -> float:
         column = schema[name]
-        return (column.lower if isinstance(column, Number) else min(map(float, column.labels))) >= 0
+        return column.lower if isinstance(column, Number) else min(map(float, column.labels))
 
     orders = []
     for rule in derived.rules.values():
@@ -54,8 +54,10 @@ def _orders_of_sums(schema: Schema, derived: Derivations) -> list[Order]:
             if len(totals) > 1 or sign * rule.constant < 0:
                 continue
             for total in totals:
-                doubtful = {name for name in terms if name != total and not is_never_negative(name)}
-                orders += [Order(x, total) for x, slope in terms.items() if slope == -terms[total] and doubtful <= {x}]
+                doubtful = {name for name in terms if name != total and least(name) < 0}
+                positive = {name for name in terms if name != total and least(name) > 0}
+                parts = [name for name, slope in terms.items() if slope == -terms[total] and doubtful <= {name}]
+                orders += [Order(part, total, bool(positive - {part})) for part in parts]
     return orders
 
 

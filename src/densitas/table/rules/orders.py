@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -24,6 +23,9 @@ _FEW_VALUES = 5
 _STRONG = 0.93  # the correlation granted to chance where there are too few values to show a tail
 _TIES_MISSED = 10  # rows one step apart, from which no tie at all means that none is allowed
 _KNOTS = 33
+_SMOOTH_ROWS = 2000
+_TIGHTEST = 1 - 1e-9
+_SMOOTH_SHARE = 0.5  # of the crossings under a smooth dependence, whose true form is unknown
 
 
 def found_orders(rows: Rows) -> Iterator[Order]:
@@ -35,8 +37,16 @@ def found_orders(rows: Rows) -> Iterator[Order]:
         above, below, crossing = (own > some).sum(0), (own < some).sum(0), (np.roll(own, 1) > some).sum(0)
         is_near = (above <= 2 + 2 * MOST_BROKEN * len(some)) & (3 * above <= crossing) & (crossing >= 3)
         for k in np.flatnonzero(is_near & (below > above) & (is_date == is_date[i])).tolist():
-            if rule := _judged(rows, low, places[k]):
+            if _is_promising(sample[:, i], sample[:, k], len(rows.matrix)) and (rule := _judged(rows, low, places[k])):
                 yield rule
+
+
+def _is_promising(low: Floats, high: Floats, rows: int) -> bool:
+    """A second screen, for long tables: whether a smooth dependence would cross more often than the sample does."""
+    some = np.flatnonzero(~np.isnan(low + high))[:_SMOOTH_ROWS]
+    if rows < 2 * _SMOOTH_ROWS or len(some) < _SMOOTH_ROWS or not (broken := (low[some] > high[some]).sum()):
+        return True
+    return bool(broken < 3 + 1.5 * _MOST_UNEXPLAINED * len(some) * _smooth_crossings(low[some], high[some]))
 
 
 def _judged(rows: Rows, j: int, k: int) -> Order | None:
@@ -45,7 +55,7 @@ def _judged(rows: Rows, j: int, k: int) -> Order | None:
     both = ~np.isnan(low + high)
     low, high = low[both], high[both]
     broken = int((low > high).sum())
-    if broken > MOST_BROKEN * len(low):
+    if broken > MOST_BROKEN * len(low) or len(low) < 2:
         return None
     lows, highs = np.sort(low), np.sort(high)
     crossings = float(np.searchsorted(highs, lows).mean())
@@ -59,7 +69,12 @@ def _judged(rows: Rows, j: int, k: int) -> Order | None:
     if columns[0].kind == "date" and not broken:
         return rule if crossings / 2 >= enough else None
     if max(np.count_nonzero(np.diff(lows)), np.count_nonzero(np.diff(highs))) < _FEW_VALUES:
-        return rule if shortfall(broken, _correlated_crossings(lows, highs)) >= enough else None
+        return rule if shortfall(broken, len(low) * _crossing_share(lows, highs, _STRONG)) >= enough else None
+    # Margins of different shapes can nearly touch, so that a smooth dependence has an edge of its own.
+    some = np.random.default_rng(0).choice(len(low), min(len(low), _JUDGED_ROWS), replace=False)
+    smooth = len(low) * _smooth_crossings(low[some], high[some])
+    if broken > _MOST_UNEXPLAINED * smooth or shortfall(broken, _SMOOTH_SHARE * smooth) < enough / 2:
+        return None
     free = np.flatnonzero((low > highs[0]) & (high < lows[-1]))  # in other rows the ranges leave no choice
     if len(free) > _JUDGED_ROWS:
         free = np.random.default_rng(0).choice(free, _JUDGED_ROWS, replace=False)
@@ -73,16 +88,23 @@ def _step(column: Column, ordered: Floats) -> float:
     return float(steps[steps > 0].min()) if steps.any() else 0.0
 
 
-@cache
-def _correlated_ranks() -> Floats:
-    first, other = np.random.default_rng(0).normal(size=(2, 100_000))
-    return ndtr([first, _STRONG * first + math.sqrt(1 - _STRONG**2) * other])
+def _crossing_share(lows: Floats, highs: Floats, correlation: float) -> float:
+    """The share of rows that would cross if these sorted margins were joined as normal scores are."""
+    shares = (np.arange(size := min(len(lows), _SMOOTH_ROWS)) + 0.5) / size
+    limits = ndtri(np.searchsorted(highs, lows[(shares * len(lows)).astype(int)]) / len(highs))
+    return float(ndtr((limits - correlation * ndtri(shares)) / math.sqrt(1 - correlation**2)).mean())
 
 
-def _correlated_crossings(lows: Floats, highs: Floats) -> float:
-    """How many rows would cross if these margins were joined by a strong correlation."""
-    first, second = (_correlated_ranks() * len(lows)).astype(int)
-    return len(lows) * float(np.mean(lows[first] > highs[second]))
+def _smooth_crossings(low: Floats, high: Floats) -> float:
+    """`_crossing_share` at the columns' own correlation, corrected for what ties hide of it."""
+    untied, scores = ndtri((np.arange(len(low)) + 0.5) / len(low)), []
+    for values in (low, high):
+        order = np.argsort(values)
+        groups = np.append(0, np.cumsum(np.diff(values[order]) > 0))
+        scores.append(np.empty(len(low)))
+        scores[-1][order] = (np.bincount(groups, untied) / np.bincount(groups))[groups] / untied.std()
+    correlation = np.mean(scores[0] * scores[1]) / max(scores[0].var() * scores[1].var(), 1e-9)
+    return _crossing_share(np.sort(low), np.sort(high), float(np.clip(correlation, -_TIGHTEST, _TIGHTEST)))
 
 
 def _is_crowded(low: Floats, high: Floats, step: float, enough: float) -> bool:

@@ -15,9 +15,11 @@ _POOL = 256  # columns; a wider table offers each only those most correlated wit
 _NARROW_POOL = 48
 _FAR = 4.0  # standard deviations, from which a value counts for less
 _CLOSE = 0.03  # of a standard deviation: a typical residual that is worth a proper fit
+_SLIPS = 0.04  # of the screened rows
 _JOINT_ROWS = 2000
 _JOINT_RESIDUAL = 0.2  # of the variance, with slips still in
 _RIDGE = 1e-9
+_LEAST_SCALE = 1e-6  # of residuals; below it are only float error and the ridge's pull
 
 
 class Supports:
@@ -46,7 +48,7 @@ class Supports:
         own = int(np.searchsorted(pool, target))
         y, free, terms = scores[:, own], allowed[pool], list[int]()
         trust = known[:, own] / np.maximum(squares[:, own] / _FAR**2, 1)
-        design, weights, slopes, residual = np.ones((len(y), 1)), trust, np.zeros(1), y
+        design, weights, residual, rounding, enough = np.ones((len(y), 1)), trust, y, 0.0, 0
         while len(terms) < _MOST_TERMS and (count := np.count_nonzero(trust) - len(terms)) >= _FEWEST_ROWS:
             weighted = design.T * weights
             inverse = np.linalg.inv(weighted @ design + _RIDGE * np.eye(len(terms) + 1))
@@ -63,12 +65,17 @@ class Supports:
             free[best], design = False, np.column_stack([design, scores[:, best]])
             trust = trust * known[:, best] / np.maximum(squares[:, best] / _FAR**2, 1)
             slopes, residual, weights = reweighted(design, y, trust, 2)
-        if not terms or not trust.any():
+            rounding = self.halves[target] + np.abs(slopes[1:]) @ self.halves[pool[terms]]
+            if not enough and (np.abs(residual[trust > 0]) > rounding).sum() <= _SLIPS * count:
+                enough = len(terms)
+        if not terms or not len(errors := np.sort(np.abs(residual[trust > 0]))):
             return []
-        rounding = self.halves[target] + np.abs(slopes[1:]) @ self.halves[pool[terms]]
         # The upper quartile, since the median residual of a column that is mostly zero says nothing.
-        typical = np.sort(np.abs(residual[trust > 0]))[np.count_nonzero(trust) * 3 // 4]
-        return pool[terms].tolist() if typical <= _CLOSE + min(rounding, 5 * _CLOSE) else []
+        if errors[len(errors) * 3 // 4] > _CLOSE + min(rounding, 5 * _CLOSE):
+            return []
+        # Past what rounding explains, further terms only fit its noise, unless they end in an exact formula.
+        is_exact = errors[int(len(errors) * (1 - _SLIPS))] <= 1.1 * self.halves[target] + _RIDGE**0.5
+        return pool[terms if is_exact or not enough else terms[:enough]].tolist()
 
     def joint(self, allowed: Bools) -> Iterator[list[int]]:
         """Long sums, in which no term stands out alone, from regressions on all other columns. Best first."""
@@ -117,6 +124,6 @@ def reweighted(design: Floats, y: Floats, trust: Floats, rounds: int) -> tuple[F
         gram = weighted @ design
         slopes = np.linalg.solve(gram + ridge * (1 + gram.trace()), weighted @ y)
         residual = y - design @ slopes
-        scale = 3 * float(weights @ np.abs(residual)) / max(float(weights.sum()), _RIDGE) + _RIDGE
+        scale = 3 * float(weights @ np.abs(residual)) / max(float(weights.sum()), _RIDGE) + _LEAST_SCALE
         weights = trust / (1 + (residual / scale) ** 2)
     return slopes, residual, weights
