@@ -3,6 +3,7 @@
 Importing scikit-learn takes longer than most fits, so `densitas.fit` and the commands use the plain classes.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal, Self
 
 from sklearn.base import BaseEstimator, DensityMixin, clone
@@ -101,6 +102,7 @@ class AutoDensity(Conventions):
         *,
         schema: SchemaLike = None,
         target: str | int | None = None,
+        rules: bool | str | Sequence[str] = True,
         cv: Any = None,
         candidates: Candidates = None,
         effort: Literal["quick", "standard", "thorough"] = "standard",
@@ -111,6 +113,7 @@ class AutoDensity(Conventions):
     ) -> None:
         self.schema = schema
         self.target = target
+        self.rules = rules
         self.cv = cv
         self.candidates = candidates
         self.effort = effort

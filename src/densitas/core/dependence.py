@@ -12,6 +12,7 @@ from densitas.table.training import Sample
 
 _MOST_LEVELS = 24
 _MOST_LEVELS_IN_ALL = 1500  # unless that leaves fewer than two for each column
+_CLEAR = 1e-3
 _MOST_ROWS = 30_000
 
 
@@ -33,6 +34,12 @@ class Dependence(NamedTuple):
 
 def dependence_of(sample: Sample) -> Dependence:
     return sample.once("dependence", lambda: pairwise(coarsened(sample)))
+
+
+def shows_dependence(sample: Sample) -> bool:
+    """Whether some pair of columns depends on each other beyond any doubt."""
+    p_values = dependence_of(sample).p_values
+    return bool(p_values.min() * p_values.size / 2 < _CLEAR)
 
 
 def coarsened(sample: Sample) -> Coarse:

@@ -39,6 +39,27 @@ class Marginal(Law):
     def profile(self, evidence: Evidence, column: int) -> Profile:
         return self.joint.profile(evidence.embed(self.columns, self.width), self.columns[column])
 
+    def validate(self, sizes: Sizes) -> None:
+        require(len(self.sizes) == self.width and sizes == tuple(self.sizes[j] for j in self.columns), "a marginal")
+        require(len({*self.columns}) == len(self.columns) and min(*self.columns, *self.sizes) >= 0, "its columns")
+        self.joint.validate(self.sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class Recorded(Marginal):
+    """The values alone, of a law that goes on to say whether each of the columns `incomplete` is missing."""
+
+    incomplete: tuple[int, ...]
+
+    @classmethod
+    def of(cls, joint: Law, values: int, incomplete: tuple[int, ...]) -> "Recorded":
+        return cls(joint, tuple(range(values)), values + len(incomplete), incomplete)
+
+    def validate(self, sizes: Sizes) -> None:
+        is_whole = self.columns == tuple(range(len(sizes))) and self.width == len(sizes) + len(self.incomplete)
+        require(is_whole and {*self.incomplete} <= {*self.columns}, "the columns of a law")
+        self.joint.validate((*sizes, *[2] * len(self.incomplete)))
+
 
 @dataclass(frozen=True, eq=False)
 class Conditioned(Law):

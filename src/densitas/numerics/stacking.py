@@ -8,43 +8,35 @@ from densitas.numerics.jit import summing_kernel
 _STEPS = 150
 
 
-def mixing_weights(log_densities: Floats, weights: Floats, prior: float, log_given: Floats | None = None) -> Floats:
-    """The weights of (model, row) densities that give the rows the highest likelihood, with `prior` rows for each.
-
-    With `log_given`, each model's density of the rest of the row, the likelihood is the conditional one.
-    """
-    given = np.ones(log_densities.shape) if log_given is None else _scaled(log_given)
-    return _iterate(_scaled(log_densities), given, np.ascontiguousarray(weights, float), float(prior))
+def mixing_weights(log_densities: Floats, weights: Floats, prior: float) -> Floats:
+    """The weights of (model, row) densities that give the rows the highest likelihood, with `prior` rows for each."""
+    densities = np.ascontiguousarray(np.exp(np.maximum(log_densities - log_densities.max(0), -200)))
+    return _iterate(densities, np.ascontiguousarray(weights, float), float(prior))
 
 
-def _scaled(logs: Floats) -> Floats:
-    return np.ascontiguousarray(np.exp(np.maximum(logs - logs.max(0), -200)))
+
 
 
 @summing_kernel
-def _iterate(joint: Floats, given: Floats, weights: Floats, prior: float) -> Floats:
-    """Each step maximises a lower bound. Without a condition it is plain EM."""
-    models, rows = joint.shape
-    shares, above, below = np.full(models, 1 / models), np.empty(rows), np.empty(rows)
+def _iterate(densities: Floats, weights: Floats, prior: float) -> Floats:
+    """EM."""
+    models, rows = densities.shape
+    shares, mixed, total = np.full(models, 1 / models), np.empty(rows), weights.sum() + models * prior
     for _ in range(_STEPS):
         for i in range(rows):
-            above[i] = below[i] = 0.0
+            mixed[i] = 0.0
         for m in range(models):
             for i in range(rows):
-                above[i] += shares[m] * joint[m, i]
-                below[i] += shares[m] * given[m, i]
+                mixed[i] += shares[m] * densities[m, i]
         for i in range(rows):
-            above[i], below[i] = weights[i] / above[i], weights[i] / below[i]
-        total = change = 0.0
+            mixed[i] = weights[i] / mixed[i]
+        change = 0.0
         for m in range(models):
-            claimed = expected = 0.0
+            claimed = 0.0
             for i in range(rows):
-                claimed += above[i] * joint[m, i]
-                expected += below[i] * given[m, i]
-            share = (shares[m] * claimed + prior) / (expected + models * prior)
-            shares[m], total, change = share, total + share, max(change, abs(share - shares[m]))
-        for m in range(models):
-            shares[m] /= total
+                claimed += mixed[i] * densities[m, i]
+            share = (shares[m] * claimed + prior) / total
+            shares[m], change = share, max(change, abs(share - shares[m]))
         if change < 2e-4:
             break
     return shares

@@ -126,6 +126,17 @@ class Schema:
         rules = tuple(rule for rule in self.rules if kept.issuperset(rule.names))
         return Schema(tuple(self.columns[j] for j in columns), {}, (), self.library, self.missing, relations, rules)
 
+    def with_indicators(self, columns: Sequence[int]) -> "Schema":
+        """With more columns at the end, which say whether each of `columns` is missing."""
+        more = (Labels(self.indicator_name(j), "categorical", (False, True), declared=True) for j in columns)
+        return replace(self, columns=(*self.columns, *more))
+
+    def indicator_name(self, column: int) -> str:
+        name = f"{self.names[column]} is missing"
+        while name in self.names:
+            name += "?"
+        return name
+
     def with_column(self, index: int, column: Column) -> "Schema":
         return replace(self, columns=(*self.columns[:index], column, *self.columns[index + 1 :]))
 

@@ -1,7 +1,6 @@
 """Finding the weight under which some draws have given moments. The problem is convex."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 

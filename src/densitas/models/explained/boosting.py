@@ -100,7 +100,7 @@ def grow(
     weights = design.sample.weights / design.sample.weights.mean()
 
     def dataset(own: Ints, start: Floats, reference: Any = None) -> Any:
-        scores = start[0] if len(start) == 1 else start.T
+        scores = (start[0] if len(start) == 1 else start.T).copy()
         given = {"weight": weights[own], "init_score": scores, "categorical_feature": labels, "params": options}
         return lightgbm.Dataset(design.bins[own], response[own], reference, **given)
 

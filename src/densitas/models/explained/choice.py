@@ -18,9 +18,10 @@ from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
 MOST_CLASSES = 12
-_MOST_EXPLAINED = 8
+_MOST_EXPLAINED, _MOST_FORCED = 8, 3
 _MOST_CANDIDATES, _MOST_PARENTS = 24, 30
 _LEAST_GAIN = 0.02  # nats a row: an explained column costs time in every query
+_TOLERATED_LOSS = 0.1  # beside a joint model that has seen the rows
 _STANDARD_ERRORS = 2.5
 _LARGEST_GAIN = 8.0  # that any one row may show, either way
 _COMPLETE_SHARE = 0.6  # of the rows, that must hold all parents
@@ -42,52 +43,67 @@ def ancestors(schema: Schema, column: int) -> set[int]:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """What a regression gains on the joint model, in nats a row, and the part of it that is not in its margin alone."""
+
     fit: Fit | None
     gain: float
     se: float
+    from_parents: float = 0.0
 
     @property
     def is_clear(self) -> bool:
-        return self.gain > max(_LEAST_GAIN, _STANDARD_ERRORS * self.se)
+        return self.gain > max(_LEAST_GAIN, _STANDARD_ERRORS * self.se) and self.from_parents > 0
 
 
 @dataclass(frozen=True, eq=False)
 class Chooser:
-    """`joint` is a law of the columns `modelled`, which was fitted without the rows of `sample` in fold 0."""
+    """Among the columns `modelled`. Those that are `spared` are neither explained nor parents.
+
+    Recipes come from the last in the order of explained columns to the first.
+    """
 
     sample: Sample
     folds: Folds
-    joint: Law
     modelled: Sequence[int]
     spared: Collection[int]
+    explained: Collection[int] = ()
 
-    def recipes(self, forced: Sequence[tuple[int, int]]) -> list[Recipe]:
-        """From the last in the order of columns to the first. One column of each `forced` pair is explained in any case.
+    def greedy(self, joint: Law) -> list[Recipe]:
+        """`joint` is a law of the modelled columns that has not seen the held-out rows.
 
-        Taking a column out changes the likelihood of a whole row by just what its own law gains.
+        Taking a column out of it changes the likelihood of a whole row by just what the column's own law gains.
         """
-        left, chosen = list(self.modelled), list[Recipe]()
-        waiting = dict(zip(names := self._candidates(), parallel_map(lambda j: self._trial(j, left), names), strict=True))
-        is_fresh = dict.fromkeys(waiting, True)
-        LOG.append(" ".join(f"{self.sample.schema.names[j]}:{t.gain:.2f}" for j, t in waiting.items()))
-        while (waiting := {j: t for j, t in waiting.items() if t.is_clear}) and len(chosen) < _MOST_EXPLAINED:
-            ranked = sorted(waiting, key=lambda j: -round(waiting[j].gain, 6))
-            if is_fresh[ranked[0]]:
-                chosen.append(self._pruned(trial := waiting.pop(ranked[0])))
-                LOG.append(f"  {self.sample.schema.names[ranked[0]]} {trial.gain:.2f} {chosen[-1].scales} {len(chosen[-1].parents)}")
+        left, chosen, stale = list(self.modelled), list[Recipe](), self._candidates()
+        waiting, fresh = dict[int, Trial](), set[int]()
+        while len(chosen) < _MOST_EXPLAINED:
+            trials = parallel_map(lambda j: self._best_trial(j, left, joint), stale)
+            if stale: LOG.append(" ".join(f"{self.sample.schema.names[j]}:{t.gain:.2f}/{t.from_parents:.2f}" for j, t in zip(stale, trials)))
+            waiting = {j: trial for j, trial in (waiting | dict(zip(stale, trials, strict=True))).items() if trial.is_clear}
+            if not waiting:
+                break
+            ranked, fresh = sorted(waiting, key=lambda j: -round(waiting[j].gain, 6)), fresh.union(stale)
+            # A gain seldom grows as other columns leave, so only the leaders are tried again.
+            stale = [] if ranked[0] in fresh else [j for j in ranked if j not in fresh][:_REFITTED]
+            if not stale and (fit := waiting.pop(ranked[0]).fit):
+                chosen.append(_pruned(fit))
+                LOG.append(f"  => {self.sample.schema.names[ranked[0]]} {chosen[-1].scales} {len(chosen[-1].parents)} {chosen[-1].offset}")
                 left.remove(ranked[0])
-                is_fresh = dict.fromkeys(waiting, False)
-            else:
-                stale = [j for j in ranked if not is_fresh[j]][:_REFITTED]
-                waiting |= dict(zip(stale, parallel_map(lambda j: self._trial(j, left), stale), strict=True))
-                is_fresh |= dict.fromkeys(stale, True)
-        for j, parent in forced:
-            if {j, parent} <= {*left} - {*self.spared} and self._can_explain(j) and len(chosen) < _MOST_EXPLAINED:
-                if (trial := self._trial(j, left, parent)).fit and parent in trial.fit.recipe.parents:
-                    chosen.append(self._pruned(trial, parent))
-                    LOG.append(f"  forced {self.sample.schema.names[j]} by {self.sample.schema.names[parent]} {trial.gain:.2f}")
-                    left.remove(j)
+                fresh = set()
         return chosen
+
+    def forced(self, pairs: Sequence[tuple[int, int]], joint: Law) -> list[Recipe]:
+        """More recipes, which explain the first column of each pair by the second, unless that clearly loses."""
+        left, found = list(self.modelled), list[Recipe]()
+        for j, parent in pairs:
+            if {j, parent} <= {*left} and self._can_explain(j) and len(found) < _MOST_FORCED:
+                recipe = Recipe(j, self._parents(j, left, parent))
+                if parent in recipe.parents and (fit := fit_regression(self.sample, recipe, self.folds, QUICK)):
+                    if self._judged(fit, left, joint).gain < -_TOLERATED_LOSS:
+                        continue
+                    found.append(_pruned(fit, parent))
+                    LOG.append(f"  forced {self.sample.schema.names[j]} by {self.sample.schema.names[parent]}")
+                    left.remove(j)
+        return found
 
     def _can_explain(self, j: int) -> bool:
         labels = self.sample.schema.labels.get(j)
@@ -104,7 +120,7 @@ class Chooser:
 
     def _parents(self, j: int, left: Sequence[int], first: int) -> tuple[int, ...]:
         schema, is_known = self.sample.schema, ~np.isnan(self.sample.matrix[:, j])
-        gone = {j, *self.modelled} - ({*left} - {j}) | {*self.spared}
+        gone = {j, *self.modelled, *self.explained} - ({*left} - {j}) | {*self.spared}
         allowed = [k for k in left if not gone & ancestors(schema, k)]
         information = dependence_of(self.sample).information[j]
         allowed.sort(key=lambda k: (k != first, -round(information[k], 9)))
@@ -116,11 +132,11 @@ class Chooser:
                 is_complete = is_complete & ~design.lacks[place]
         return tuple(kept)
 
-    def _trial(self, j: int, left: Sequence[int], first: int = -1) -> Trial:
-        recipe = Recipe(j, self._parents(j, left, first))
+    def _best_trial(self, j: int, left: Sequence[int], joint: Law) -> Trial:
+        recipe = Recipe(j, self._parents(j, left, -1))
         recipes = [recipe, *(replace(recipe, offset=k, scales=("scores",)) for k in self._offsets(j) if k in recipe.parents)]
         fits = [] if out_of_time() or not recipe.parents else [fit_regression(self.sample, own, self.folds, QUICK) for own in recipes]
-        return max((self._judged(fit, left) for fit in fits if fit), key=lambda t: t.gain, default=Trial(None, 0.0, 0.0))
+        return max((self._judged(fit, left, joint) for fit in fits if fit), key=lambda t: t.gain, default=Trial(None, 0.0, 0.0))
 
     def _offsets(self, j: int) -> list[int]:
         """The column that this one is ordered with and stays nearest to, if the span between them is the steadier."""
@@ -134,35 +150,37 @@ class Chooser:
                         spreads[k] = spans.std() / np.nanstd(matrix[:, j])
         return [k for k in sorted(spreads, key=spreads.__getitem__)[:1] if spreads[k] < 1]
 
-    def _judged(self, fit: Fit, left: Sequence[int]) -> Trial:
+    def _judged(self, fit: Fit, left: Sequence[int], joint: Law) -> Trial:
         judged = self._judged_rows
-        with_column = self._joint_scores(tuple(left))
-        without = self._joint_scores(tuple(j for j in left if j != fit.recipe.column))
+        with_column = self._joint_scores(joint, tuple(left))
+        without = self._joint_scores(joint, tuple(j for j in left if j != fit.recipe.column))
         rows, ours, theirs = np.intersect1d(fit.rows, judged, return_indices=True)
         if len(rows) < 10:
             return Trial(fit, 0.0, 0.0)
         gains = np.clip(np.nan_to_num(fit.scores[ours] - (with_column - without)[theirs]), -_LARGEST_GAIN, _LARGEST_GAIN)
         shares = self.sample.weights[rows] / self.sample.weights[rows].sum()
         gain = float(shares @ gains)
+        alone = fit.margin_scores[ours] - self._joint_scores(joint, (fit.recipe.column,))[theirs]
+        from_parents = gain - float(shares @ np.clip(np.nan_to_num(alone), -_LARGEST_GAIN, _LARGEST_GAIN))
         # The same rows stopped the trees and shaped the residual, which flatters by about this many nats in all.
-        return Trial(fit, gain - 4 / len(rows), float(np.linalg.norm(shares * (gains - gain))))
+        return Trial(fit, gain - 4 / len(rows), float(np.linalg.norm(shares * (gains - gain))), from_parents - 4 / len(rows))
 
     @property
     def _judged_rows(self) -> Ints:
         return self.folds.held_out[some_rows(len(self.folds.held_out), _MOST_JUDGED)]
 
-    def _joint_scores(self, columns: tuple[int, ...]) -> Floats:
+    def _joint_scores(self, joint: Law, columns: tuple[int, ...]) -> Floats:
         def score() -> Floats:
             modelled = self.sample.take(self._judged_rows).select(tuple(self.modelled))
             matrix = np.where(np.isin(self.modelled, columns), modelled.matrix, np.nan)
-            return self.joint.log_prob(modelled.schema.evidence(matrix))
+            return joint.log_prob(modelled.schema.evidence(matrix))
 
         return self.sample.once(("joint scores", columns), score)
 
-    def _pruned(self, trial: Trial, first: int = -1) -> Recipe:
-        """With just the parents that help, from the most important. Calibration gives the others their due."""
-        assert trial.fit
-        (rises, se), recipe = trial.fit.importance, trial.fit.recipe
-        is_kept = (rises > np.maximum(1.5 * se, 0.001)) | np.isin(recipe.parents, [first, recipe.offset])
-        order = np.argsort(-rises, kind="stable")
-        return recipe.keeping(order[is_kept[order]])
+
+def _pruned(fit: Fit, first: int = -1) -> Recipe:
+    """With just the parents that help, from the most important. Calibration gives the others their due."""
+    (rises, se), recipe = fit.importance, fit.recipe
+    is_kept = (rises > np.maximum(1.5 * se, 0.001)) | np.isin(recipe.parents, [first, recipe.offset])
+    order = np.argsort(-rises, kind="stable")
+    return recipe.keeping(order[is_kept[order]])

@@ -61,9 +61,12 @@ class Fit:
     build: Callable[[Law, Predictor, float], Regression]
 
     @cached_property
+    def margin_scores(self) -> Floats:
+        return _margin_scores(self.sample, self.recipe.column, self.rows, self.folds)
+
+    @cached_property
     def law(self) -> Regression:
-        margin, alone = margin_of(self.sample, self.recipe.column), self.sample.select((self.recipe.column,))
-        gains = self.scores - margin.log_prob(alone.schema.evidence(alone.matrix[self.rows]))
+        margin, gains = margin_of(self.sample, self.recipe.column), self.scores - self.margin_scores
         predictor = stacked([ensemble.predictor() for ensemble in self.ensembles])
         return self.build(margin, predictor, float(np.clip(gains, -10, 20).mean()) if len(gains) else 0.0)
 
@@ -94,6 +97,29 @@ class Fit:
 def margin_of(sample: Sample, j: int) -> Law:
     alone = sample.select((j,))
     return alone.once("margin", lambda: Independent().fit_sample(alone).distribution_.unbound)
+
+
+def _margin_scores(sample: Sample, j: int, rows: Ints, folds: Folds | None = None) -> Floats:
+    """Of a column on its own, as fitted to all rows, or without the first of `folds`."""
+    alone = sample.select((j,))
+    if folds is None:
+        margin = margin_of(sample, j)
+    else:
+        held = folds.splits[0][1]
+        others = np.setdiff1d(np.arange(len(sample)), held, assume_unique=True)
+        labels = tuple(replace(column, declared=True) for column in alone.schema.labels.values())
+        own = Sample(Schema(labels), alone.matrix, alone.weights) if labels else alone
+        margin = alone.once(("margin", held.tobytes()), lambda: margin_of(own.take(others), 0))
+    return margin.log_prob(alone.schema.evidence(alone.matrix[rows]))
+
+
+def _flattery_of_heaps(sample: Sample, j: int, folds: Folds) -> Floats:
+    """What held-out rows gain because a column's normal scores have learned their very values."""
+    rows, first = folds.held_out, folds.splits[0][1]
+    gains = _margin_scores(sample, j, first) - _margin_scores(sample, j, first, folds)
+    found = np.full(len(rows), gains.mean() if len(gains) else 0.0)
+    found[np.searchsorted(rows, first)] = gains
+    return found
 
 
 def fit_regression(sample: Sample, recipe: Recipe, folds: Folds, schedule: Schedule) -> Fit | None:
@@ -156,6 +182,8 @@ def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule
             return NumberRegression(recipe.column, margin, predictor, sharpness, link.warp, residual, recipe.offset)
 
         scores, losses = _scores(laws, sample, recipe.column, rows), [loss, None, *[_log_loss(which)] * len(of_masses)]
+        if link.scale == "scores" and recipe.offset < 0:
+            scores -= _flattery_of_heaps(sample, recipe.column, folds)
         chosen = replace(recipe, scales=(link.scale,))
         return Fit(chosen, sample, folds, rows, scores, [location, spread, *of_masses], losses, build)
 

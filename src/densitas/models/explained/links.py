@@ -34,12 +34,12 @@ class Link:
         # The residual's own law has the heavy tails.
         below, above = (reach if reach < 0 else math.inf for reach in warp.reaches)
         warp, half = replace(warp, reaches=(below, above)), column.resolution / 2
-        lower, upper = warp.forward(values - half), warp.forward(values + half)
+        middles, log_slopes = warp.exact(values)
         if not half:
-            return cls(scale, warp, lower, upper, warp.exact(values)[1])
-        # A cell on a bound reaches to infinity.
-        width = 1.0 if scale == "scores" else np.abs(warp.forward(values + half / 2) - warp.forward(values - half / 2)) * 2
-        lower, upper = np.fmax(lower, upper - 4 * width), np.fmin(upper, lower + 4 * width)
+            return cls(scale, warp, middles, middles, log_slopes)
+        lower, upper = warp.forward(values - half), warp.forward(values + half)
+        # A cell on a bound reaches to infinity, so it is taken as symmetric.
+        lower, upper = (np.where(np.isinf(end), 2 * middles - other, end) for end, other in ((lower, upper), (upper, lower)))
         return cls(scale, warp, lower, upper, np.log(np.maximum(upper - lower, 1e-300) / column.resolution))
 
     @property

@@ -1,5 +1,6 @@
 """The laws of a number and of a label whose parameters a `Predictor` gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -40,8 +41,9 @@ class Regression(Explained):
     def cuts(self, schema: Schema, column: int) -> Floats:
         return self.predictor.cuts(column)
 
-    def describe(self, schema: Schema) -> str:
-        names = [schema.names[j] for j in self.predictor.parents]
+    def describe(self, schema: Schema, parents: Sequence[int] | None = None) -> str:
+        """`parents` are those to name, if not all."""
+        names = [schema.names[j] for j in (self.predictor.parents if parents is None else parents)]
         method = "boosted trees" if len(self.predictor.forest.leaves) else "a linear model"
         return f"{schema.names[self.column]} from {listing(names, str) or 'no other column'}, by {method}"
 
@@ -149,8 +151,8 @@ class NumberRegression(Regression):
         linked = locations[:, None] + scales[:, None] * self.residual.inverse(_LEVELS)
         return self.link.inverse(linked.ravel()).reshape(linked.shape)
 
-    def describe(self, schema: Schema) -> str:
-        text, name = super().describe(schema), schema.names[self.column]
+    def describe(self, schema: Schema, parents: Sequence[int] | None = None) -> str:
+        text, name = super().describe(schema, parents), schema.names[self.column]
         return text if self.offset < 0 else f"{name} - {schema.names[self.offset]}{text.removeprefix(name)}"
 
     def validate(self, sizes: Sizes) -> None:

@@ -18,14 +18,28 @@ from densitas.table.evidence import Evidence
 from densitas.table.rules.kinds import Bands, Derived, Formula, Linear, Order, Power, Rule
 from densitas.table.rules.values import quantities
 from densitas.table.schema import Schema
+from densitas.table.training import Sample
 
 NEVER = 1e-9  # the chance of breaking a rule that no training row broke: a low score, and no sample in practice
 _MOST_VALUES, _MOST_CUTS = 20_000, 600  # of a source that are tried, and of the steps found among them
+_LEAST_ERROR = 0.3
 _SLACKS = np.array([-1, -0.5, 0, 0.5, 1])
 
 
 def chance_of_breaking(rule: Rule) -> float:
     return max(rule.broken / max(rule.rows, 1), NEVER)
+
+
+def fitted_error(rule: Derived, sample: Sample) -> float:
+    """The sd of a number's error in the training rows, beyond its own rounding, as a share of the rule's slack."""
+    schema, column = sample.schema, sample.schema[rule.column]
+    checked, broken = rule.verdicts(schema, sample.matrix)
+    if isinstance(column, Labels) or not (kept := checked & ~broken).any():
+        return _LEAST_ERROR
+    errors = sample.matrix[:, schema.index(rule.column)] - rule.value(schema, sample.matrix)
+    slacks = np.broadcast_to(rule.slack(schema, sample.matrix) - column.resolution / 2, errors.shape)[kept]
+    variance = np.mean((errors[kept] ** 2 - column.resolution**2 / 12) / slacks**2)
+    return float(np.clip(math.sqrt(max(variance, 0)), _LEAST_ERROR, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +50,7 @@ class ByRule(Explained):
     """
 
     rule: Derived
-    error: float = 0.3
+    error: float
 
     def inputs(self, schema: Schema) -> tuple[int, ...]:
         return tuple(map(schema.index, self.rule.sources))

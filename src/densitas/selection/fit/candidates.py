@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from densitas.core.dependence import shows_dependence
 from densitas.core.estimator import DensityEstimator
 from densitas.errors import DensitasError, check_choice
 from densitas.families.catalogue import family_names
@@ -15,13 +16,13 @@ from densitas.models.mixture.independent import Independent
 from densitas.models.parametric.estimator import Parametric, candidates_for
 from densitas.models.screened import Screened
 from densitas.models.tree.estimator import LatentTree
-from densitas.selection.fit.inputs import Inputs
+from densitas.numerics.arrays import Ints
+from densitas.table.training import Sample
 
 Candidates: TypeAlias = str | Sequence[str | DensityEstimator] | Mapping[str, str | DensityEstimator] | None
 
 STACK = "stack"
 _DISCOUNT_FROM = 1.5  # the weight of a typical row or group
-_MOST_KERNEL_ROWS = 100_000  # every query of a kernel estimate takes time in proportion to its rows
 _MEMBERS = {"quick": 1, "standard": 2, "thorough": 4}
 
 
@@ -62,25 +63,26 @@ _RECIPES = {
     ),
     "mixture": _Recipe(_mixtures(), lambda size: size.numbers <= 100 and size.labels <= 100, is_screened=False),
     "warped-mixture": _Recipe(_mixtures(warp=True), lambda size: 0 < size.numbers <= 100 and not size.has_few_rows),
-    "kernel": _Recipe(
-        lambda _: KernelDensity("adaptive", repeats=True),
-        lambda size: size.numbers + size.labels <= 60 and size.rows <= _MOST_KERNEL_ROWS,
-    ),
+    # It holds its training rows, so it runs only if it is named.
+    "kernel": _Recipe(lambda _: KernelDensity("adaptive", repeats=True), lambda size: False),
     "latent-tree": _Recipe(lambda members: LatentTree(n_trees=members), lambda size: size.numbers + size.labels > 1),
 }
 
 
 @dataclass(frozen=True)
 class Field:
-    """The estimators by name, in order of preference on a tie, and the names of those that may be stacked."""
+    """The estimators by name, in order of preference on a tie; those that may be stacked; and those that win no tie."""
 
     estimators: dict[str, DensityEstimator]
     stackable: tuple[str, ...]
+    untied: tuple[str, ...]
 
 
-def resolve(candidates: Candidates, inputs: Inputs, effort: str, target: str | None) -> Field:
+def resolve(candidates: Candidates, sample: Sample, rows: int, groups: Ints | None, effort: str) -> Field:
+    """For a table of `rows`, of which `sample` holds all or some."""
     if candidates is None:
-        return _default_field(inputs, effort, target)
+        members = _default_members(sample, rows, groups, effort)
+        return Field(members, tuple(members), _untied(members, sample))
     if isinstance(candidates, str):
         candidates = [name.strip() for name in candidates.split(",")]
     elif not isinstance(candidates, Sequence | Mapping):
@@ -90,38 +92,35 @@ def resolve(candidates: Candidates, inputs: Inputs, effort: str, target: str | N
         if all(isinstance(given, str) and given in order for given in candidates):
             candidates = [name for name in order if name in candidates]
         candidates = {given if isinstance(given, str) else " ".join(repr(given).split()): given for given in candidates}
-    members = {name: _estimator(given, effort, target) for name, given in candidates.items() if given != STACK}
+    members = {name: _estimator(given, effort) for name, given in candidates.items() if given != STACK}
     if not members:
         raise DensitasError("candidates names no model. Name at least one, or leave it out.")
-    return Field(members, tuple(members) if len(members) < len(candidates) else ())
+    return Field(members, tuple(members) if len(members) < len(candidates) else (), _untied(members, sample))
 
 
-def _default_field(inputs: Inputs, effort: str, target: str | None) -> Field:
-    sample, groups = inputs.sample, inputs.groups
-    size = _Size(inputs.rows, len(sample.schema.numbers), len(sample.schema.labels))
-    if target is not None:  # what counts is the few columns that selection will leave
-        size = _Size(size.rows, min(size.numbers, max(5, size.rows // 20)), min(size.labels, 100))
+def _default_members(sample: Sample, rows: int, groups: Ints | None, effort: str) -> dict[str, DensityEstimator]:
+    size = _Size(rows, len(sample.schema.numbers), len(sample.schema.labels))
     members: dict[str, DensityEstimator] = dict(candidates_for(sample))
-    members |= {name: _estimator(name, effort, target) for name, recipe in _RECIPES.items() if recipe.suits(size)}
+    members |= {name: _estimator(name, effort) for name, recipe in _RECIPES.items() if recipe.suits(size)}
     if (factor := sample.weights.sum() / (len(sample) if groups is None else groups.max() + 1)) >= _DISCOUNT_FROM:
         cautious = [name for name in ("independent", "mixture", "warped-mixture", "latent-tree") if name in members]
         members |= {f"{name} (cautious)": Discounted(members[name], float(factor)) for name in cautious}
-    stackable = tuple(members)
-    if target is not None and 2 < len(sample.schema) <= len(sample) / 20:
-        # Selection tests columns one at a time, so it misses those that inform the target only together.
-        name = "warped-mixture" if size.numbers else "latent-tree"
-        members[f"{name} (all columns)"] = _RECIPES[name].build(_MEMBERS[effort])
-    return Field(members, stackable)
+    return members
 
 
-def _estimator(given: Any, effort: str, target: str | None) -> DensityEstimator:
+def _untied(members: Mapping[str, DensityEstimator], sample: Sample) -> tuple[str, ...]:
+    """An effect that matters may be worth too few nats to break a tie."""
+    names = tuple(name for name, own in members.items() if isinstance(getattr(own, "estimator", own), Independent))
+    return names if names and len(sample.schema) > 1 and shows_dependence(sample.narrowed()) else ()
+
+
+def _estimator(given: Any, effort: str) -> DensityEstimator:
     if isinstance(given, str):
         if given not in _RECIPES:
             check_choice("candidate", given, [*_RECIPES, STACK, *family_names()])
             return Parametric(given)
         estimator = _RECIPES[given].build(_MEMBERS[effort])
-        screened = _RECIPES[given].is_screened or (target is not None and given != "independent")
-        return Screened(estimator, target) if screened else estimator
+        return Screened(estimator) if _RECIPES[given].is_screened else estimator
     if not getattr(given, "is_normalised", True):
         raise DensitasError(
             f"{given!r} does not integrate to one, so its likelihood cannot be ranked. "

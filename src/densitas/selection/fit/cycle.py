@@ -5,33 +5,38 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from densitas.core.estimator import DensityEstimator
+from densitas.core.dependence import dependence_of
+from densitas.core.distribution import Bound
 from densitas.core.leaderboard import Leaderboard
 from densitas.core.model import Model, Training
 from densitas.core.refining import Composite, Refiner
 from densitas.core.stack import Stack
 from densitas.core.streaming import refine
 from densitas.errors import DensitasError, check_choice, is_number
-from densitas.models.discounted import Discounted
-from densitas.models.mixture.independent import Independent
-from densitas.models.screened import Screened
+from densitas.models.features import informative_columns
+from densitas.models.layered.fitting import Built
 from densitas.numerics.arrays import Seed, generator
-from densitas.numerics.clock import time_allowed, time_left
+from densitas.numerics.clock import time_allowed
 from densitas.numerics.threads import serial_blas, thread_limit
 from densitas.progress import progress_bar
 from densitas.selection.fit.candidates import Candidates, resolve
 from densitas.selection.fit.cluster import spread_over
-from densitas.selection.fit.contest import Contest
 from densitas.selection.fit.inputs import prepare, repeated_rows_note
-from densitas.selection.fit.plan import make_plan, scoring_only
+from densitas.selection.fit.plan import make_plan
+from densitas.selection.fit.procedure import Procedure
+from densitas.selection.fit.rules import with_rules
+from densitas.selection.fit.streamed import moments_of
+from densitas.selection.splits import training_sets
 from densitas.table.inference import SchemaLike
+from densitas.table.rules.kinds import Derived
+from densitas.table.training import Sample
 
-_WORTH_THREADS = 5000  # cells; with fewer, threads only queue for the interpreter
 _PASSES = {"quick": 1, "standard": 1, "thorough": 4}  # of EM over every row, after the fit to a sample
 
 
@@ -40,6 +45,7 @@ def fit(
     *,
     schema: SchemaLike = None,
     target: str | int | None = None,
+    rules: bool | str | Sequence[str] = True,
     groups: Any = None,
     sample_weight: Any = None,
     cv: Any = None,
@@ -59,7 +65,9 @@ def fit(
     schema
         A `Schema`, a dict of overrides by column, or "continuous" to take every number as exact and unbounded.
     target
-        A column. Candidates then model the columns that inform it, and are ranked by how well they predict it.
+        A column to predict as well as can be. `evaluation` then scores it given the rest of its row.
+    rules
+        Rules that every row keeps, such as "start <= end", beside those that are found. False finds none.
     groups
         A column's name, or a value for each row. Rows that share a value stay in one fold.
     sample_weight
@@ -67,7 +75,8 @@ def fit(
     cv
         A number of folds, "kfold", "holdout" or a scikit-learn splitter. By default, folds if the table is small.
     candidates
-        Names, estimators, or a dict of either. Include "stack" to let them be combined.
+        Names, estimators, or a dict of either, in place of the default ones and of the explained columns and the
+        calibration around those. Include "stack" to let them be combined.
     effort
         How many folds to use, how many models each candidate averages, and how many rows the choice may take.
     time_limit
@@ -91,37 +100,34 @@ def fit(
         candidates=candidates,
         schema=schema,
         target=target,
+        rules=None if rules is True else rules,
         groups=groups,
         sample_weight=sample_weight,
     )
     with thread_limit(n_jobs), serial_blas, time_allowed(time_limit or math.inf):
         inputs = prepare(data, schema, target, groups, sample_weight, seed, progress)
-        sample = inputs.sample
-        column = None if target is None else sample.schema.index(target)
-        target = None if column is None else sample.schema.names[column]
-        field = resolve(candidates, inputs, effort, target)
+        column = None if target is None else inputs.sample.schema.index(target)
+        inputs = with_rules(inputs, rules, column, sample_weight)
+        sample, source = inputs.sample, inputs.source
         plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed))
-        plan = plan if column is None else scoring_only(plan, ~np.isnan(sample.matrix[:, column]))
-        contest = Contest(sample, field, plan, inputs.groups, column, seed, time_left() / (2 if inputs.source else 1))
-        threads = thread_limit(1 if sample.matrix.size < _WORTH_THREADS else None)
-        with progress_bar("Fitting", contest.fits, progress) as tick, spread_over(inputs.source), threads:
-            if candidates is None:
-                contest.drop_hopeless()
-            contest.run(tick)
-            members: list[DensityEstimator] = []
-            while not members:  # again, if a candidate that won fails on all rows
-                choice, evaluation = contest.choice(), contest.evaluate()
-                members = contest.refit(list(choice.weights), tick)
-        known = members[0].distribution_.schema
-        views = (np.asarray,) * len(members)
+        fits = len(resolve(candidates, sample, inputs.rows, inputs.groups, effort).estimators) + 1
+        with progress_bar("Fitting", fits * (len(training_sets(plan.splits)) + 1), progress) as tick, spread_over(source):
+            procedure = Procedure(inputs, plan, candidates, effort, column, seed, tick)
+            *judged, outline = procedure.outlines()
+            choice, members = outline.contest.refit(plan.choosing)
+            evaluation, held_out = procedure.evaluate(judged)
+        known, own = sample.narrowed().schema, members[0].distribution_.schema
+        views = (itemgetter((slice(None), list(map(known.index, own.names)))),) * len(members)
         final: Refiner = Composite(
             tuple(m.refiner for m in members), views, partial(Stack.of, list(choice.weights.values()))
         )
-        passes = 0
-        if inputs.source and final.can_learn:
-            with progress_bar("Refining", _PASSES[effort] * inputs.source.steps, progress) as tick:
-                refined = refine(final, inputs.source, known, _PASSES[effort], 0.0, sample_weight, tick)
-            final, passes = refined.refiner, len(refined.objectives)
+        passes, steps = 0, (_PASSES[effort] + 1) * source.steps if source else 0
+        with progress_bar("Refining", steps, progress and bool(source)) as tick:
+            if source and final.can_learn:
+                refined = refine(final, source, known, _PASSES[effort], 0.0, sample_weight, tick)
+                final, passes = refined.refiner, len(refined.objectives)
+            gather = partial(moments_of, source, known, sample_weight, tick) if source else None
+            built = procedure.build(outline, Bound(own, final.law), None, gather)[1]
 
     described = [
         member.describe() if len(members) == 1 else f"{weight:.0%} {name} ({member.describe()})"
@@ -136,18 +142,18 @@ def fit(
     }
     return Model(
         replace(known, notes=(*known.notes, *repeated_rows_note(inputs))),
-        final.law,
+        built.law,
         winner=choice.winner,
-        description="; ".join(described),
-        leaderboard=Leaderboard((*choice.entries, *contest.dropped)),
+        description=_description(described, built),
+        leaderboard=Leaderboard((*choice.entries, *outline.contest.dropped)),
         evaluation=evaluation,
-        target=target,
-        features=None if target is None else [name for name in _used(members, known.names) if name != target],
+        target=None if column is None else known.names[column],
+        features=None if column is None else _features(sample.narrowed(), column, built),
         rows=inputs.rows,
         rows_used=rows_used,
         seed=seed,
         command=call,
-        training=Training(sample.coded_for(known), inputs.row_numbers, sample.weights, tuple(contest.held_out)),
+        training=Training(sample.coded_for(known), inputs.row_numbers, sample.weights, tuple(held_out)),
     )
 
 
@@ -161,8 +167,18 @@ def _call(data: Any, seed: int, **options: Any) -> str:
     return f"densitas.fit({', '.join(shown)}, random_state={seed})"
 
 
-def _used(members: Sequence[DensityEstimator], names: list[str]) -> list[str]:
-    """The columns that some member models together with others."""
-    members = [member.estimator_ if isinstance(member, Discounted) else member for member in members]
-    joint = [m.kept_ if isinstance(m, Screened) else names for m in members if not isinstance(m, Independent)]
-    return [name for name in names if any(name in kept for kept in joint)]
+def _description(members: Sequence[str], built: Built) -> str:
+    core = "; ".join(members)
+    explained = [f"Explained: {'; '.join(built.explained)}"] * bool(built.explained)
+    return ". ".join([core, *explained, *["Calibrated to the rows' pairwise moments"] * built.is_calibrated])
+
+
+def _features(sample: Sample, target: int, built: Built) -> list[str]:
+    names = sample.schema.names
+    if built.features is not None:
+        return [names[j] for j in built.features]
+    for rule in sample.schema.rules:
+        if isinstance(rule, Derived) and rule.column == names[target]:
+            return list(rule.sources)
+    information = dependence_of(sample).information[target]
+    return [names[j] for j in sorted(informative_columns(sample, target), key=lambda j: -information[j])]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from densitas.errors import DensitasError, check_count
-from densitas.numerics.arrays import Bools, Ints
+from densitas.numerics.arrays import Ints
 from densitas.selection.nested import Plan, nested_folds
 from densitas.selection.splits import Split
 
@@ -16,18 +16,7 @@ _HELD_OUT_SHARE = 0.125
 _MOST_HELD_OUT = 10_000
 
 
-def scoring_only(plan: Plan, scored: Bools) -> Plan:
-    """The plan with just the given rows in its test sets."""
-    splits = [*plan.splits, *(outer for outer, _ in plan.judging)]
-    narrowed = {id(split): Split(split.train, split.test[scored[split.test]]) for split in splits}
 
-    def among(some: list[Split]) -> list[Split]:
-        return [narrowed[id(split)] for split in some if len(narrowed[id(split)].test)]
-
-    judging = [(among([outer])[0], among(inner)) for outer, inner in plan.judging if among([outer]) and among(inner)]
-    if not judging or not among(plan.choosing):
-        raise DensitasError(f"The target is known in only {scored.sum()} rows, too few to choose and judge a model.")
-    return Plan(among(plan.choosing), judging, plan.method)
 
 
 def make_plan(rows: int, groups: Ints | None, cv: Any, effort: str, rng: np.random.Generator) -> Plan:

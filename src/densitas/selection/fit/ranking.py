@@ -31,11 +31,12 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Judge:
-    """Scores come as (row, 2): the log-density of the whole row, and of what is given (0 without a target)."""
+    """The candidates in `untied` win only if they are the best."""
 
     weights: Floats
     groups: Ints | None
     stackable: tuple[str, ...]
+    untied: tuple[str, ...] = ()
 
     def choose(self, outcomes: Mapping[str, Sequence[Outcome]], splits: Sequence[Split]) -> Choice:
         """The simplest candidate that is within one standard error of the best, comparing row by row."""
@@ -44,7 +45,7 @@ class Judge:
         if not scores:
             raise DensitasError("Every candidate failed. " + " ".join(f"{n}: {error}" for n, error in errors.items()))
         rows = np.concatenate([split.test for split in splits])
-        totals = {name: blend(scores, {name: 1.0}) for name in scores}
+        totals = dict(scores)
         members = {name: scores[name] for name in self.stackable if name in scores}
         mix = self.stack_weights(members, rows) if len(members) > 1 else {}
         if len(mix) > 1:
@@ -59,7 +60,7 @@ class Judge:
             entries.append(
                 Entry(name, summary.mean, summary.se, name in tied, spent, None, (best - tallies[name]).plain_se)
             )
-        winner = tied[0]
+        winner = next(name for name in tied if name not in self.untied or tallies[name] is best)
         entries.sort(key=lambda entry: -summaries[entry.name].mean)
         entries += [Entry(name, None, None, False, seconds[name], error) for name, error in errors.items() if error]
         return Choice(winner, mix if winner == STACK else {winner: 1.0}, entries)
@@ -68,8 +69,7 @@ class Judge:
         return summarise_rows([scores], splits, self.weights, self.groups, method)
 
     def stack_weights(self, scores: Mapping[str, Floats], rows: Ints) -> dict[str, float]:
-        joint, given = np.array(list(scores.values())).transpose(2, 0, 1)
-        shares = mixing_weights(joint, self.weights[rows] / self.weights.mean(), _PRIOR_ROWS, given)
+        shares = mixing_weights(np.array(list(scores.values())), self.weights[rows] / self.weights.mean(), _PRIOR_ROWS)
         shares *= shares >= min(_LEAST_WEIGHT, shares.max())
         return {name: float(share / shares.sum()) for name, share in zip(scores, shares, strict=True) if share}
 
@@ -87,5 +87,4 @@ class Judge:
 
 def blend(scores: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
     """Each row's score under a weighted average of models."""
-    joint, given = log_sum(np.array([scores[name] + np.log(weight) for name, weight in weights.items()])).T
-    return joint - given
+    return log_sum(np.array([scores[name] + np.log(weight) for name, weight in weights.items()]))
