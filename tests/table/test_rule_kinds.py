@@ -81,11 +81,15 @@ def test_parts_of_dates_agree_with_pandas(zone):
     when = pd.to_datetime(seconds, unit="s", utc=True).tz_convert(zone)
     for part in ("year", "quarter", "month", "day", "weekday", "hour"):
         found = date_part(Number("t", "date", time_zone=zone), np.append(seconds / 86_400, nan), part)
-        assert_array_equal(found, np.append(getattr(when, part.replace("weekday", "day_of_week")) + (part == "weekday"), nan))
+        assert_array_equal(
+            found, np.append(getattr(when, part.replace("weekday", "day_of_week")) + (part == "weekday"), nan)
+        )
 
 
 def test_orders_and_conditions():
-    matrix = rows(a=[1, 2, 3, nan, 1], total=[2, 2, 2, 2, nan], town=[0, 1, -1, 1, nan], day=[18_261, 18_262, nan, 0, 0])
+    matrix = rows(
+        a=[1, 2, 3, nan, 1], total=[2, 2, 2, 2, nan], town=[0, 1, -1, 1, nan], day=[18_261, 18_262, nan, 0, 0]
+    )
     assert RULES[3].breaks(SCHEMA, matrix).tolist() == [False, False, True, False, False]
     assert Order("a", "total", True).breaks(SCHEMA, matrix).tolist() == [False, True, True, False, False]
     assert RULES[4].applies(SCHEMA, matrix).tolist() == [True, False, True, False, True]

@@ -13,6 +13,7 @@ from densitas.table.rules.rows import Rows
 from densitas.table.rules.values import values_of
 
 _SCREENED_ROWS = 512
+_RESCREENED_ROWS = 4096
 _MOST_BANDS = 64
 _VALUES_A_BAND = 1.5  # with fewer, it is a lookup
 _BLUR = 0.15  # the share of differing pairs that a close relation, short of a rule, would put in the wrong band
@@ -22,14 +23,17 @@ _CROWDED = 0.06  # of a band's rows, in the tenth of its range next to a cut
 
 def band_candidates(rows: Rows) -> Iterator[tuple[int, int]]:
     """Pairs of a column and its source."""
-    is_coarse = rows.sizes <= _MOST_BANDS
-    for source in rows.schema.numbers if (is_coarse & (rows.sizes > 1)).any() else ():
-        places = rows.places[:, source]
-        some = np.flatnonzero(places >= 0)[: rows.screen_size(_SCREENED_ROWS)]
-        some = some[np.argsort(places[some], kind="stable")]
-        for j in followers(rows, some[1:], some[:-1], np.minimum(rows.sizes - 1, len(some) // 8)).tolist():
-            if is_coarse[j] and _VALUES_A_BAND * rows.sizes[j] <= rows.sizes[source]:
-                yield j, source
+    is_coarse = (rows.sizes > 1) & (rows.sizes <= _MOST_BANDS)
+    for source in rows.schema.numbers:
+        places = rows.sampled[source].places
+        columns = np.flatnonzero(is_coarse & (_VALUES_A_BAND * rows.sizes <= rows.sizes[source]))
+        for size in rows.screen_size(_SCREENED_ROWS), _RESCREENED_ROWS:
+            if len(columns):
+                some = np.flatnonzero(places >= 0)[:size]
+                some = some[np.argsort(places[some], kind="stable")]
+                cuts = np.minimum(rows.sizes[columns] - 1, len(some) // 3)
+                columns = followers(rows, columns, some[1:], some[:-1], cuts)
+        yield from ((j, source) for j in columns.tolist())
 
 
 def bands(rows: Rows, j: int, source: int) -> Bands | None:

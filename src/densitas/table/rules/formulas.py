@@ -135,6 +135,8 @@ class _Search:
 
     def _choices(self, members: list[int], slopes: Floats, values: Floats) -> list[int]:
         """The members that could be derived, best first. None if rounding cannot explain the residual."""
+        if self.is_product and np.abs(np.rint(2 * slopes) / 2 - slopes).max() <= _POWER_ERROR:
+            slopes = np.rint(2 * slopes) / 2
         terms = (_logs(values) if self.is_product else values) * slopes
         errors = np.abs(terms.sum(1) - np.median(terms.sum(1)))
         halves = self.halves[members] + DIGITS * np.abs(values).mean(0) * (self.halves[members] == 0)
@@ -143,10 +145,11 @@ class _Search:
             return []
         places, names = [self.rows.quantities[i] for i in members], [self.columns[i].name for i in members]
         lacking = [self.rows.lacking(j, places) for j in places]
+        blur = 1.05 + 4 / len(values) ** 0.5  # the slopes and the constant are only estimates
         shared = [1 - variety(np.unique(column, return_counts=True)[1]) for column in values.T]
 
         def preference(own: int) -> tuple[Any, ...]:
-            is_exact = np.mean(errors > 1.1 * cells[:, own] + 1e-9 * terms[:, own].std()) < 0.005
+            is_exact = np.mean(errors > blur * cells[:, own] + 1e-9 * terms[:, own].std()) < 0.005
             is_total = len(members) > 2 and (slopes * slopes[own] > 0).sum() == 1
             # Values that recur far more than the others', and not through rounding, were chosen and not worked out.
             is_heaped = shared[own] > _HEAPED * min(shared) and np.median(errors) <= 0.02 * np.median(cells[:, own])
@@ -179,6 +182,8 @@ class _Search:
             if np.abs(np.abs(short) - 1).max() < _NEARLY_ONE:
                 rest = values[:, own] - values[:, others] @ np.sign(short)
                 constant = shortest(float(np.median(rest)), float(rest.std()) / 4 + 1e-12 * abs(float(rest.mean())))
+                if len(others) == 1 and 0 < (room := self.halves[members[own]] - np.ptp(rest) / 2) < np.ptp(rest):
+                    constant = shortest(float(rest.min() + rest.max()) / 2, room / 4)  # so that no row is a tie
                 forms.insert(0, Linear(column, sources, tuple(np.sign(short).tolist()), constant))
             return forms
         powers = np.rint(2 * factors[others]) / 2

@@ -14,6 +14,7 @@ from densitas.table.rules.rows import Levels, Rows
 from densitas.table.rules.values import Part, date_part, is_quantity, quantities, values_of
 
 _SCREENED_PAIRS = 512
+_RESCREENED_PAIRS = 4096
 _FEWEST_PAIRS = 10
 _MOST_UNEXPLAINED = 0.06  # of the rows that the commonest value alone would miss
 _ROWS_A_NUMBER = 5  # a number is a key only if its values recur this often, or it would stand for individuals
@@ -53,13 +54,17 @@ def _is_convincing(found: Modes, candidates: float) -> bool:
     return shortfall(broken, expected_mismatches(total, counts)) >= needed(candidates, broken)
 
 
-def followers(rows: Rows, first: Ints, second: Ints, allowed: Ints | int = 0) -> Ints:
-    """The columns that seldom differ between paired rows of the sample, beyond an `allowed` number of times."""
-    a, b = rows.places[first], rows.places[second]
+def followers(rows: Rows, columns: Ints, first: Ints, second: Ints, allowed: Ints | int = 0) -> Ints:
+    """Those of the columns that seldom differ between paired rows of the sample, beyond an `allowed` count."""
+    if 4 * len(columns) > len(rows.schema):  # whole rows are quicker to fetch
+        a, b = (rows.places[x][:, columns] for x in (first, second))
+    else:
+        a, b = (rows.places[np.ix_(x, columns)] for x in (first, second))
     known = (a >= 0) & (b >= 0)
     differ, pairs = ((a != b) & known).sum(0), known.sum(0)
-    most = allowed + np.minimum(0.3 * pairs * rows.varieties, 3 + 4 * MOST_BROKEN * pairs)
-    return np.flatnonzero((differ <= most) & (pairs * rows.varieties >= 2))
+    by_chance = pairs * rows.varieties[columns]
+    slips = 2 * np.minimum(_MOST_UNEXPLAINED * by_chance, MOST_BROKEN * pairs)  # a slip is in two pairs
+    return columns[(differ <= allowed + slips + 3 * np.sqrt(slips)) & (by_chance >= 2)]
 
 
 def _fixed_by(rows: Rows, key: Ints) -> Ints:
@@ -68,8 +73,10 @@ def _fixed_by(rows: Rows, key: Ints) -> Ints:
     shared = np.flatnonzero((key[order[1:]] == key[order[:-1]]) & (key[order[1:]] >= 0))
     if len(shared) < _FEWEST_PAIRS:
         return shared[:0]
-    shared = shared[np.argsort(order[shared])[: rows.screen_size(_SCREENED_PAIRS)]]  # the sample is in random order
-    return followers(rows, order[shared], order[shared + 1])
+    shared, columns = shared[np.argsort(order[shared])], np.arange(len(rows.schema))  # the sample's order is random
+    for size in rows.screen_size(_SCREENED_PAIRS), _RESCREENED_PAIRS:
+        columns = followers(rows, columns, order[shared[:size]], order[shared[:size] + 1])
+    return columns
 
 
 def lookup_candidates(rows: Rows) -> Iterator[tuple[int, int]]:

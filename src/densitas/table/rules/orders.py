@@ -13,6 +13,7 @@ from densitas.table.rules.kinds import Order
 from densitas.table.rules.rows import Rows
 
 _SCREENED_ROWS = 384
+_MOST_PARTNERS = 8  # judged for one column; those farther above it tend to follow through a chain
 _JUDGED_ROWS = 20_000
 _LEAST_CROSSING = 0.02  # of independent draws from the two margins; with fewer, the margins explain the order
 _MOST_UNEXPLAINED = 0.2  # of those crossings
@@ -36,9 +37,19 @@ def found_orders(rows: Rows) -> Iterator[Order]:
         own = some[:, i, None]
         above, below, crossing = (own > some).sum(0), (own < some).sum(0), (np.roll(own, 1) > some).sum(0)
         is_near = (above <= 2 + 2 * MOST_BROKEN * len(some)) & (3 * above <= crossing) & (crossing >= 3)
-        for k in np.flatnonzero(is_near & (below > above) & (is_date == is_date[i])).tolist():
+        highs = np.flatnonzero(is_near & (below > above) & (is_date == is_date[i]))
+        if len(highs) > (most := rows.screen_size(_MOST_PARTNERS)):
+            highs = highs[np.argsort(-_pressure(own, some[:, highs]), kind="stable")[:most]]
+        for k in highs.tolist():
             if _is_promising(sample[:, i], sample[:, k], len(rows.matrix)) and (rule := _judged(rows, low, places[k])):
                 yield rule
+
+
+def _pressure(low: Floats, highs: Floats) -> Floats:
+    """For each of `highs`, the rows just above `low` less a few times those below it: a rough rank of its promise."""
+    differences = (highs - low)[low[:, 0] > low.min()]
+    typical = np.nansum(np.abs(differences), 0) / np.maximum((~np.isnan(differences)).sum(0), 1)
+    return (differences <= typical / 4).sum(0) - 5 * (differences < 0).sum(0)
 
 
 def _is_promising(low: Floats, high: Floats, rows: int) -> bool:
