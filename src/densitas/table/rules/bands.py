@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.rules.chance import MOST_BROKEN, needed, shortfall, variety
 from densitas.table.rules.kinds import Bands
 from densitas.table.rules.lookups import followers
@@ -26,7 +26,7 @@ def band_candidates(rows: Rows) -> Iterator[tuple[int, int]]:
     is_coarse = (rows.sizes > 1) & (rows.sizes <= _MOST_BANDS)
     for source in rows.schema.numbers:
         places = rows.sampled[source].places
-        columns = np.flatnonzero(is_coarse & (_VALUES_A_BAND * rows.sizes <= rows.sizes[source]))
+        columns: Ints = np.flatnonzero(is_coarse & (_VALUES_A_BAND * rows.sizes <= rows.sizes[source]))
         for size in rows.screen_size(_SCREENED_ROWS), _RESCREENED_ROWS:
             if len(columns):
                 some = np.flatnonzero(places >= 0)[:size]

@@ -73,7 +73,8 @@ def _fixed_by(rows: Rows, key: Ints) -> Ints:
     shared = np.flatnonzero((key[order[1:]] == key[order[:-1]]) & (key[order[1:]] >= 0))
     if len(shared) < _FEWEST_PAIRS:
         return shared[:0]
-    shared, columns = shared[np.argsort(order[shared])], np.arange(len(rows.schema))  # the sample's order is random
+    shared = shared[np.argsort(order[shared])]  # the sample's order is random
+    columns: Ints = np.arange(len(rows.schema))
     for size in rows.screen_size(_SCREENED_PAIRS), _RESCREENED_PAIRS:
         columns = followers(rows, columns, order[shared[:size]], order[shared[:size] + 1])
     return columns
