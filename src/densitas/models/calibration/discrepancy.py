@@ -10,7 +10,7 @@ from densitas.models.calibration.law import Features
 from densitas.models.calibration.moments import PairMoments
 from densitas.numerics.arrays import Bools, Floats
 
-TUNE = {"clear": 4.0, "resid": 3.0, "most": 0.997, "null": 1.0, "budget": 0.2, "skip": 0.45, "least": 0.02, "partial": 4.0}
+TUNE = {"clear": 3.5, "resid": 3.0, "most": 0.999, "null": 1.0, "budget": 0.2, "skip": 0.45, "least": 0.25, "partial": 3.5}
 _FALSE_ALARMS = 0.05  # the chance that noise alone calls for calibration
 _RIDGE = 0.01  # on the features' correlations
 _FAR_MEAN = 0.8  # sds of a rank, by which a group's mean may be off and still be in a weight's reach
@@ -41,6 +41,15 @@ class Discrepancy:
         """Marks the entries of two different columns that some rows hold."""
         is_two = (self.owners[:, None] != self.owners) & (np.minimum.outer(self.owners, self.owners) >= 0)
         return is_two & self.is_measured
+
+    @cached_property
+    def is_label(self) -> Bools:
+        return np.r_[False, [len(self.features.merged[place]) > 0 for place in self.owners[1:]]]
+
+    @property
+    def is_within_labels(self) -> Bools:
+        """Marks the products of one label column's indicators, which say nothing new."""
+        return (self.owners[:, None] == self.owners) & self.is_label
 
     @cached_property
     def is_measured(self) -> Bools:
@@ -118,13 +127,12 @@ class Discrepancy:
     def out_of_reach(self) -> list[tuple[int, int]]:
         """Pairs (column, label column) in which a group differs too far for a bounded weight to put right."""
         features, found = self.features, dict[tuple[int, int], float]()
-        is_label = np.r_[False, [len(features.merged[place]) > 0 for place in self.owners[1:]]]
         highs = np.r_[1.0, np.concatenate([table.max(0) for table in features.tables])]
         lows = np.r_[-1.0, np.concatenate([table.min(0) for table in features.tables])]
         rare = np.where(highs >= -lows, highs, lows)  # an indicator's value in its smaller group
         differences = self.data.means - self.model.means
-        for a, b in np.argwhere((np.abs(self.scores) > self._beyond_chance + 0.5) & is_label[:, None]).tolist():
-            if is_label[b]:
+        for a, b in np.argwhere((np.abs(self.scores) > self._beyond_chance + 0.5) & self.is_label[:, None]).tolist():
+            if self.is_label[b]:
                 ours, theirs = (1 + moments.means[a, b] * rare[a] * rare[b] for moments in (self.data, self.model))
                 is_far = ours > _FAR_RATIO * theirs and abs(rare[a]) >= abs(rare[b])
             else:

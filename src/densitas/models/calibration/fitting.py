@@ -21,7 +21,7 @@ _MOST_USED = 150  # features in the weight, whose cost goes with their square
 _MOST_SOLVED = 2**16  # draws. More serve only to correct the target
 _CORRECTIONS = 2
 _CHUNK_DRAWS = 32_768
-_LEFT_TO_GAIN = 0.01  # nats over all rows, for each parameter
+_LEFT_TO_GAIN = 0.0005  # nats over all rows, for each parameter
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +81,13 @@ class Calibrator:
         is_kept = whole.most_affected(_MOST_USED)
         features, data, pairs = subset(whole.features, is_kept), whole.data.subset(whole.features, is_kept), np.ix_(is_kept, is_kept)
         model = whole.model.subset(whole.features, is_kept)
-        credences = np.where(whole.is_pair, whole.credences, TUNE["most"] * whole.is_measured + 1e-6)[pairs]
+        credences = np.where(whole.is_pair, whole.credences, TUNE["most"] * (whole.is_measured & ~whole.is_within_labels) + 1e-6)[pairs]
         of_pairs = 2 * whole.variances[pairs] * (1 - credences) / credences
         # Moments from different rows need not be those of any one law, so they bind less.
         of_pairs += 4 * np.sqrt((1 / np.maximum(data.known_shares, 1e-9) - 1).clip(0) / whole.rows) * 0.1
+        # However clear an effect is, the weight of its rarest rows has a prior of its own.
+        heights = np.concatenate([[1.0], *(np.abs(table).max(0) for table in features.tables)])
+        of_pairs += 2 * (np.outer(heights, heights) / TUNE.get("sd", 3)) ** 2 / min(whole.rows, _MOST_SOLVED)
         of_pairs[0, 0] = 0.0
         penalties = np.r_[of_pairs.ravel(), _level_penalties(features, data, model, whole.rows)]
         is_measured = np.r_[whole.is_measured[pairs].ravel(), np.ones(features.bin_starts[-1])]

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.sparse import block_diag
 
 from densitas.models.calibration.law import Calibration, Features
 from densitas.models.calibration.moments import PairMoments
@@ -12,7 +13,7 @@ from densitas.numerics.threads import chunks, parallel_map
 
 CEILING = 6.0
 _CHUNK_DRAWS = 4096
-_MOST_STEPS, _INNER_STEPS = 40, 12
+_MOST_STEPS, _INNER_STEPS = 30, 20
 STEPS: list[int] = []
 
 
@@ -28,9 +29,13 @@ class Solver:
         self._parts = parallel_map(lambda part: (*part, features.values(part[0], np.float32)), parts)
         moments = PairMoments.of(features, bins, weights)
         self._means, self._bin_shares = moments.means, moments.bin_shares(features)
+        # Levels add only what a column's own features cannot, or the two would undo each other.
+        shares = np.split(self._bin_shares + 1e-9, features.bin_starts[1:-1])
+        self._beyond_features = block_diag(list(map(_residual_maker, features.tables, shares)), "csr")
         as_if_normal = np.outer(self._means.diagonal(), self._means.diagonal()) + self._means**2
         self._scales = np.sqrt(np.clip((moments.variances + 0.01) / (as_if_normal + 0.01), 0.05, 50))
         self._scales[0, 0] = math.sqrt(0.5)
+        self._history: list[tuple[Floats, Floats]] = []
         self.parameters = np.zeros(len(penalties))
         self.parameters[0] = -math.log(CEILING - 1)
         self.moments = self._evaluate(self.parameters)[1]
@@ -49,7 +54,7 @@ class Solver:
             return total - parameters @ (target - pull / 2), moments - target + pull, moments
 
         value, slope, _ = objective(self.parameters)
-        history: list[tuple[Floats, Floats]] = []
+        history = self._history  # the curvature does not depend on the target
         for done in range(_MOST_STEPS):
             step = -self._inverse_curvature(slope, history)
             if -step @ slope / 2 < tolerance or out_of_time():
@@ -99,7 +104,7 @@ class Solver:
         return vector
 
     def _approximate_inverse(self, vector: Floats) -> Floats:
-        """Were the features normal with moments M, the curvature would map W to 2 M W M. Solve that, with the penalties."""
+        """Were the features normal with moments M, the curvature would map W to 2 M W M + tr(M W) M. Solve that, with the penalties."""
         (left, of_bins), (penalties, of_levels) = self._split(vector), self._split(self._penalties)
         diagonal = 2 * self._scales**2 * np.outer(self._means.diagonal(), self._means.diagonal()) + penalties + 1e-9
         found, direction, earlier = np.zeros(left.shape), np.zeros(left.shape), math.inf
@@ -109,6 +114,14 @@ class Solver:
                 break
             direction, earlier = left / diagonal + size / earlier * direction, size
             image = 2 * self._scales * (self._means @ (self._scales * direction) @ self._means) + penalties * direction
+            image += np.vdot(self._means, direction) * self._means
             length = size / np.vdot(direction, image)
             found, left = found + length * direction, left - length * image
-        return np.r_[found.ravel(), of_bins / (2 * self._bin_shares + of_levels)]
+        levels = self._beyond_features @ (self._beyond_features.T @ of_bins / (self._bin_shares + of_levels))
+        return np.r_[found.ravel(), levels]
+
+
+def _residual_maker(table: Floats, shares: Floats) -> Floats:
+    """The matrix that takes out of a function of the bins what a constant and the features explain."""
+    terms = np.column_stack([np.ones(len(table)), table])
+    return np.eye(len(table)) - terms @ np.linalg.pinv(terms * np.sqrt(shares)[:, None], 1e-6) * np.sqrt(shares)
