@@ -82,6 +82,8 @@ class DensityEstimator(ABC):
         self.n_features_in_ = table.frame.width
         if table.library != "numpy":
             self.feature_names_in_ = np.array(table.frame.columns, object)
+        else:
+            vars(self).pop("feature_names_in_", None)  # from an earlier fit
 
     def score_samples(self, X: Any) -> Floats:
         """The log-density of each row."""
@@ -101,13 +103,14 @@ class DensityEstimator(ABC):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density per row."""
-        scores = self.score_samples(X)
+        scores = np.asarray(self.score_samples(X))  # a Dask frame's are lazy
         weights = checked_weights(sample_weight, len(scores))
         return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
 
     def sample(self, n: int = 1, random_state: Seed = None) -> Any:
         """`n` random rows, as an array if the estimator was fitted to one, and otherwise as a frame."""
         schema = self._fitted_distribution.schema
+        random_state = self.random_state if random_state is None else random_state
         are_floats = not schema.labels and all(column.storage == "float" for column in schema.numbers.values())
         if schema.library == "numpy" and are_floats:
             return self.distribution_.sample_coded(n, random_state)

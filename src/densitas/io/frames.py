@@ -15,6 +15,7 @@ from densitas.errors import DensitasError, unknown
 from densitas.io.cells import Spelling
 from densitas.io.formats import frames, plain_errors
 from densitas.io.layout import check_distinct
+from densitas.io.native import columns_of_records, in_memory, plain_values
 from densitas.io.options import Options, Origin
 from densitas.io.source import Source
 from densitas.io.text import Interpreter
@@ -61,14 +62,13 @@ class Table:
             return data
         if isinstance(data, str | os.PathLike):
             return cls.from_file(data, Options(), verbatim)
-        if isinstance(data, pl.LazyFrame):
-            data = data.collect()
+        data = in_memory(data)
         if isinstance(data, pl.DataFrame | pl.Series):
             return cls(pl.DataFrame(data))
         if isinstance(data, Mapping) and not hasattr(data, "toarray"):
-            return cls(_frame([_series(str(name), np.atleast_1d(_array(cells))) for name, cells in data.items()]))
+            return cls(_frame([_column(str(name), cells) for name, cells in data.items()]))
         if isinstance(data, list) and data and isinstance(data[0], Mapping):
-            return cls(pl.DataFrame(data, infer_schema_length=None, strict=False))
+            return cls.of(columns_of_records(data))
         if nw.dependencies.is_pandas_series(data):
             data = data.to_frame("x0" if data.name is None else data.name)
         if nw.dependencies.is_pandas_dataframe(data):
@@ -242,11 +242,18 @@ def _array(data: Any) -> np.ndarray[Any, Any]:
     return np.asarray(data, dtype=object) if array.dtype.kind == "U" else array
 
 
+def _column(name: str, cells: Any) -> pl.Series:
+    """One entry of a dict. A library's own column keeps its type, and with it its missing values."""
+    if hasattr(cells, "__arrow_c_stream__") or hasattr(cells, "__arrow_c_array__"):
+        return Table.of(cells).frame.to_series().alias(name)
+    return _series(name, np.atleast_1d(_array(cells)))
+
+
 def _frame(columns: Sequence[pl.Series]) -> pl.DataFrame:
     check_distinct([series.name for series in columns])
     if len({len(series) for series in columns}) > 1:
         raise DensitasError("The columns differ in length. Give every column a cell for each row.")
-    return pl.DataFrame(columns)
+    return pl.DataFrame({series.name: series for series in columns})  # a list would rename a column named ""
 
 
 def _series(name: str, cells: np.ndarray[Any, Any]) -> pl.Series:
@@ -256,8 +263,7 @@ def _series(name: str, cells: np.ndarray[Any, Any]) -> pl.Series:
         cells = cells.astype(f"{cells.dtype.kind}8[us]")
     if cells.dtype.kind != "O":
         return pl.Series(name, cells.astype(str) if cells.dtype.kind == "S" else cells)
-    plain = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
-    return pl.Series(name, [None if isinstance(cell, float) and cell != cell else cell for cell in plain], strict=False)
+    return pl.Series(name, plain_values(cells), strict=False)
 
 
 def _pandas_series(name: str, cells: Any) -> pl.Series:

@@ -6,13 +6,13 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-import polars as pl
 from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from densitas.errors import DensitasError, unknown
 from densitas.io.frames import Table
+from densitas.io.native import in_memory
 from densitas.numerics.arrays import Ints
 from densitas.numerics.distinct import codes_by_appearance
 
@@ -48,10 +48,9 @@ def indexable(X: Any) -> Any:
     """`X` in a form whose rows can be taken, and as near as may be to what the user's model expects."""
     if issparse(X):
         return X.tocsr()
-    if isinstance(X, str | os.PathLike | Mapping | pl.LazyFrame | Table):
+    if isinstance(X, str | os.PathLike | Mapping | Table):
         return Table.of(X, verbatim=False).interpreted().frame
-    if nw.dependencies.is_dask_dataframe(X):
-        return nw.from_native(X).collect().to_native()
+    X = in_memory(X)
     if isinstance(X, list | tuple | range):
         try:
             array = np.asarray(X)
