@@ -1,11 +1,13 @@
 """Probability models of real tables: fit one, learn how good it is, and ask it anything."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from densitas import families
 
 __version__ = "0.1.0"
+_IMPORTED_IN = os.getpid()  # which tells a forked process, even if it is the first to load the rest
 
 # Names load on first use, because scikit-learn and Numba take over a second to import.
 _HOMES = {

@@ -11,6 +11,10 @@ class DensitasError(ValueError):
     """Bad input or a bad option. The message names the cause and the fix."""
 
 
+class DensitasWarning(UserWarning):
+    """Something that went through, but that its user should know of."""
+
+
 def listing(items: Iterable[object]) -> str:
     shown = [repr(item) for item in items]
     more = f" and {len(shown) - _MOST_LISTED} more" if len(shown) > _MOST_LISTED else ""

@@ -1,15 +1,21 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
 import atexit
+import errno
 import gc
+import io
 import os
 import sys
+import warnings
 
 import typer
 
 from densitas import __version__
 from densitas.cli import annotate, compare, estimate, fit, rates, use
+from densitas.cli.common import note
 from densitas.errors import DensitasError
+
+_CANNOT_PRINT = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EBADF)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
@@ -46,16 +52,33 @@ def main() -> None:
 
 def run() -> int:
     """Run the command in `sys.argv`, and return its exit status."""
+    _prepare_output()
     try:
         try:
-            app(prog_name="densitas")
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+                # On Windows, Typer would take data[1].csv and --missing "*" for patterns of file names.
+                app(prog_name="densitas", windows_expand_args=False)
         finally:
             sys.stdout.flush()
     except SystemExit as stop:
         return int(stop.code or 0)
     except DensitasError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        note(f"Error: {error}")
         return 2
     except BrokenPipeError:
         return 1
+    except OSError as error:
+        if error.errno not in _CANNOT_PRINT or error.filename:
+            raise
+        note(f"Error: Cannot write to standard output: {error.strerror}. Send it somewhere else.")
+        return 2
     return 0
+
+
+def _prepare_output() -> None:
+    """A pipe gets UTF-8, as our files do, whatever the system's code page. A closed one fails when it is written to."""
+    if sys.stdout is None:
+        sys.stdout = os.fdopen(os.open(os.devnull, os.O_RDONLY), "w")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")

@@ -3,11 +3,12 @@
 import sys
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from densitas.cli.common import ModelFile, Output, Seed, check_output, emit, note, open_model
+from densitas.cli.common import ModelFile, Output, Seed, as_output, check_output, emit, note, open_model
 from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError, check_level
 
@@ -35,6 +36,7 @@ def score(
     """Add each row's log-density to a table."""
     check_output(output, model_file, data.path)
     from densitas.core.diagnosis import diagnose
+    from densitas.io.frames import Table
 
     model = open_model(model_file)
     total, rows, oddest = 0.0, 0, list[tuple[float, float, str]]()
@@ -48,7 +50,9 @@ def score(
             if found is not None:
                 oddest = sorted([*oddest, *_oddest(model.schema.align(table), found, rows)])[:_ODDEST_SHOWN]
             total, rows = total + results["log_density"].sum(), rows + len(table)
-            yield table.with_results(results | ({} if found is None else found.to_dict()))
+            yield Table(as_output(table, model, output)).with_results(
+                results | ({} if found is None else found.to_dict())
+            )
 
     if explain and output is None and sys.stdout.isatty():
         deque(scored(), maxlen=0)  # the list of odd rows says more than the top of the table would
@@ -91,9 +95,12 @@ def impute(
 
     def completed(table: Table) -> Iterator["pl.DataFrame"]:
         for number, frame in enumerate(model.impute_draws(table, draws, rng) if draws else [], 1):
-            yield Table(frame).with_results({"draw": np.full(len(table), number)})
+            yield Table(written(table, frame)).with_results({"draw": np.full(len(table), number)})
         if not draws:
-            yield Table(model.impute(table)).with_results({} if level is None else ends(table, level))
+            yield Table(written(table, model.impute(table))).with_results({} if level is None else ends(table, level))
+
+    def written(table: Table, frame: "pl.DataFrame") -> "pl.DataFrame":
+        return as_output(replace(table, frame=frame), model, output)
 
     def ends(table: Table, level: float) -> dict[str, "pl.Series"]:
         """Of the columns with gaps; or of all that have an order, since later batches may have gaps anywhere."""
@@ -103,7 +110,8 @@ def impute(
         names = [
             own for own, name in pairs if name in ordered and not (is_whole and lower[own].equals(table.frame[own]))
         ]
-        return {f"{name}_{side}": end[name] for name in names for side, end in (("low", lower), ("high", upper))}
+        sides = {"low": written(table, lower), "high": written(table, upper)}
+        return {f"{name}_{side}": end[name] for name in names for side, end in sides.items()}
 
     emit((frame for table in data.tables() for frame in completed(table)), output)
 
@@ -138,6 +146,6 @@ def predict(
             found = model.predict_coded(table, name, lambda law, _: np.c_[law.typical(), central_interval(law, share)])
             parts = zip(("predicted", "low", "high"), found.reshape(-1, 3).T, strict=True)
             results = {f"{name}_{part}": column.decode(values) for part, values in parts}
-        return table.with_results(results)
+        return replace(table, frame=as_output(table, model, output)).with_results(results)
 
     emit(map(predicted, data.tables()), output)

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import stat
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,16 +12,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from densitas.errors import DensitasError
+from densitas.io.destinations import check_model_destination, descriptor_of, is_model_file, would_replace
 from densitas.text_table import text_table
 
 if TYPE_CHECKING:
     import polars as pl
 
     from densitas.core.model import Model
+    from densitas.io.frames import Table
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by `densitas fit`.")]
 Output = Annotated[
-    Path | None, typer.Option("--output", "-o", help="Write a .csv, .tsv, .jsonl or .parquet file instead of printing.")
+    Path | None, typer.Option("--output", "-o", help="Write a .csv, .tsv, .json(l) or .parquet file, and not print.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Makes the result repeatable.")]
@@ -29,7 +32,8 @@ _ROWS_ON_SCREEN = 40
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if sys.stderr is not None:  # or `print` would put it among the results
+        print(message, file=sys.stderr, flush=True)
 
 
 def announce_compiling() -> None:
@@ -57,7 +61,7 @@ def open_model(path: Path) -> "Model":
     return load(path)
 
 
-def check_output(output: Path | None, *inputs: Path) -> None:
+def check_output(output: Path | None, *inputs: Path, is_model: bool = False) -> None:
     """Refuse, before any work is done, an output that would destroy an input or that has nowhere to go."""
     if output is None:
         return
@@ -67,6 +71,12 @@ def check_output(output: Path | None, *inputs: Path) -> None:
         )
     if any(_is_same_file(output, path) for path in inputs):
         raise DensitasError(f"The output {output} is also an input, and would be overwritten. Choose another path.")
+    if descriptor_of(output) is not None:
+        return
+    if is_model:
+        check_model_destination(output)
+    elif would_replace(output) and is_model_file(output):
+        raise DensitasError(f"The output {output} is a model file, and would be overwritten. Choose another path.")
     if any(path.is_dir() and path.resolve() in output.resolve().parents for path in inputs) and output.suffix not in (
         ".densitas",
         ".html",
@@ -78,9 +88,17 @@ def check_output(output: Path | None, *inputs: Path) -> None:
 
 
 def _is_same_file(output: Path, other: Path) -> bool:
-    if str(other) == "-":  # standard input may be a file that the shell opened
-        return output.is_file() and os.path.samestat(output.stat(), os.fstat(0))
-    return output.samefile(other) if output.exists() and other.exists() else output.resolve() == other.resolve()
+    """Standard input and output may be files that the shell opened."""
+    try:
+        written = os.fstat(1) if str(output) == "-" else output.stat()
+        read = os.fstat(0) if str(other) == "-" else other.stat()
+    except OSError:
+        return output.resolve() == other.resolve()
+    return stat.S_ISREG(written.st_mode) and os.path.samestat(written, read)
+
+
+def named(output: Path) -> str:
+    return "standard output" if descriptor_of(output) == 1 else str(output)
 
 
 def print_json(summary: Any) -> None:
@@ -96,6 +114,22 @@ def print_json(summary: Any) -> None:
     print(json.dumps(finite(summary), indent=2, ensure_ascii=False))
 
 
+def as_output(table: "Table", model: "Model | None", output: Path | None) -> "pl.DataFrame":
+    """The table's own columns for writing back: as they were spelt, or as numbers and dates in a format with types."""
+    from densitas.io.typed import typed_frame
+    from densitas.io.writing import keeps_types
+
+    if not (table.untyped and keeps_types(output)):
+        return table.frame
+    if model is None:
+        return typed_frame(table, {}, (), ())
+    schema = model.schema
+    names = dict(zip(schema.align(table, schema.names).columns, table.frame.columns, strict=True))
+    labels = [c.name for c in schema.labels.values() if not c.is_numeric and c.spelling is None and c.name in names]
+    spellings = {names[column.name]: column.spelling for column in schema if column.name in names}
+    return typed_frame(table, spellings, [names[name] for name in labels], schema.missing)
+
+
 def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Path | None) -> None:
     """A table or a stream of its batches: to a file, as CSV to a pipe, or laid out for a terminal."""
     import polars as pl
@@ -104,7 +138,7 @@ def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Path | None) -
 
     batches = [frames] if isinstance(frames, pl.DataFrame) else frames
     if output is not None:
-        note(f"Wrote {write_batches(batches, output):,} rows to {output}")
+        note(f"Wrote {write_batches(batches, output):,} rows to {named(output)}")
     elif not sys.stdout.isatty():
         for part in csv_bytes(batches):
             sys.stdout.buffer.write(part)

@@ -2,16 +2,17 @@
 
 import shlex
 import sys
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from densitas.cli.common import Json, Seed, announce_compiling, check_output, note, print_json
+from densitas.cli.common import Json, Seed, announce_compiling, check_output, named, note, print_json
 from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError
+from densitas.io.destinations import descriptor_of
 
 Types = Annotated[
     list[str] | None,
@@ -53,7 +54,7 @@ def fit(
 ) -> None:
     """Compare models of a table, and save the best."""
     output = output or Path(data.stem + ".densitas")
-    check_output(output, data.path)
+    check_output(output, data.path, is_model=True)
     check_output(report, data.path, output)
     from densitas.io.sources import Cluster, Files
     from densitas.selection.fit import cycle
@@ -78,14 +79,19 @@ def fit(
         )
     model = replace(model, command=shlex.join(["densitas", *sys.argv[1:]]))
     model.save(output)
-    if as_json:
-        print_json(model.summary())
-    else:
-        print(model)
-    note(f"Saved {output}")
-    if report is not None:
-        model.report(report)
-        note(f"Wrote {report}")
+    # Where a file goes to standard output, the summary must not follow it there.
+    is_taken = any(descriptor_of(path) == 1 for path in (output, report) if path is not None)
+    try:
+        with redirect_stdout(sys.stderr) if is_taken else nullcontext():
+            if as_json:
+                print_json(model.summary())
+            else:
+                print(model)
+    finally:  # the report is still due if nobody reads the summary
+        note(f"Saved {named(output)}")
+        if report is not None:
+            model.report(report)
+            note(f"Wrote {named(report)}")
 
 
 def overrides(

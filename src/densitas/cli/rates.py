@@ -1,10 +1,11 @@
 """`densitas rates`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
-from densitas.cli.common import Json, Output, check_output, emit, note, print_json
+from densitas.cli.common import Json, Output, as_output, check_output, emit, note, print_json
 from densitas.cli.reading import DataFile, reads_data
 
 
@@ -26,7 +27,7 @@ def rates(
     result = shrink(table.typed(successes), table.typed(trials), prior)
     estimates = result.to_frame(level)
     if output or not as_json:
-        emit(table.with_results(estimates.to_dict()), output)
+        emit(replace(table, frame=as_output(table, None, output)).with_results(estimates.to_dict()), output)
     if as_json:
         print_json({"prior": result.prior.params, "level": level, "groups": estimates.to_dicts()})
     note(f"Prior {result.prior!r}, with mean {result.prior.mean():.4g}. The {100 * level:g}% intervals are credible.")

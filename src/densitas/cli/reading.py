@@ -24,10 +24,12 @@ _OPTIONS = {
     "separator": _option(str, "CHAR", "The character between DATA's cells, or tab. By default it is detected."),
     "decimal": _option(str, "MARK", "DATA's decimal mark, . or , where a value such as 1,234 leaves doubt."),
     "date_order": _option(str, "ORDER", "dmy, mdy or ymd, where a date such as 01/02/2024 leaves doubt."),
-    "missing": _option(list[str], "TEXT", "Another spelling of a gap, such as -999. Repeatable."),
+    "missing": _option(list[str], "TEXT", "Another spelling of a missing value, such as -999. Repeatable."),
     "header": Annotated[bool | None, typer.Option("--header/--no-header", help="Whether DATA names its columns.")],
+    "header_rows": _option(int, "N", "The number of rows in DATA's header. The first names the columns."),
     "skip_rows": _option(int, "N", "The number of lines above DATA's header."),
     "skip_footer": _option(int, "N", "The number of rows to leave out at DATA's end."),
+    "fill": Annotated[bool | None, typer.Option("--fill", help="Let any line of DATA leave off its last cells.")],
     "encoding": _option(str, "NAME", "DATA's encoding, if it is not UTF-8, UTF-16 or Windows-1252."),
     "sheet": _option(str, "NAME", "The sheet of a workbook, by name or by number from 1."),
 }

@@ -2,10 +2,14 @@
 
 import json
 import math
+import shutil
+import tempfile
+import warnings
 import zipfile
 from collections.abc import Mapping
-from dataclasses import Field, fields
+from dataclasses import Field, fields, is_dataclass
 from importlib import import_module
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +18,18 @@ import numpy as np
 from densitas import __version__
 from densitas.core.checks import check
 from densitas.core.tags import CLASSES
-from densitas.errors import DensitasError
+from densitas.errors import DensitasError, DensitasWarning
+from densitas.io.destinations import MODEL_DOCUMENT, atomic_write, check_model_destination
 from densitas.io.limits import LARGEST_DOCUMENT, LARGEST_MODEL
-from densitas.io.writing import atomic_write
+from densitas.io.source import expanded
 
 FORMAT_VERSION = 1
-_DOCUMENT = "model.json"
+_IN_MEMORY = 1 << 26  # bytes of an archive, past which it waits on disk
 _TAGS = {f"densitas.{home}": tag for tag, home in CLASSES.items()}
 
 
 def write(value: Any, path: Path) -> None:
+    check_model_destination(path := expanded(path))
     arrays: list[np.ndarray[Any, Any]] = []
     document = {
         "format": "densitas",
@@ -31,19 +37,43 @@ def write(value: Any, path: Path) -> None:
         "written_by": __version__,
         "model": _plain(value, arrays),
     }
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False), zipfile.ZIP_DEFLATED)
-        for index, array in enumerate(arrays):
-            with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
-        _check_size(archive, path)  # or the file could never be opened
+    if rows := _rows_held(value):
+        warnings.warn(
+            f"{path} holds {rows:,} training rows, as the centres of a kernel density, and anyone with the file can "
+            "read them. Share it only where you would share the data, or fit without that candidate.",
+            DensitasWarning,
+            stacklevel=3,
+        )
+    # A zip is written with seeks, which a file that the shell appends to would not obey.
+    with atomic_write(path) as file, tempfile.SpooledTemporaryFile(_IN_MEMORY) as spool:
+        with zipfile.ZipFile(spool, "w") as archive:
+            archive.writestr(
+                zipfile.ZipInfo(MODEL_DOCUMENT), json.dumps(document, allow_nan=False), zipfile.ZIP_DEFLATED
+            )
+            for index, array in enumerate(arrays):
+                with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+            _check_size(archive, path)  # or the file could never be opened
+        spool.seek(0)
+        shutil.copyfileobj(spool, file)
+
+
+def _rows_held(value: Any) -> int:
+    """The most training rows that any saved part holds. A law that holds some says how many in `rows_held`."""
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    elif is_dataclass(value):
+        own = getattr(value, "rows_held", 0)
+        return own or _rows_held([getattr(value, entry.name) for entry in _saved_fields(value)])
+    return max(map(_rows_held, value), default=0) if isinstance(value, tuple | list) else 0
 
 
 def read(path: Path) -> Any:
+    path = expanded(path)
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(path if path.is_file() else _piped(path)) as archive:
             _check_size(archive, path)
-            with archive.open(_DOCUMENT) as member:
+            with archive.open(MODEL_DOCUMENT) as member:
                 document = json.loads(member.read(LARGEST_DOCUMENT))
             if document["format"] != "densitas":
                 raise ValueError("another program's file")
@@ -64,6 +94,13 @@ def read(path: Path) -> Any:
         ) from error
 
 
+def _piped(path: Path) -> BytesIO:
+    """A zip is read from its end, which a pipe cannot seek to."""
+    with path.open("rb") as file:
+        start = file.read(2)
+        return BytesIO(start + file.read() if start == b"PK" else b"")
+
+
 class _RefusalError(DensitasError):
     """A file that may be sound, but that this version will not open."""
 
@@ -73,7 +110,7 @@ def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
         raise ValueError("a compression that cannot be unpacked a piece at a time")
     for what, size, limit in (
-        ("description", archive.getinfo(_DOCUMENT).file_size, LARGEST_DOCUMENT),
+        ("description", archive.getinfo(MODEL_DOCUMENT).file_size, LARGEST_DOCUMENT),
         ("contents", sum(member.file_size for member in members), LARGEST_MODEL),
     ):
         if size > limit:
@@ -85,7 +122,7 @@ def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
 
 def _arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray[Any, Any]]:
     arrays = {}
-    for name in set(archive.namelist()) - {_DOCUMENT}:
+    for name in set(archive.namelist()) - {MODEL_DOCUMENT}:
         with archive.open(name) as member:
             array = arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
             # Reading to the end is what compares the checksum.

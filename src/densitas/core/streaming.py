@@ -10,6 +10,7 @@ import numpy as np
 from densitas.core.refining import Gathered, Refiner
 from densitas.io.frames import Table
 from densitas.io.sources import Source
+from densitas.numerics.arrays import Floats
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import serial_blas
 from densitas.table.columns import Number
@@ -36,10 +37,12 @@ def refine(
     weight_column: str | None = None,
     on_step: Callable[[], None] = lambda: None,
 ) -> Passes:
+    """EM passes over `source`. Weights are scaled as `Sample.of` scales them, which takes one more pass."""
     objectives: list[float] = []
+    unit = 1.0 if weight_column is None else min(1.0, _mean_weight(source, weight_column))
     while len(objectives) < most_passes and not out_of_time():
         with serial_blas:
-            whole = source.reduce(partial(_gather, refiner, schema, weight_column), _merged, on_step)
+            whole = source.reduce(partial(_gather, refiner, schema, weight_column, unit), _merged, on_step)
             assert whole is not None  # the sample came from these rows
             gathered, weight = whole
             refiner = refiner.updated(gathered)
@@ -49,15 +52,33 @@ def refine(
     return Passes(refiner, objectives, False)
 
 
+def _weights(column: str | None, table: Table) -> Floats:
+    if column is None:
+        return np.ones(len(table))
+    weights = Number(column).encode(table.typed(column, "sample_weight"))
+    return checked_weights(weights, len(table)) if weights.any() else weights
+
+
+def _mean_weight(source: Source, column: str) -> float:
+    """Of the rows that count. Weights that are shares must not make the data look like less than the prior."""
+    total, rows = source.reduce(partial(_weight_and_rows, column), np.add, lambda: None)
+    return float(total / rows)
+
+
+def _weight_and_rows(column: str, table: Table, _: Any) -> Floats:
+    weights = _weights(column, table)
+    return np.array([weights.sum(), np.count_nonzero(weights)])
+
+
 def _gather(
-    refiner: Refiner, schema: Schema, weight_column: str | None, table: Table, _: Any
+    refiner: Refiner, schema: Schema, weight_column: str | None, unit: float, table: Table, _: Any
 ) -> tuple[Gathered, float] | None:
-    weights = np.ones(len(table)) if weight_column is None else Number(weight_column).encode(table.frame[weight_column])
+    weights = _weights(weight_column, table) / unit
     if not weights.any():
         return None
     matrix = implied(schema, schema.unsurprising(schema.encode(table)))
     with serial_blas:
-        return refiner.gather(matrix, checked_weights(weights, len(table))), weights.sum()
+        return refiner.gather(matrix, weights), weights.sum()
 
 
 def _merged(

@@ -1,29 +1,26 @@
-"""CSV and its kin. The head is studied row by row, and Polars splits the body.
+"""CSV and its kin. The head is studied row by row, and the body is split in blocks.
 
-Polars pads short rows and stumbles on stray quotes, so text that it cannot vouch for goes to Python's `csv`,
+Polars pads short rows and stumbles on stray quotes, so a block that it cannot vouch for goes to Python's `csv`,
 which can also say what line is at fault.
 """
 
-import codecs
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import polars as pl
 
 from densitas.errors import DensitasError
 from densitas.io import numerals
-from densitas.io.cells import GAP_WORDS, gaps_note
-from densitas.io.census import Census
+from densitas.io.cells import GAP_WORDS
 from densitas.io.layout import HEAD_ROWS, check_width, find_layout, is_blank, usual_width
 from densitas.io.limits import LONGEST_LINE
 from densitas.io.options import Origin
+from densitas.io.rows import FAULT, REMARK, is_remark
 from densitas.io.source import Source
 from densitas.io.text import spellings_shown
 
@@ -31,7 +28,7 @@ _SEPARATORS = "\t;|,"  # on a tie the comma loses, since cells often hold one
 _NO_SEPARATOR = "\x1f"
 _HEAD_SIZE = 1 << 20
 _BLOCK_SIZE = 1 << 23
-_REMARK = r"\s*(#|```|[^\W\d].*[ :])"
+_PROSE = r"[^\W\d].*[ :]"
 
 
 class Delimited:
@@ -44,7 +41,7 @@ class Delimited:
         with source.text(encoding) as file:
             lines = self._head(islice(self._lines(file), self.skipped, None))
         declared = re.fullmatch(r'"?sep=([ -~\t])"?\s*', lines[0]) if lines else None
-        if declared or (lines and lines[0].startswith("```")):
+        if declared or (lines and re.fullmatch(r"```\w*\s*", lines[0])):
             origin.notes.append(f"Skipped the first line, {lines[0].strip()[:60]!r}.")
             lines[0] = "\n"
         self.separator = origin.options.separator or (declared[1] if declared else _separator(lines))
@@ -59,7 +56,7 @@ class Delimited:
         self.layout = find_layout(rows, origin)
         origin.shown = spellings_shown(self.layout.head)
         self.skipped += ends[self.layout.start]
-        self.is_regular = self._is_regular("".join(lines)) and not origin.options.skip_rows
+        self.blank_lines = self.short_lines = self.first_short_line = 0
 
     def _lines(self, file: IO[str]) -> Iterator[str]:
         while line := file.readline(LONGEST_LINE + 1):
@@ -99,90 +96,25 @@ class Delimited:
         cell = f'(?:"(?:[^"]|"")*"|[^"\\n\\x{ord(self.separator):02x}]*)'
         return bool(pl.Series([text]).str.contains(f"^{cell}(?:(?:\\r?\\n|\\x{ord(self.separator):02x}){cell})*$")[0])
 
-    def at_once(self, verbatim: bool) -> pl.DataFrame | None:
-        """The body straight from a regular UTF-8 file, with clean columns as numbers. None if it needs care."""
-        path = self.source.content
-        is_utf8 = codecs.lookup(self.encoding).name.startswith("utf-8") and (self.skipped or self.encoding == "utf-8")
-        if not (isinstance(path, Path) and is_utf8 and self.is_regular) or self.source.is_packed:
+    def _by_polars(self, text: str) -> pl.DataFrame | None:
+        """The block, provided that Polars padded no row and took no quote for what it is not."""
+        if not self._is_regular(text):
             return None
-        clean = {} if verbatim or self.origin.options.missing else self._clean_columns()
-        frame = self._by_polars(path, self.skipped, clean)
-        if frame is None or not self._is_whole(frame, lambda: self._census):
+        try:
+            # Polars would unpack bytes that start as a compressed file does, such as "x^".
+            frame = pl.read_csv(
+                b"\n" + text.encode(),
+                has_header=False,
+                separator=self.separator,
+                skip_lines=1,
+                schema=dict.fromkeys(self.layout.fields, pl.String),
+            )
+        except pl.exceptions.PolarsError:
             return None
-        may_be_blank = any(gap for _, gap in clean.values()) and all(series.has_nulls() for series in frame)
-        if may_be_blank and frame.select(pl.all_horizontal(pl.all().is_null()).any()).item():
-            return None  # a row of NA is no blank row, but now looks like one
-        if clean and self._census.has_padding:  # a column of numbers may turn out to hold codes such as 007
-            scan = self._scan(path, self.skipped, {})
-            padded = scan.select(pl.col(list(clean)).str.contains(r"^0\d+$").any()).collect(engine="streaming")
-            codes = [name for name in clean if padded[name][0]]
-            clean = {name: facts for name, facts in clean.items() if name not in codes}
-            frame = frame.with_columns(scan.select(codes).collect()) if codes else frame
-        for field, name in zip(self.layout.fields, self.layout.names, strict=True):
-            self.origin.notes += gaps_note(str(name), [clean[field][1]]) if field in clean else []
-        return frame
-
-    def _clean_columns(self) -> dict[str, tuple[Any, str]]:
-        """The fields whose head is plain numbers: their type, and their word for a gap."""
-        clean: dict[str, tuple[Any, str]] = {}
-        for field, name in zip(self.layout.fields, self.layout.names, strict=True):
-            cells = set(self.layout.head[name]) if name else set()
-            gaps = cells.intersection(GAP_WORDS) - {""}
-            values = "\n".join(cells - gaps - {""})
-            if len(gaps) > 1 or not re.fullmatch(
-                r"(?:-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?(?:\n|$))+", values
-            ):
-                continue
-            if not re.search("[.eE]", values):
-                clean[field] = pl.Int64, "".join(gaps)
-            elif self.origin.spelling(str(name)).dots_group is False:
-                clean[field] = pl.Float64, "".join(gaps)
-        return clean
-
-    def _by_polars(self, data: Path | bytes, skip: int, clean: dict[str, tuple[Any, str]]) -> pl.DataFrame | None:
-        with suppress(pl.exceptions.PolarsError):
-            return self._scan(data, skip, clean).collect()
-        return None
-
-    def _scan(self, data: Path | bytes, skip: int, clean: dict[str, tuple[Any, str]]) -> pl.LazyFrame:
-        return pl.scan_csv(
-            data,
-            has_header=False,
-            separator=self.separator,
-            skip_lines=skip,
-            schema={field: clean[field][0] if field in clean else pl.String for field in self.layout.fields},
-            null_values={field: gap for field, (_, gap) in clean.items() if gap} or None,
-            glob=False,
-        )
-
-    @cached_property
-    def _census(self) -> Census:
-        return Census.of_file(cast(Path, self.source.content), self.skipped, self.separator)
-
-    def _is_whole(self, frame: pl.DataFrame, take_census: Callable[[], Census]) -> bool:
-        """Whether Polars padded no row, and took no quote or carriage return for what it is not."""
-        texts, may_be_padded = [series for series in frame if series.dtype == pl.String], frame[:, -1].has_nulls()
-        if not (texts or may_be_padded):
-            return True
-        census = take_census()
-        may_be_long = texts if census.has_quotes or census.has_long_lines else []
-        if any((series.str.len_bytes() > LONGEST_LINE).any() for series in may_be_long):
-            raise self._too_long()
-        quoted = texts if census.has_quotes else []
-        if any(series.str.starts_with(' "').any() for series in quoted):
-            return False
-        if (
-            texts
-            and census.has_returns
-            and texts[-(frame[:, -1].dtype == pl.String)].str.contains("\r", literal=True).any()
-        ):
-            return False
-        if not may_be_padded:
-            return True
-        if frame.width == 1:  # Polars cannot tell a blank line from a gap
-            return False
-        surplus = census.separators - (frame.width - 1) * frame.height
-        return surplus == sum(series.str.count_matches(self.separator, literal=True).sum() for series in quoted)
+        if frame.width == 1 or not frame[:, -1].has_nulls():
+            return frame
+        in_cells = sum(series.str.count_matches(self.separator, literal=True).sum() for series in frame if '"' in text)
+        return frame if text.count(self.separator) - in_cells == (frame.width - 1) * frame.height else None
 
     def blocks(self) -> Iterator[pl.DataFrame]:
         """The body as text, in blocks of a few megabytes."""
@@ -197,41 +129,72 @@ class Delimited:
                     parts.append(more)
                     quotes, extra = quotes + more.count('"'), extra + len(more)
                 text = "".join(parts)
-                yield self._block(text, line)
+                frame = self._by_polars(text)
+                yield self._by_line(text, line) if frame is None else frame
                 line += text.count("\n") or text.count("\r")
+        if self.blank_lines:
+            self.origin.notes.append(f"Skipped {self.blank_lines:,} blank line(s).")
+        if self.short_lines:
+            self.origin.notes.append(
+                f"{self.short_lines:,} line(s), from line {self.first_short_line:,}, leave off their last cells. "
+                "Those are missing values."
+            )
 
-    def _block(self, text: str, line: int) -> pl.DataFrame:
-        frame = self._by_polars(text.encode(), 0, {}) if self._is_regular(text) else None
-        if frame is not None and self._is_whole(frame, lambda: Census.of(text.encode(), self.separator)):
-            return frame
+    def _by_line(self, text: str, line: int) -> pl.DataFrame:
         reader, width = self._reader(io.StringIO(text, newline=""), strict=True), len(self.layout.names)
         rows: list[list[str | None]] = []
         start = line + 1
+        unended = 0 if text.endswith(("\n", "\r")) else line + len(io.StringIO(text, newline="").readlines())
         try:
             for row in reader:
-                if len(row) == width or (is_blank(row[width:]) and len(row) >= self._fewest_fields):
-                    rows.append(
-                        [cell or ("" if width == 1 else None) for cell in row[:width]] + [None] * (width - len(row))
-                    )
-                elif is_blank(row):
-                    rows.append([None] * width)
-                elif len(row) == 1 and re.match(_REMARK, row[0]):
-                    self.origin.notes.append(f"Skipped line {start:,}, which is a remark: {row[0][:60]!r}.")
+                if width > 1 and len(row) <= 1 and is_blank(row):
+                    self.blank_lines += 1
                 else:
-                    raise DensitasError(
-                        f"Line {start:,} of {self.source.name} has {len(row)} cell(s), but the table has {width} "
-                        "columns. Correct the line, with quotes around any cell that holds the separator."
-                    )
+                    fault = None if len(row) == width else self._fault(row, start, start == unended)
+                    rows.append([*(cell or None for cell in row[:width]), *[None] * (width - len(row)), fault])
                 start = line + reader.line_num + 1
         except csv.Error as error:
             raise DensitasError(
                 f"Line {start:,} of {self.source.name} has a quote that is not closed at the end of its cell. "
                 'Close it, and write a quote inside a quoted cell as "".'
             ) from error
-        return pl.DataFrame(rows, dict.fromkeys(self.layout.fields, pl.String), orient="row")
+        return pl.DataFrame(rows, dict.fromkeys([*self.layout.fields, FAULT], pl.String), orient="row")
 
-    @property
-    def _fewest_fields(self) -> int:
+    def _fault(self, row: list[str], line: int, is_unended: bool) -> str | None:
+        """What keeps a line with too few or too many cells from being a row, if anything does."""
+        names = self.layout.names
+        if is_blank(row) or (len(row) >= self._named_fields and is_blank(row[len(names) :])):
+            return None
+        if len(row) == 1 and self._is_remark(row[0].strip()):
+            return REMARK
+        found = f"Line {line:,} of {self.source.name} has {len(row)} cell(s), but the table has {len(names)} columns."
+        if len(row) > len(names):
+            return f"{found} Correct the line, with quotes around any cell that holds the separator."
+        # Were an earlier cell left out instead, a last column of text would move under another heading, and show.
+        lacks_text = len(row) == self._named_fields - 1 and names[len(row)] not in self.layout.typed and not is_unended
+        if self.origin.options.fill or lacks_text or self.layout.is_ragged:
+            self.short_lines, self.first_short_line = self.short_lines + 1, self.first_short_line or line
+            return None
+        return (
+            f"{found} Correct the line or, if only its last cells are left off, pass --fill "
+            "(Python: densitas.read(path, fill=True))."
+        )
+
+    def _is_remark(self, cell: str) -> bool:
+        """Whether the one cell of a line cannot be the start of a row."""
+        return is_remark(cell) or any(re.match(form, cell) for form in self._remark_forms)
+
+    @cached_property
+    def _remark_forms(self) -> list[str]:
+        if (name := self.layout.names[0]) is None:
+            return ["```", "#", _PROSE]
+        head = self.layout.head
+        firsts = head.filter(head[:, -1] != "")[name] if (head[:, -1] != "").any() else head[name]
+        takes_words = name not in self.layout.typed or 2 * firsts.str.contains(r"^\p{L}").sum() > len(firsts)
+        return ["```", *["#"] * (not firsts.str.starts_with("#").any()), *[_PROSE] * (not takes_words)]
+
+    @cached_property
+    def _named_fields(self) -> int:
         return max((j + 1 for j, name in enumerate(self.layout.names) if name), default=0)
 
 

@@ -21,15 +21,17 @@ def read(path: str | os.PathLike[str], *, verbatim: bool = False, **options: Any
     path
         The file, which may be gzipped, or "-" for standard input.
     verbatim
-        Keep every cell of a CSV file as text. Otherwise columns of plain numbers are parsed on the way.
+        Keep every cell of a CSV file as text. Otherwise columns of plain numbers become numbers.
     separator, encoding, header
         The character between cells, the text's encoding, and whether the first row names the columns.
     decimal, date_order
         "." or ",", and "dmy", "mdy" or "ymd": how to read cells such as 1,234 and 01/02/2024.
     missing
-        More spellings of a gap, such as ["-999", "refused"].
-    skip_rows, skip_footer
-        The number of lines above the header, and of rows to leave out at the end.
+        More spellings of a missing value, such as ["-999", "refused"].
+    skip_rows, header_rows, skip_footer
+        The number of lines above the header, of rows in the header, and of rows to leave out at the end.
+    fill
+        Whether any line may leave off its last cells, which are then missing values.
     sheet
         A workbook's sheet, by name or by number from 1.
     """
@@ -41,6 +43,11 @@ def is_parquet(path: str | os.PathLike[str]) -> bool:
         return Source.of(path).kind == "parquet"
 
 
+def parquet_rows(path: str | os.PathLike[str]) -> int:
+    with plain_errors(os.fspath(path)):
+        return int(pl.scan_parquet(Source.of(path).whole(), glob=False).select(pl.len()).collect().item())
+
+
 def read_batches(path: str | os.PathLike[str], rows: int, **options: Any) -> Iterator[Table]:
     """The rows of `read(path, verbatim=True)`, `rows` at a time. A table without rows gives one empty batch."""
     check_count("The number of rows in a batch", rows)
@@ -48,7 +55,7 @@ def read_batches(path: str | os.PathLike[str], rows: int, **options: Any) -> Ite
     with plain_errors(origin.name):
         source, first_row = Source.of(path), 0
         origin.name = source.name
-        for frame in _regrouped(frames(source, origin, True, rows), rows):
+        for frame in _regrouped(frames(source, origin, rows), rows):
             yield Table(frame, untyped=source.kind != "parquet", first_row=first_row, origin=origin)
             first_row += frame.height
 

@@ -6,44 +6,40 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import BytesIO
-from typing import Any
 
 import polars as pl
 
-from densitas.errors import DensitasError, listing, unknown
+from densitas.errors import DensitasError
+from densitas.io import numerals
 from densitas.io.delimited import Delimited
 from densitas.io.forks import require_polars_threads
-from densitas.io.layout import HEAD_ROWS, check_width, find_layout, table_rows
+from densitas.io.layout import HEAD_ROWS, check_width
 from densitas.io.options import Origin
-from densitas.io.source import Source
-from densitas.io.text import spellings_shown
+from densitas.io.rows import table_rows
+from densitas.io.source import SAVE_AS, Source
+from densitas.io.stored import json_table, workbook_rows
 
-_SAVE_AS = "Save the table as CSV, Excel, Parquet or JSON Lines."
+_PANDAS_INDEX = r"__index_level_\d+__|__null_dask_index__"
+_LARGEST_EXACT = 2**53
 
 
-def frames(source: Source, origin: Origin, verbatim: bool, batch: int | None) -> Iterator[pl.DataFrame]:
+def frames(source: Source, origin: Origin, batch: int | None) -> Iterator[pl.DataFrame]:
     """The table in one or more pieces. With `batch`, CSV and Parquet files are never held whole."""
     require_polars_threads("read a file")
     if source.kind == "foreign":
-        raise DensitasError(f"{source.name} is in a format that densitas does not read. {_SAVE_AS}")
+        raise DensitasError(f"{source.name} is in a format that densitas does not read. {SAVE_AS}")
     if source.kind == "parquet":
-        yield from _parquet(source, batch)
+        yield from _parquet(source, origin, batch)
     elif source.kind == "excel":
-        yield from _excel(source, origin)
+        yield from workbook_rows(source, origin)
     else:
-        yield from _text(source, origin, verbatim, batch)
+        yield from _text(source, origin)
 
 
 @contextmanager
 def plain_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except UnicodeError as error:
-        raise DensitasError(
-            f"{name} is not text, or not in the encoding that it starts in. Save it as UTF-8 CSV, or name "
-            "its encoding, as in --encoding cp1252 (Python: densitas.read(path, encoding='cp1252'))."
-        ) from error
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise DensitasError(f"Cannot read {name}: {error.strerror}. Check the path.") from error
     except (OSError, EOFError, zlib.error, csv.Error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -53,9 +49,30 @@ def plain_errors(name: str) -> Iterator[None]:
         ) from error
 
 
-def _parquet(source: Source, batch: int | None) -> Iterator[pl.DataFrame]:
+def with_plain_numbers(frame: pl.DataFrame, origin: Origin) -> pl.DataFrame:
+    """The frame with numbers in each column of text that holds nothing else, and leaves no doubt of their meaning."""
+
+    def converted(text: pl.Series) -> pl.Series:
+        if text.dtype != pl.String or text.null_count() == len(text):
+            return text
+        for cells in (text.head(HEAD_ROWS), text):
+            if (numbers := numerals.cast(cells)).null_count() > cells.null_count():
+                return text
+        is_sure = numbers.dtype.is_integer() or (
+            origin.spelling(text.name).dots_group is False and (numbers.abs() < _LARGEST_EXACT).all()
+        )
+        return numbers if is_sure and not text.str.contains(r"^(?:0[0-9]|\+)").any() else text
+
+    return frame if origin.options.missing else pl.DataFrame({text.name: converted(text) for text in frame})
+
+
+def _parquet(source: Source, origin: Origin, batch: int | None) -> Iterator[pl.DataFrame]:
     scan = pl.scan_parquet(source.whole(), glob=False)
-    check_width(len(scan.collect_schema()))
+    names = scan.collect_schema().names()
+    check_width(len(names))
+    if (index := [name for name in names if re.fullmatch(_PANDAS_INDEX, name)]) and len(index) < len(names):
+        scan = scan.drop(index)
+        origin.notes.append("Left out the unnamed index that pandas wrote. To keep an index, name it before saving.")
     if batch is None:
         yield scan.collect()
         return
@@ -64,7 +81,7 @@ def _parquet(source: Source, batch: int | None) -> Iterator[pl.DataFrame]:
         yield scan.slice(start, step).collect()
 
 
-def _text(source: Source, origin: Origin, verbatim: bool, batch: int | None) -> Iterator[pl.DataFrame]:
+def _text(source: Source, origin: Origin) -> Iterator[pl.DataFrame]:
     encoding = origin.options.encoding or source.encoding()
     try:
         name = codecs.lookup(encoding).name
@@ -73,73 +90,32 @@ def _text(source: Source, origin: Origin, verbatim: bool, batch: int | None) -> 
         raise DensitasError(f"Unknown encoding {encoding!r}. Name one such as utf-8, utf-16 or cp1252.") from None
     if not name.startswith("utf-8"):
         origin.notes.append(f"Read the text as {encoding}. If letters look wrong, pass --encoding.")
+    try:
+        yield from _decoded(source, encoding, origin)
+    except UnicodeError as error:
+        raise DensitasError(
+            f"{_where_undecodable(source, encoding)} is not {encoding} text. Save the table as UTF-8 CSV, or name its "
+            "encoding. For Western text, --encoding latin-1 takes any byte "
+            "(Python: densitas.read(path, encoding='latin-1'))."
+        ) from error
+
+
+def _where_undecodable(source: Source, encoding: str) -> str:
+    try:
+        with source.text(encoding, errors="replace") as file:
+            return next(f"Line {n:,} of {source.name}" for n, line in enumerate(file, 1) if "\ufffd" in line)
+    except (UnicodeError, StopIteration):
+        return source.name
+
+
+def _decoded(source: Source, encoding: str, origin: Origin) -> Iterator[pl.DataFrame]:
     with source.text(encoding) as file:
         start = file.read(200).lstrip("\ufeff \t\r\n")
-        if re.match(r'(?:(?:#|//).*\s+)*(\[\s*)?\{\s*"', start):
+        if re.match(r'(?:(?:#|//).*\s+)*(\[\s*)?(?:\{\s*\}[\s,]*)*\{\s*"', start):
             file.seek(0)
-            yield _json(file.read().lstrip("\ufeff \t\r\n"), origin)
+            yield json_table(file.read().removeprefix("\ufeff"), origin)
             return
     if re.match(r"(?i)<(!doctype|html|\?xml|table)", start):
-        raise DensitasError(f"{source.name} is a web page or XML, not a table. {_SAVE_AS}")
+        raise DensitasError(f"{source.name} is a web page or XML, not a table. {SAVE_AS}")
     text = Delimited(source, encoding, origin)
-    whole = None if batch else text.at_once(verbatim)
-    yield from table_rows(text.blocks() if whole is None else [whole], text.layout, origin)
-
-
-def _json(text: str, origin: Origin) -> pl.DataFrame:
-    parse = pl.read_json if text.startswith("[") else pl.read_ndjson
-    if "NaN" in text:  # Python writes it, though JSON has no such value
-        text = re.sub(r'("(?:[^"\\]|\\.)*+")|NaN', lambda found: found[1] or "null", text)
-    try:
-        frame = parse(BytesIO(text.replace("\r", "\n").encode()), infer_schema_length=None)
-    except pl.exceptions.PolarsError:
-        for number, line in enumerate([] if text.startswith("[") else text.splitlines(), 1):
-            if not re.fullmatch(r"\s*(\{.*\}\s*)?", line):
-                raise DensitasError(
-                    f"Line {number:,} of {origin.name} is no whole JSON object: {line[:60]!r}. Correct or remove it."
-                ) from None
-        raise
-    check_width(frame.width)
-    origin.shown = spellings_shown(frame.head(HEAD_ROWS).select(pl.col(pl.String)))
-    return frame
-
-
-def _excel(source: Source, origin: Origin) -> Iterator[pl.DataFrame]:
-    import fastexcel
-
-    try:
-        book = fastexcel.read_excel(source.read())
-        sheets, wanted = book.sheet_names, origin.options.sheet
-        if wanted is None:
-            sheet = _main_sheet(book) if len(sheets) > 1 else sheets[0]
-            if len(sheets) > 1:
-                origin.notes.append(f"Read the sheet {sheet!r}, of {listing(sheets)}. For another, pass --sheet.")
-        elif str(wanted) in sheets:
-            sheet = str(wanted)
-        elif str(wanted).isdecimal() and 1 <= int(wanted) <= len(sheets):
-            sheet = sheets[int(wanted) - 1]
-        else:
-            raise unknown("sheet", wanted, sheets)
-        skip = origin.options.skip_rows
-        texts = book.load_sheet(sheet, header_row=None, skip_rows=skip, dtypes="string").to_polars()
-        numbers = book.load_sheet(sheet, header_row=None, skip_rows=skip, dtypes="float").to_polars()
-    except (fastexcel.FastExcelError, IndexError) as error:
-        raise DensitasError(f"{source.name} is no Excel workbook, or it is damaged or locked. {_SAVE_AS}") from error
-    cells = pl.DataFrame([_in_full(*pair) for pair in zip(texts, numbers, strict=True)])
-    layout = find_layout(cells.head(HEAD_ROWS).fill_null("").rows(), origin)
-    origin.shown = spellings_shown(layout.head)
-    yield from table_rows([cells.slice(layout.start)], layout, origin)
-
-
-def _main_sheet(book: Any) -> str:
-    """The first sheet that is more than a cover or a few notes."""
-    sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in book.sheet_names)
-    sizes = {sheet.name: sheet.width * sheet.height for sheet in sheets}
-    return next(name for name, size in sizes.items() if 10 * size >= max(sizes.values()))
-
-
-def _in_full(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Cells as text. The library rounds numbers that it spells, and gives every date a time."""
-    is_rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
-    cells = numbers.cast(pl.String).zip_with(is_rounded, texts).alias(texts.name)
-    return cells.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
+    yield from table_rows(text.blocks(), text.layout, origin)

@@ -13,7 +13,7 @@ import polars as pl
 
 from densitas.errors import DensitasError, unknown
 from densitas.io.cells import Spelling
-from densitas.io.formats import frames, plain_errors
+from densitas.io.formats import frames, plain_errors, with_plain_numbers
 from densitas.io.layout import check_distinct
 from densitas.io.native import columns_of_records, in_memory, plain_values
 from densitas.io.options import Options, Origin
@@ -52,7 +52,8 @@ class Table:
         with plain_errors(os.fspath(path)):
             source = Source.of(path)
             origin = Origin(source.name, options)
-            frame = pl.concat(frames(source, origin, verbatim, None), rechunk=False)
+            frame = pl.concat(frames(source, origin, None), rechunk=False)
+            frame = frame if verbatim or source.kind != "text" else with_plain_numbers(frame, origin)
             return cls(frame, untyped=source.kind != "parquet", origin=origin)
 
     @classmethod
@@ -130,7 +131,8 @@ class Table:
 
     def blanked(self, rows: Bools) -> "Table":
         """The table with some rows emptied. They keep their places, so that messages still name the right row."""
-        return replace(self, frame=self.frame.select(pl.when(pl.Series(~rows)).then(pl.all()).name.keep()))
+        places = pl.Series(np.where(rows, np.nan, np.arange(len(rows))), nan_to_null=True).cast(pl.UInt32)
+        return replace(self, frame=_frame([series.gather(places) for series in self.frame]))  # safe after a fork
 
     def with_results(self, results: Mapping[str, Any]) -> pl.DataFrame:
         """The frame with more columns. A name that is taken gets a number, so that nothing is overwritten."""

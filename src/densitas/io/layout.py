@@ -1,10 +1,14 @@
-"""Where the table is among a file's rows: below its titles, header and units, and above its totals."""
+"""Where the table starts among a file's rows: below its titles, header and units.
+
+A row is skipped only if it cannot be data. Where it might be, the error names the options that settle it.
+"""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -12,15 +16,24 @@ import polars as pl
 from densitas.errors import DensitasError
 from densitas.io.cells import without_gaps
 from densitas.io.dates import look_like_dates
-from densitas.io.formulas import restored, restored_name
+from densitas.io.formulas import restored_name
 from densitas.io.limits import MOST_COLUMNS
 from densitas.io.options import Origin
 from densitas.io.text import are_numbers
+from densitas.numerics.arrays import Bools
 
 HEAD_ROWS = 200
 _MOST_TITLES = 50
-_UNIT = r"-|[(\[].*[)\]]|[%°µ$€£].{0,3}|\w{1,5}/\w{1,5}|[kmcnµ]?[gmsl]|mmhg|years?|yrs?|days?|hours?|min|usd|eur|lbs?"
-_TOTAL = r"(?i)(grand |sub)?(totals?|totale|sum|summe|gesamt|average|mean)\b.{0,20}"
+_ENOUGH_ROWS = 20  # to call a label new, or a number out of range
+_LONGEST_CHANCE_RUN = 4  # of numbers that count up along a row
+_HABIT = 3  # short lines, which show that the file's writer leaves empty cells off
+_UNIT = (
+    r"[(\[].*[)\]]|[%°µ$€£].{0,3}|\w{1,5}/\w{1,5}|[kmcdnuµ]?(?:[gmsl]|pa|hz|w|wh|v|j|mol|cal|bar)[23²³]?"
+    r"|mmhg|years?|yrs?|months?|weeks?|days?|hours?|hrs?|h|min|sec|usd|eur|gbp|chf|lbs?|oz|ft|in|bpm|rpm|pp[mb]|db|psi"
+    r"|mph|deg ?[cf]?|count|percent"
+)
+_NO_UNIT = r"n/.|d/k|[(\[](?:missing|unknown|none|empty|not .*|no .*|refused|redacted|withheld|[a-z])[)\]]"
+_SURVEY_HEADINGS = ("Response", "Open-Ended Response")  # which SurveyMonkey writes under each question
 
 Row = Sequence[str]
 
@@ -37,11 +50,17 @@ class Layout:
         A name for each field of a row. None marks a margin: a field with no name and no values.
     head
         The first rows of data, as text.
+    typed
+        The columns that hold mostly numbers or dates.
+    is_ragged
+        Whether lines leave off their empty last cells.
     """
 
     start: int
     names: list[str | None]
     head: pl.DataFrame
+    typed: frozenset[str]
+    is_ragged: bool
 
     @cached_property
     def fields(self) -> list[str]:
@@ -68,23 +87,36 @@ def usual_width(rows: Iterable[Row]) -> tuple[int, int]:
     return max(counts.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
+def values_and_words(cells: np.ndarray, missing: Sequence[str]) -> tuple[Bools, Bools]:
+    """Which cells are numbers or dates, and which are other text. A missing value is neither."""
+    flat = pl.Series(cells.ravel().tolist(), dtype=pl.String)
+    flat = without_gaps(flat, [])
+    values = (are_numbers(flat) | look_like_dates(flat)).fill_null(False).to_numpy()
+    words = (~flat.is_in(list(missing))).fill_null(False).to_numpy() & ~values
+    return values.reshape(cells.shape), words.reshape(cells.shape)
+
+
+def padded(rows: Sequence[Row], width: int) -> np.ndarray:
+    cells = [[cell.strip() for cell in row[:width]] + [""] * (width - len(row)) for row in rows]
+    return np.array(cells, object).reshape(len(rows), width)
+
+
 def find_layout(rows: Sequence[Row], origin: Origin) -> Layout:
-    """From the first rows of a file, less those that the user said to skip."""
-    width = usual_width(rows)[0]
+    """From the first rows of a file, less those that the user said to skip. Notes quote no cell: models keep them."""
+    width, options = usual_width(rows)[0], origin.options
     if not width:
         raise DensitasError(f"{origin.name} is empty. It needs a header and some rows.")
     check_width(width)
-    grid = _Grid(rows, width)
-    top = grid.first_row() if origin.options.skip_rows is None else grid.next_filled(0)
-    origin.has_header = grid.is_header(top) if origin.options.header is None else origin.options.header
-    if titles := [row for row in rows[:top] if not is_blank(row)]:
-        origin.notes.append(f"Skipped {len(titles)} row(s) above the table, from {_quoted(titles[0])}.")
-    start = top + origin.has_header
-    if not origin.has_header:
+    grid = _Grid(rows, width, origin)
+    top = grid.first_row() if options.skip_rows is None else grid.next_filled(0)
+    origin.has_header = bool(options.header_rows) or (grid.is_header(top) if options.header is None else options.header)
+    if origin.has_header:
+        start = grid.below_header(top)
+    else:
+        start = top = grid.first_of_data(top)
         origin.notes.append("Found no header, so the columns are x0, x1 and so on. If there is one, pass --header.")
-    elif grid.is_units(below := grid.next_filled(start)):
-        origin.notes.append(f"Skipped row 1 below the header, which holds units: {_quoted(rows[below])}.")
-        start = below + 1
+    if titles := int((~grid.is_blank[:top]).sum()):
+        origin.notes.append(f"Skipped {titles} row(s) above the table.")
     given = [restored_name(cell.strip()) for cell in rows[top]] if origin.has_header else []
     if given and len(given) == width - 1 and grid.filled[start:, -1].any():
         if len(set(grid.cells[start:, 0])) < len(rows) - start - grid.is_blank[start:].sum():
@@ -92,42 +124,57 @@ def find_layout(rows: Sequence[Row], origin: Origin) -> Layout:
         given.insert(0, "")
         origin.notes.append("The header is one name short, so the first column was taken as row names, as R writes.")
     width = max(width, len(given) - next((j for j, name in enumerate(reversed(given)) if name), len(given)))
-    cells = _padded(rows[start:], width)
-    used = (cells != "").any(0)
-    names = [
-        name or (None if not used[j] else f"column {j + 1}" if origin.has_header else f"x{j}")
-        for j, name in enumerate([*given, *[""] * width][:width])
-    ]
-    check_distinct(filter(None, names))
+    given = [*given, *[""] * width][:width]
+    if start > top + 1 and options.header_rows != 1 and grid.is_survey(start - 1):
+        given = [name or part for name, part in zip(given, padded([rows[start - 1]], width)[0], strict=True)]
+    cells = padded(rows[start:], width)
+    names = _names(given, (cells != "").any(0), origin)
+    values, words = values_and_words(cells, options.missing)
+    head = pl.DataFrame([pl.Series(name, cells[:, j].tolist(), pl.String) for j, name in enumerate(names) if name])
+    typed = frozenset(name for j, name in enumerate(names) if name and values[:, j].sum() > words[:, j].sum())
+    # A line of one word is more often a remark than a row.
+    short = sum(len(row) < width and (len(row) > 1 or values[i, 0]) for i, row in enumerate(rows[start:]))
+    return Layout(start, names, head, typed, bool(short >= _HABIT or 2 * short > len(cells)))
+
+
+def _names(given: list[str], used: Bools, origin: Origin) -> list[str | None]:
+    names: list[str | None] = []
+    seen, taken = set[str](), set(given)
+    for j, name in enumerate(given):
+        name = name or ("" if not used[j] else f"column {j + 1}" if origin.has_header else f"x{j}")
+        if name and name in seen:
+            free = next(f"{name}.{i}" for i in count(1) if f"{name}.{i}" not in taken)  # as pandas names it
+            origin.notes.append(f"Column {j + 1} repeats the name {name!r}, and is called {free!r}.")
+            name = free
+        seen.add(name)
+        taken.add(name)
+        names.append(name or None)
     if None in names:
         origin.notes.append(f"Dropped {names.count(None)} column(s) with no name and no values.")
-    head = pl.DataFrame([pl.Series(name, cells[:, j].tolist(), pl.String) for j, name in enumerate(names) if name])
-    return Layout(start, names, head)
+    return names
 
 
-def _padded(rows: Sequence[Row], width: int) -> np.ndarray:
-    cells = [[cell.strip() for cell in row[:width]] + [""] * (width - len(row)) for row in rows]
-    return np.array(cells, object).reshape(len(rows), width)
-
-
-def _quoted(row: Iterable[object]) -> str:
+def quoted(row: Iterable[object]) -> str:
     return repr(", ".join(str(cell).strip() for cell in row if cell)[:60])
 
 
-class _Grid:
-    """The first rows, with each cell known as a value (a number or a date), a word or a gap."""
+def _is_unit(cell: str) -> bool:
+    return bool(re.fullmatch(_UNIT, cell, re.IGNORECASE)) and not re.fullmatch(_NO_UNIT, cell)
 
-    def __init__(self, rows: Sequence[Row], width: int) -> None:
-        self.cells = _padded(rows, width)
-        flat = without_gaps(pl.Series(self.cells.ravel().tolist(), dtype=pl.String), [])
-        values = (are_numbers(flat) | look_like_dates(flat)).fill_null(False).to_numpy().reshape(-1, width)
-        words = flat.is_not_null().to_numpy().reshape(-1, width) & ~values
+
+class _Grid:
+    """The first rows, with each cell known as a value (a number or a date), a word or a missing value."""
+
+    def __init__(self, rows: Sequence[Row], width: int, origin: Origin) -> None:
+        self.cells, self.origin = padded(rows, width), origin
+        values, self.is_word = values_and_words(self.cells, origin.options.missing)
         self.filled = self.cells != ""
         self.is_blank = np.array([is_blank(row) for row in rows])
+        self.is_whole = np.array([len(row) >= width for row in rows])
         fits = np.array([len(row) >= width - (width > 2) for row in rows]) & ~self.is_blank
         lower = np.flatnonzero(fits)[fits.sum() // 2 :]
-        self.typed = values[lower].sum(0) > words[lower].sum(0)
-        self.values, self.words = values[:, self.typed].sum(1), words[:, self.typed].sum(1)
+        self.typed = values[lower].sum(0) > self.is_word[lower].sum(0)
+        self.values, self.words = values[:, self.typed].sum(1), self.is_word[:, self.typed].sum(1)
         used = self.filled[lower].any(0).sum()
         self.distinct = np.array([len(set(row) - {""}) for row in self.cells])
         # A title fills its first cell, whereas a header may leave just that one empty.
@@ -138,8 +185,13 @@ class _Grid:
     def next_filled(self, row: int) -> int:
         return next((i for i in range(row, len(self.cells)) if not self.is_blank[i]), len(self.cells))
 
+    def _unsure(self, row: int, doubt: str) -> DensitasError:
+        return DensitasError(f"{self.origin.name} has the row {quoted(self.cells[row])} near its top, {doubt}.")
+
     def first_row(self) -> int:
-        """The header, or the first row of data if there is none."""
+        """The header, or the first full row of data if there is none."""
+        if survey := next((i for i in range(1, min(len(self.cells), _MOST_TITLES)) if self.is_survey(i)), 0):
+            return survey - 1
         full = [int(i) for i in np.flatnonzero(self.is_full[:_MOST_TITLES])]
         if not full:
             return self.next_filled(0)
@@ -152,24 +204,80 @@ class _Grid:
         heads = [i for i in full if self.words[i] and (i < data or (self.is_blank[i - 1] and not self.values[i]))]
         if heads and heads[0] < data:
             heads = [i for i in heads if i < data or self.words[i] > self.words[heads[0]]]
-        heads = [i for i in heads if i == heads[0] or not self._spells_units(i)]
+        heads = [i for i in heads if i == heads[0] or not (self._spells_units(i) or self._has_known_words(i))]
         return max(heads, key=self._header_rank, default=full[0])
 
     def _header_rank(self, row: int) -> tuple[int, ...]:
         is_comment = bool(re.match("#+ ", self.cells[row, 0]))
         return self.words[row], self.distinct[row], not is_comment, row and self.is_blank[row - 1]
 
+    def first_of_data(self, row: int) -> int:
+        """Without a header, the sparse rows above the first full one are data too, unless they are titles."""
+        if self.cells.shape[1] == 1:
+            return row
+        is_title = ~self.is_blank & (~self.is_whole | (self.words > 0))
+        titles = np.flatnonzero(is_title[:row])
+        first = self.next_filled(int(titles[-1]) + 1) if len(titles) else int(self.is_whole.argmax())
+        for i in range(first, row):
+            if self.is_word[i].any() and not self.values[i] and not self._has_known_words(i):
+                raise self._unsure(
+                    i,
+                    f"which may be a title or data. Skip it with --skip-rows {row} (Python: densitas.read(path, "
+                    f"skip_rows={row})), or keep it with --skip-rows {first} --no-header",
+                )
+        return min(first, row)
+
     def is_header(self, row: int) -> bool:
+        if not (self.is_word[row].any() or self.values[row]):
+            return False  # nothing but marks for missing values
         if not self.typed.any():
             return not self._recurs(row)
-        if self.words[row] or not self.values[row]:
-            return True
+        if not self.values[row]:
+            marks = self.filled[row, self.typed].sum()
+            return bool(self.words[row]) or not (marks > 1 or self._has_known_words(row))
         below = self.cells[row + 1 :][~self.is_blank[row + 1 :]]
-        for j in np.flatnonzero(~self.typed & self.filled[row]):
-            counts = Counter(below[:, j])
-            if len(below) >= 20 and self.cells[row, j] not in counts and min(counts.values()) > 2:
-                return True  # a word above labels that all recur, and none like it
-        return self._counts_up(row, below)
+        fit, stray = self._fitting_numbers(row, below)
+        counts_up = self._counts_up(row, below)
+        if self.words[row]:
+            is_header, is_doubtful = True, fit > self.words[row] and not stray and not counts_up
+        elif counts_up:
+            is_header, is_doubtful = True, not stray and len(below) >= _ENOUGH_ROWS
+        else:
+            is_header, is_doubtful = False, not fit and self._has_new_label(row, below)
+        if is_doubtful:
+            raise self._unsure(
+                row,
+                "which may name the columns or be data. Say which with --header or --no-header "
+                "(Python: densitas.read(path, header=True))",
+            )
+        return is_header
+
+    def _fitting_numbers(self, row: int, below: np.ndarray) -> tuple[int, int]:
+        """How many of a row's numbers are like those below them, and how many are not."""
+        fit = stray = 0
+        for j in np.flatnonzero(self.typed & self.filled[row] & ~self.is_word[row]):
+            cells = pl.Series([self.cells[row, j], *below[:, j]], dtype=pl.String).str.replace(",", ".", literal=True)
+            numbers = cells.cast(pl.Float64, strict=False).to_numpy()
+            own, others = numbers[0], numbers[1:][np.isfinite(numbers[1:])]
+            is_like = True
+            if np.isfinite(own) and len(others):
+                room = np.ptp(others) / 2
+                is_bare = "." not in cells[0] and (others % 1 > 0).mean() > 0.5 and cells[1:].str.contains(r"\.").all()
+                is_like = others.min() - room <= own <= others.max() + room and not is_bare
+            fit, stray = fit + bool(is_like), stray + (not is_like)
+        return fit, stray
+
+    def _has_new_label(self, row: int, below: np.ndarray) -> bool:
+        """Whether a word stands above labels that all recur, with none like it."""
+        columns = ((j, Counter(below[:, j])) for j in np.flatnonzero(~self.typed & self.is_word[row]))
+        return len(below) >= _ENOUGH_ROWS and any(
+            self.cells[row, j] not in counts and min(counts.values()) > 2 for j, counts in columns
+        )
+
+    def _has_known_words(self, row: int) -> bool:
+        """Whether some word of a row turns up again among values below it, as a label or a mark does."""
+        data = self.cells[row + 1 :][self.values[row + 1 :] > 0]
+        return bool(((data == self.cells[row]) & self.is_word[row]).any())
 
     def _recurs(self, row: int) -> bool:
         """Whether a row's cells turn up again below, other than in a second copy of the header."""
@@ -179,7 +287,7 @@ class _Grid:
 
     def _counts_up(self, row: int, below: np.ndarray) -> bool:
         """Whether numbers are positions, years or wavelengths, and so a header after all."""
-        places = np.flatnonzero(self.typed & self.filled[row])
+        places = np.flatnonzero(self.typed & self.filled[row] & ~self.is_word[row])
         if not len(below) or not all(re.fullmatch("[0-9]{1,9}", cell) for cell in self.cells[row, places]):
             return False
         numbers = self.cells[row, places].astype(int)
@@ -188,84 +296,39 @@ class _Grid:
             return False
         is_series = steps <= {1} and (numbers[0] == 0 or (len(numbers) > 1 and 1900 <= numbers[0] <= 2100))
         lengths = {len(cell) if cell.isdigit() else 0 for cell in below[:, places].ravel() if cell}
-        return len(numbers) > 4 or (is_series and len(str(numbers[0])) not in lengths)
+        is_long = len(numbers) > _LONGEST_CHANCE_RUN or (len(numbers) > 1 and self._has_new_label(row, below))
+        return is_long or (is_series and len(str(numbers[0])) not in lengths)
 
-    def is_units(self, row: int) -> bool:
-        if row >= len(self.cells) or self.values[row]:
+    def below_header(self, top: int) -> int:
+        """The first row of data, below a row of units or a survey's second row of headings."""
+        if (asked := self.origin.options.header_rows) is not None:
+            return top + asked
+        row = self.next_filled(top + 1)
+        if row == len(self.cells) or self.values[row] or self._has_known_words(row):
+            return top + 1
+        is_rule = all(re.fullmatch("-{4,}|={3,}", cell) for cell in self.cells[row])
+        labels = self.cells[row, ~self.typed & self.is_word[row]]
+        if is_rule or self.is_survey(row) or (self._spells_units(row) and all(map(_is_unit, labels))):
+            self.origin.notes.append(
+                "Skipped the row below the header, which holds units or more headings. "
+                "To keep it, pass --header-rows 1."
+            )
+            return row + 1
+        if len(set(self.cells[row, self.typed & self.is_word[row]])) > 1 or self._spells_units(row):
+            raise self._unsure(
+                row,
+                f"with words above numbers. If it belongs to the header, pass --header-rows {row + 1 - top} (Python: "
+                f"densitas.read(path, header_rows={row + 1 - top})). If the words are missing values, name them with "
+                "--missing",
+            )
+        return top + 1
+
+    def is_survey(self, row: int) -> bool:
+        is_heading = np.isin(self.cells[row], _SURVEY_HEADINGS)
+        if self.values[row] or not is_heading.any() or self.is_blank[row - 1] or self.values[:row].any():
             return False
-        is_dashes = self.typed.sum() > 1 and not "".join(self.cells[row]).strip("-")
-        return bool(is_dashes or self.words[row] > 1 or self._spells_units(row))
+        is_set_off = not self.filled[row, 0] or is_heading.sum() > 1
+        return bool(is_set_off and not np.isin(self.cells[row + 1 :], _SURVEY_HEADINGS).any())
 
     def _spells_units(self, row: int) -> bool:
-        cells = [cell for cell in self.cells[row, self.typed] if cell]
-        return bool(self.words[row]) and all(re.fullmatch(_UNIT, cell, re.IGNORECASE) for cell in cells)
-
-
-def table_rows(blocks: Iterable[pl.DataFrame], layout: Layout, origin: Origin) -> Iterator[pl.DataFrame]:
-    """Blocks of fields as blocks of the table: named, and without margins, blank rows or a footer."""
-    footer = origin.options.skip_footer
-    held, rows, blanks = None, 0, 0
-    for block in blocks:
-        frame = _without_blank_rows(_named(block, layout, origin))
-        blanks += block.height - frame.height
-        if held is not None and frame.height > (footer or 0):
-            rows += held.height
-            yield held
-            held = None
-        held = frame if held is None else pl.concat([held, frame])
-    held = layout.head.clear() if held is None else held
-    if blanks:
-        origin.notes.append(f"Skipped {blanks:,} blank row(s).")
-    if footer is None and held.height and rows + held.height > 2 and _is_total(held.row(-1), layout.head):
-        origin.notes.append(
-            f"Skipped row {rows + held.height:,}, which holds totals: {_quoted(held.row(-1))}. "
-            "To keep it, pass --skip-footer 0."
-        )
-        footer = 1
-    yield held.head(max(0, held.height - (footer or 0)))
-
-
-def _named(block: pl.DataFrame, layout: Layout, origin: Origin) -> pl.DataFrame:
-    columns = []
-    for j, (name, series) in enumerate(zip(layout.names, block, strict=True)):
-        if name is not None:
-            columns.append(restored(series).alias(name))
-        elif series.str.contains(r"\S").any():
-            raise DensitasError(f"Column {j + 1} of {origin.name} has values far down, but no name. Give it one.")
-    return pl.DataFrame(columns)
-
-
-def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    if frame.width == 1:  # a quoted empty cell is how a lone column marks a gap
-        cells = frame[:, 0]
-        return (frame.filter(~cells.str.contains(r"^\s+$")) if cells.dtype == pl.String else frame).drop_nulls()
-    blank = None
-    for series in sorted(frame, key=lambda series: (series.dtype == pl.String, series.null_count())):
-        empty = series.str.strip_chars().fill_null("") == "" if series.dtype == pl.String else series.is_null()
-        blank = empty if blank is None else blank & empty
-        if not blank.any():
-            return frame
-    return frame if blank is None else frame.filter(~blank)
-
-
-def _is_total(row: Sequence[object], head: pl.DataFrame) -> bool:
-    """Whether a last row is headed by a word such as Total that is no label, and looks like no other row."""
-    cells = ["" if cell is None else str(cell).strip() for cell in row]
-    first = next((j for j, cell in enumerate(cells) if cell), 0)
-    if not re.fullmatch(_TOTAL, cells[first]) or len(cells) == 1:
-        return False
-    above = head.filter(head[:, first] != cells[first])
-    if head.height - above.height > 1 or above[:, first].str.contains(f"^{_TOTAL}$").any():
-        return False
-    if re.fullmatch(r"(?i)(grand )?totals?:?", cells[first]) and "" in cells:
-        return any(any(map(str.isdigit, cell)) for cell in cells)
-    return 2 * are_numbers(above[:, first]).sum() > above.height or any(
-        _exceeds(cell, series) for cell, series in zip(cells, above, strict=True)
-    )
-
-
-def _exceeds(cell: str, above: pl.Series) -> bool:
-    """Whether a number is well above all others. Whole parts are enough, and need no decimal mark."""
-    whole = pl.concat([above, pl.Series([cell])]).str.replace(r"[.,](\d\d?|\d{4,})$", "").str.replace_all("[., ]", "")
-    sizes = whole.cast(pl.Float64, strict=False).abs().fill_null(0).to_numpy()
-    return bool(sizes[-1] > 1.5 * sizes[:-1].max(initial=0) > 0)
+        return bool(self.words[row]) and all(map(_is_unit, self.cells[row, self.typed & self.is_word[row]]))

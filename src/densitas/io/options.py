@@ -19,8 +19,10 @@ class Options:
     date_order: str | None = None
     missing: Sequence[str] = ()
     header: bool | None = None
+    header_rows: int | None = None
     skip_rows: int | None = None
     skip_footer: int | None = None
+    fill: bool = False
     encoding: str | None = None
     sheet: str | int | None = None
 
@@ -33,11 +35,15 @@ class Options:
             ("decimal", [".", ","]),
             ("date_order", ["dmy", "mdy", "ymd"]),
             ("header", [True, False]),
+            ("fill", [True, False]),
         ):
             if name in given:
                 check_choice(name, given[name], choices)
         for name in ("skip_rows", "skip_footer"):
             check_count(name, given.get(name, 0), least=0)
+        check_count("header_rows", given.get("header_rows", 1))
+        if "header_rows" in given and given.get("header") is False:
+            raise DensitasError("--header-rows and --no-header do not go together. Choose one.")
         if "separator" in given:
             mark = given["separator"] = _SEPARATOR_NAMES.get(given["separator"], given["separator"])
             if not (isinstance(mark, str) and len(mark.encode()) == 1 and mark not in '"\r\n'):
@@ -57,6 +63,10 @@ class Origin:
         What was done to get a table out of the file.
     shown
         The spelling of each column whose first cells leave no doubt of it.
+    stored
+        The spelling that we gave to each column whose numbers were stored as numbers, and so have no locale.
+    has_percentages
+        Whether it is a workbook that shows some numbers as percentages, and so stores 12% as 0.12.
     """
 
     name: str = ""
@@ -65,10 +75,19 @@ class Origin:
     shown: Mapping[str, Spelling] = field(default_factory=dict)
     separator: str = ","
     has_header: bool = True
+    stored: dict[str, Spelling] = field(default_factory=dict)
+    has_percentages: bool = False
 
     def spelling(self, name: str, peers: Collection[str] | None = None, fitted: Spelling | None = None) -> Spelling:
         """What settles a column's ambiguous cells: an option, its own head, its peers' heads, then the model."""
         fitted = fitted or Spelling()
+        if name in self.stored:
+            if self.has_percentages and fitted.unit == "%":
+                raise DensitasError(
+                    f"The model reads 12% in column {name!r} as 12, but {self.name} stores it as 0.12. "
+                    "Save the sheet as CSV, which keeps the percent signs."
+                )
+            return self.stored[name]
         decimal = self.options.decimal or self._agreed("decimal", name, peers)
         order = self.options.date_order or self._agreed("date_order", name, peers) or fitted.date_order
         if not decimal and self.separator != ";":  # so it may be a file of ours, which has decimal points

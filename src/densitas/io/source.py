@@ -12,6 +12,7 @@ from typing import IO, Any, cast
 
 from densitas.errors import DensitasError
 
+SAVE_AS = "Save the table as CSV, Excel, Parquet or JSON Lines."
 _SIGNATURES = {
     "parquet": rb"PAR1[\x00-\x1f]",
     "excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
@@ -20,6 +21,11 @@ _SIGNATURES = {
 # Given more to choose from, the library takes a few Western accents for Cyrillic or Chinese.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _BYTES_FOR_THE_ENCODING = 1 << 22
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """The path with ~ as the home folder. A name such as ~data.csv, which is no user's, stays as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111, since pathlib's raises
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Source:
             if sys.stdin is None or sys.stdin.isatty():
                 raise DensitasError("Nothing is piped to standard input. Pipe a table in, or name a file.")
             return cls("standard input", sys.stdin.buffer.read())
-        file = Path(path).expanduser()
+        file = expanded(path)
         return cls(os.fspath(path), file if file.is_file() else file.read_bytes())
 
     def _stored(self) -> IO[bytes]:
@@ -55,7 +61,9 @@ class Source:
 
     def whole(self) -> Any:
         """The path if a library can read it as it is, or else the bytes."""
-        return self.content if isinstance(self.content, Path) and not self.is_packed else self.read()
+        if isinstance(self.content, Path) and not self.is_packed and str(path := self.content.absolute()).isprintable():
+            return path  # Polars takes no name that is not Unicode
+        return self.read()
 
     @cached_property
     def kind(self) -> str:
@@ -71,5 +79,5 @@ class Source:
         found = chardet.detect(start, max_bytes=2 * _BYTES_FOR_THE_ENCODING, include_encodings=_ENCODINGS)["encoding"]
         return "utf-8" if found in (None, "ascii") else found
 
-    def text(self, encoding: str) -> IO[str]:
-        return io.TextIOWrapper(self.open(), encoding, newline="")
+    def text(self, encoding: str, errors: str = "strict") -> IO[str]:
+        return io.TextIOWrapper(self.open(), encoding, errors, newline="")

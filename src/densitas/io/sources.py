@@ -13,8 +13,10 @@ import narwhals.stable.v2 as nw
 import polars as pl
 
 from densitas.errors import DensitasError, listing
-from densitas.io.files import is_parquet, read_batches
+from densitas.io.files import is_parquet, parquet_rows, read_batches
+from densitas.io.formats import plain_errors
 from densitas.io.frames import Table
+from densitas.io.source import expanded
 from densitas.numerics.threads import parallel_map, thread_count
 
 Result = TypeVar("Result")
@@ -24,7 +26,7 @@ Work = Callable[[Table, tuple[int, int]], Result]
 _BATCH_CELLS = 1_000_000
 _WHOLE_CELLS = 10_000_000  # a file with no more than this is simply read
 _BYTES_A_CELL = 7
-_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".gz")
+_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson", ".gz")
 _FAN_IN = 8
 
 
@@ -58,7 +60,7 @@ class Files(Source):
     def cells(self) -> int:
         def of(path: Path) -> int:
             if is_parquet(path):
-                return pl.scan_parquet(path, glob=False).select(pl.len()).collect().item() * len(self._columns)
+                return parquet_rows(path) * len(self._columns)
             return path.stat().st_size * (4 if path.suffix == ".gz" else 1) // _BYTES_A_CELL
 
         return sum(map(of, self.paths))
@@ -78,7 +80,7 @@ class Files(Source):
                     f"{path} and {self.paths[0].name} differ in the column {listing(sorted(odd))}. "
                     "Give all files the same columns."
                 )
-            yield replace(table, frame=table.frame.select(self._columns))
+            yield replace(table, frame=pl.DataFrame({name: table.frame[name] for name in self._columns}))
 
     def reduce(
         self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
@@ -149,7 +151,7 @@ def source_of(data: Any, **options: Any) -> Source | None:
         return Cluster(data)
     if not isinstance(data, str | os.PathLike):
         return None
-    if (path := Path(data)).is_dir():
+    if (path := expanded(data)).is_dir():
         return Files(files_in(path.absolute()), options)
     # Compressed, a cell can take next to nothing, but a file this small holds too few to matter.
     if path.is_file() and path.suffix.lower() in _SUFFIXES and path.stat().st_size > _WHOLE_CELLS / 20:
@@ -159,16 +161,27 @@ def source_of(data: Any, **options: Any) -> Source | None:
 
 
 def files_in(folder: Path) -> list[Path]:
-    found = sorted(path for path in folder.rglob("*") if path.suffix.lower() in _SUFFIXES and path.is_file())
-    paths = [path for path in found if not any(part[0] in "._" for part in path.relative_to(folder).parts)]
+    paths = sorted(path for path in _below(folder, set()) if path.suffix.lower() in _SUFFIXES)
     if not paths:
-        raise DensitasError(f"The folder {folder} holds no Parquet or CSV file. Check the path.")
+        raise DensitasError(f"The folder {folder} holds no Parquet, CSV or JSON Lines file. Check the path.")
     if keyed := [part for path in paths for part in path.relative_to(folder).parts[:-1] if "=" in part]:
         raise DensitasError(
             f"{folder} keeps a column in its folders' names ({keyed[0]}), which would be lost. "
             "Read it with Dask or Polars and pass the frame, or name one subfolder."
         )
     return paths
+
+
+def _below(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """The files that are not hidden. Links are followed, to each folder once."""
+    visited.add(folder.resolve())
+    with plain_errors(str(folder)):
+        entries = sorted(path for path in folder.iterdir() if path.name[0] not in "._")
+    for path in entries:
+        if path.is_file():
+            yield path
+        elif path.is_dir() and path.resolve() not in visited:
+            yield from _below(path, visited)
 
 
 def batches_of(data: Any) -> Iterator[Any]:

@@ -1,5 +1,7 @@
 """Array types, and the few log-space and sampling helpers that NumPy lacks."""
 
+import os
+import pickle
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,9 +16,21 @@ Bools: TypeAlias = NDArray[np.bool_]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 _COPIED_CELLS = 65_536
+_inherited: list[bytes] = []
+
+
+def _global_state() -> bytes:
+    return pickle.dumps(np.random.get_state(legacy=False))  # noqa: NPY002
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _inherited.append(_global_state()))
 
 
 def generator(seed: Seed) -> np.random.Generator:
+    """None follows `np.random.seed`, as in scikit-learn. Forked workers inherit one state, so there it must be set."""
+    if seed is None and not (_inherited and _global_state() in _inherited):
+        return np.random.default_rng(np.random.randint(2**31, size=4))  # noqa: NPY002
     if isinstance(seed, np.random.RandomState):
         seed = int(seed.randint(2**31))
     try:

@@ -4,28 +4,51 @@ Numba's own `parallel=True` is unsafe after a fork and under other thread pools.
 chunks of a fixed size and combine the results in order, so that no result depends on the number of threads.
 """
 
+import math
 import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from densitas.errors import DensitasError
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_allowed = ContextVar("densitas_threads", default=_CORES)
+_CGROUPS = Path("/sys/fs/cgroup")
+
+
+def _usable_cores() -> int:
+    """What joblib's `cpu_count` gives, without the tenth of a second that its import would add to each command."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # a container's quota
+        with suppress(OSError, ValueError):  # there is none, or it is "max"
+            quota, period = (int(word) for name in files for word in (_CGROUPS / name).read_text().split())
+            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
+    return _lowered(cores, "LOKY_MAX_CPU_COUNT")
+
+
+def _lowered(count: int, variable: str) -> int:
+    setting = os.environ.get(variable, "").partition(",")[0].strip()
+    return min(count, int(setting) or count) if setting.isdecimal() else count
+
+
+_CORES = _usable_cores()
+_USUAL = _lowered(_CORES, "OMP_NUM_THREADS")  # which joblib sets in its workers
+_allowed: ContextVar[int | None] = ContextVar("densitas_threads", default=None)
 
 
 def thread_count() -> int:
-    return _allowed.get()
+    return _allowed.get() or _USUAL
 
 
 @contextmanager
@@ -33,8 +56,10 @@ def thread_limit(n_jobs: int | None) -> Iterator[None]:
     """Use at most `n_jobs` threads in this block. None keeps the limit; -1 is every core, -2 all but one."""
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise DensitasError(f"n_jobs must be a number of threads, or -1 or None for every core, not {n_jobs!r}.")
-    wanted = _CORES if n_jobs is None else n_jobs if n_jobs > 0 else max(1, _CORES + 1 + n_jobs)
-    token = _allowed.set(min(wanted, _allowed.get()))
+    limit = _allowed.get()
+    if n_jobs is not None:
+        limit = min(n_jobs if n_jobs > 0 else max(1, _CORES + 1 + n_jobs), limit or _CORES)
+    token = _allowed.set(limit)
     try:
         yield
     finally:
@@ -61,7 +86,10 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         finally:
             waiting.clear()  # an error or an interrupt stops the other threads too
 
-    helpers = [_pool().submit(copy_context().run, work) for _ in range(threads - 1)]
+    helpers = []
+    with suppress(RuntimeError):  # once the main thread has ended, the pool takes no work, so this thread does it all
+        for _ in range(threads - 1):
+            helpers.append(_pool().submit(copy_context().run, work))
     work()
     for helper in helpers:
         if not helper.cancel():
@@ -77,7 +105,9 @@ def _next_of(waiting: list[int]) -> int | None:
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
+def _pool() -> "ThreadPoolExecutor":
+    from concurrent.futures import ThreadPoolExecutor  # which also fails once the main thread has ended
+
     return ThreadPoolExecutor(_CORES, thread_name_prefix="densitas")
 
 

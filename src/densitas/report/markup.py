@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import densitas
 from densitas.errors import DensitasError
-from densitas.io.writing import atomic_write
+from densitas.io.destinations import atomic_write, is_model_file, would_replace
 from densitas.text_table import Records, filled_columns
 
 _INPUTS = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xls", ".json", ".jsonl", ".densitas")
@@ -57,7 +57,7 @@ def fragment(*parts: str | Records) -> str:
 def check_destination(path: Path, data: Any = None) -> None:
     """A model does not know which file it came from, so no file that looks like data is overwritten."""
     is_given = isinstance(data, str | os.PathLike) and path.exists() and Path(data).exists() and path.samefile(data)
-    if is_given or (path.is_file() and path.suffix.lower() in _INPUTS):
+    if is_given or (would_replace(path) and (path.suffix.lower() in _INPUTS or is_model_file(path))):
         raise DensitasError(f"{path} holds data or a model, and would be overwritten. Choose a path ending in .html.")
 
 

@@ -1,6 +1,7 @@
 """Fitting and scoring learners on splits: the one loop behind every evaluation."""
 
 import time
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from densitas.errors import DensitasError
+from densitas.errors import DensitasError, DensitasWarning
 from densitas.numerics.arrays import Floats, Ints
 from densitas.selection.splits import Split, training_sets
 from densitas.selection.workers import run_jobs
@@ -21,11 +22,15 @@ Learner: TypeAlias = Callable[[Ints], Scorer]
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """One learner on one split: the scores of its test rows, or why there are none."""
+    """One learner on one split: the scores of its test rows, or why there are none.
+
+    `is_unexpected` marks an error other than our own refusals, which is likely to be a bug.
+    """
 
     scores: Floats | None
     seconds: float
     error: str | None = None
+    is_unexpected: bool = False
 
 
 def run_splits(
@@ -38,7 +43,8 @@ def run_splits(
 ) -> dict[str, list[Outcome]]:
     """Every learner's outcome on every split. Splits with the same training rows share one fit.
 
-    The learners named in `foreign` are not known to release the GIL or to be safe on threads.
+    The learners named in `foreign` are not known to release the GIL or to be safe on threads. Any other that
+    fails unexpectedly gives a warning, since a search would go on without it and quietly settle for less.
     """
 
     def job_of(task: tuple[str, list[int]]) -> Callable[[], list[Outcome]]:
@@ -51,6 +57,11 @@ def run_splits(
         results = run_jobs(job_of, tasks, on_fit, holds_gil, n_jobs) if tasks else []
         for (name, members), outcomes in zip(tasks, results, strict=True):
             found |= {(name, index): outcome for index, outcome in zip(members, outcomes, strict=True)}
+    bugs = {name: outcome.error for (name, _), outcome in found.items() if outcome.is_unexpected}
+    for name, error in bugs.items():
+        if name not in foreign:
+            message = f"The candidate {name!r} failed with what looks like a bug, and is left out. {error}"
+            warnings.warn(message, DensitasWarning, stacklevel=2)
     return {name: [found[name, index] for index in range(len(splits))] for name in learners}
 
 
@@ -90,5 +101,6 @@ def _fit_and_score(learner: Learner, splits: Sequence[Split]) -> list[Outcome]:
         scorer = learner(splits[0].train)
         scores = [scorer(split.test) for split in splits]
     except Exception as error:
-        return [Outcome(None, (time.perf_counter() - start) / len(splits), reason(error))] * len(splits)
+        seconds = (time.perf_counter() - start) / len(splits)
+        return [Outcome(None, seconds, reason(error), not isinstance(error, DensitasError))] * len(splits)
     return [Outcome(part, (time.perf_counter() - start) / len(splits)) for part in scores]

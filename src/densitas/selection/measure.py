@@ -4,7 +4,7 @@ A model alone is scored as it scores itself. In company, or if it takes a schema
 our estimators exactly, and other libraries' by averaging their density over each rounded value's cell.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -71,18 +71,44 @@ def common_measure(models: Mapping[str, Any], X: Any, schema: SchemaLike, seed: 
 
 
 def _refusal(model: Any, company: Mapping[str, Any]) -> str | None:
-    if not all(getattr(part, "is_normalised", True) for part in (model, *settings_of(model).values())):
+    if not all(getattr(part, "is_normalised", True) for part in _parts(model)):
         return (
             "Its estimate does not integrate to one, so it has no likelihood. "
             'Use KernelDensity(bandwidth="adaptive"), its normalised relative.'
         )
-    if any(_transforms(other) != _transforms(model) for other in company.values()) and _transforms(model):
+    own = _transforms(model)
+    if own and len(company) > 1 and (_tunes_transforms(model) or any(_transforms(x) != own for x in company.values())):
         return "A pipeline gives the density of transformed rows, which the others do not share. Transform X first."
     return None
 
 
-def _transforms(model: Any) -> str:
-    return repr([step for _, step in model.steps[:-1]]) if isinstance(model, Pipeline) and len(model) > 1 else ""
+def _parts(model: Any) -> Iterator[Any]:
+    """The model and every estimator inside it, such as those that a search wraps or tries."""
+    if isinstance(model, Mapping | list | tuple):
+        for item in model.values() if isinstance(model, Mapping) else model:
+            yield from _parts(item)
+    elif hasattr(model, "fit") and not isinstance(model, type):
+        yield model
+        yield from _parts(model.get_params(deep=False) if hasattr(model, "get_params") else vars(model))
+
+
+def _transforms(model: Any) -> list[str]:
+    """The steps, at any depth, that change the rows before they are scored."""
+    pipelines = [part for part in _parts(model) if isinstance(part, Pipeline)]
+    steps = [step for pipeline in pipelines for _, step in pipeline.steps[:-1] if step not in (None, "passthrough")]
+    tried = [part for grid in _grids(model) for part in _parts(grid) if not hasattr(part, "score_samples")]
+    return [repr(step) for step in (*steps, *tried)]
+
+
+def _grids(model: Any) -> list[Mapping[str, Any]]:
+    grids = [getattr(part, name, []) for part in _parts(model) for name in ("param_grid", "param_distributions")]
+    return [grid for some in grids for grid in ([some] if isinstance(some, Mapping) else some)]
+
+
+def _tunes_transforms(model: Any) -> bool:
+    """Whether a search may settle on other transforms than those that it was given."""
+    names = {name for part in _parts(model) if isinstance(part, Pipeline) for name, _ in part.steps[:-1]}
+    return any(names.intersection(key.split("__")) for grid in _grids(model) for key in grid)
 
 
 def _shared(declared: Mapping[str, SchemaLike]) -> SchemaLike:

@@ -31,6 +31,7 @@ class Metric:
     score: Callable[[Any, Any, Any], Floats]
     by_row: bool
     chance: Callable[[Any, Any, Any], float] | None = None
+    is_custom: bool = False
 
     @property
     def is_right_or_wrong(self) -> bool:
@@ -39,7 +40,8 @@ class Metric:
     @property
     def ceiling(self) -> float:
         """The best possible score, where scikit-learn's name for the metric tells it."""
-        if self.name not in get_scorer_names() or self.name in ("mutual_info_score", "positive_likelihood_ratio"):
+        is_known = not self.is_custom and self.name in get_scorer_names()
+        if not is_known or self.name in ("mutual_info_score", "positive_likelihood_ratio"):
             return np.inf
         return 0.0 if self.name.startswith("neg_") else 1.0
 
@@ -73,7 +75,7 @@ def make_metric(scoring: Any, role: str, y: Any) -> Metric:
     if callable(scoring):
         if getattr(scoring, "__module__", "").startswith("sklearn.metrics.") and hasattr(scoring, "__name__"):
             raise DensitasError(f"scoring={scoring.__name__} is a metric, not a scorer. Wrap it in make_scorer.")
-        return Metric(getattr(scoring, "__name__", "score"), partial(_whole, scoring), False)
+        return Metric(getattr(scoring, "__name__", "score"), partial(_whole, scoring), False, is_custom=True)
     if not isinstance(scoring, str):
         raise DensitasError(f"scoring must be one name, such as 'roc_auc', or one scorer, not {scoring!r}.")
     if scoring.replace("_", "-") == LOG_DENSITY and role == "density":

@@ -14,7 +14,7 @@ from densitas.numerics.arrays import Ints
 from densitas.numerics.distinct import codes_by_appearance
 from densitas.selection.folds import reason
 from densitas.selection.inputs import take
-from densitas.selection.splits import Folds, Scheme, Split
+from densitas.selection.splits import Folds, Scheme, Split, check_apart
 
 BOOTSTRAPS = ("bootstrap", ".632", ".632+")
 _REPEATS = {"holdout": 1, "subsample": 30, "kfold": 1, "loo": 1, "5x2cv": 5, "forward": 1} | dict.fromkeys(
@@ -146,15 +146,7 @@ def _custom(cv: Any, rows: Rows) -> Scheme:
         splits = [Split(everything[np.asarray(train)], everything[np.asarray(test)]) for train, test in pairs]
     except (TypeError, ValueError, IndexError) as error:
         raise DensitasError(f"cv ({name}) cannot split {rows.count} rows. {reason(error)}") from error
-    if not splits or not all(len(train) and len(test) for train, test in splits):
-        raise DensitasError(f"cv ({name}) gives no split, or one with an empty side. Give each side some rows.")
-    units = rows.units
-    for place, (train, test) in enumerate(splits, 1):
-        if (leaked := np.isin(units[test], units[train])).any():
-            what, fix = ("row", "Keep them apart") if rows.groups is None else ("the group of row", "Use GroupKFold")
-            raise DensitasError(
-                f"Split {place} of {name} both trains and tests on {what} {test[leaked][0] + 1}. {fix}."
-            )
+    check_apart(splits, rows.groups, name)
     return Scheme(_as_folds(splits, rows.count), "custom", f"{name}, {len(splits)} split{'s' * (len(splits) > 1)}")
 
 

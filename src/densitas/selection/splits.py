@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from densitas.errors import DensitasError
 from densitas.numerics.arrays import Ints
 
 
@@ -67,6 +68,19 @@ class Scheme:
         if isinstance(self.splits, Folds):
             return 1 / (len(self.splits) - 1)
         return len(self.tested) / sum(int(np.count_nonzero(np.bincount(split.train))) for split in self.splits)
+
+
+def check_apart(splits: Sequence[Split], groups: Ints | None, name: str) -> None:
+    """Refuse a user's splits if they test on a row, or a group, that they train on. Most splitters ignore groups."""
+    if not splits or not all(len(train) and len(test) for train, test in splits):
+        raise DensitasError(f"cv ({name}) gives no split, or one with an empty side. Give each side some rows.")
+    for place, (train, test) in enumerate(splits, 1):
+        leaked = np.isin(test, train) if groups is None else np.isin(groups[test], groups[train])
+        if leaked.any():
+            what, fix = ("row", "Keep them apart") if groups is None else ("the group of row", "Use GroupKFold")
+            raise DensitasError(
+                f"Split {place} of {name} both trains and tests on {what} {test[leaked][0] + 1}. {fix}."
+            )
 
 
 def training_sets(splits: Sequence[Split]) -> list[list[int]]:

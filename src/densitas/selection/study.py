@@ -142,7 +142,7 @@ class Study:
         counts = np.bincount(by)
         shares = 1 / (counts[by] * np.count_nonzero(counts))
         spread = None
-        if self.metric.name == "r2":
+        if self.metric.name == "r2" and not self.metric.is_custom:
             values, spread = self._against_own_variance(values, scheme)
         mean = float(shares @ values)
         deviations = values - mean if spread is None else values - mean + (1 - mean) * (spread - 1)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from densitas.errors import DensitasError, listing, unknown
 from densitas.io.cells import CellError
 from densitas.io.frames import Table
 from densitas.io.labels import trimmed
+from densitas.io.respelling import spelt_like
 from densitas.numerics.arrays import Floats, column_major
 from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_finite, is_moderate
 from densitas.table.evidence import Evidence
@@ -124,16 +125,19 @@ class Schema:
         return matrix
 
     def as_written(self, table: Table, place: int, values: pl.Series) -> pl.Series:
-        """Values for the gaps in a table's column, with its decimal mark, so that the column reads back."""
-        cells = table.frame[:, place]
-        if cells.dtype != pl.String or not values.dtype.is_float():
+        """Values for the missing cells of a table's column, spelt as its other cells are."""
+        if (cells := table.frame[:, place]).dtype != pl.String:
             return values
         names = zip(table.frame.columns, self.align(table).columns, strict=True)
-        peers = {own for own, name in names if name in self.names}
-        reader = table.interpreter(cells.name, peers, self[values.name].spelling)
-        reader.respelt_numbers(table.cells(cells, self.missing))
-        has_comma = (reader.found.decimal or table.origin.spelling(cells.name, peers).decimal) == ","
-        return values.cast(pl.String).str.replace(".", ",", literal=True) if has_comma else values
+        column, peers = self[values.name], {own for own, name in names if name in self.names}
+        reader = partial(table.interpreter, cells.name, peers, column.spelling)
+        cells, seen = table.cells(cells, self.missing), reader()
+        if values.dtype.is_numeric():
+            seen.respelt_numbers(cells)
+        elif values.dtype == pl.String and column.spelling is not None:  # labels that are dates
+            values = reader().interpret(values)
+        decimal = seen.found.decimal or table.origin.spelling(cells.name, peers).decimal or "."
+        return spelt_like(cells, values, lambda text: column.encode(text, reader() if table.untyped else None), decimal)
 
     def _is_plain(self, data: Any) -> bool:
         """Whether an array can skip the trip through a frame, which would dominate the time of a small query."""

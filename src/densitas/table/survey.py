@@ -10,6 +10,7 @@ import polars as pl
 
 from densitas.io.frames import Table
 from densitas.io.sources import Source
+from densitas.io.stacking import stacked
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import Labels, Number
 from densitas.table.inference import SchemaLike, schema_and_matrix
@@ -50,7 +51,7 @@ def survey(
         return Survey(table, given, drawn.rows, drawn.row_numbers)
 
     def inferred(overrides: SchemaLike, *witnesses: pl.DataFrame) -> Schema:
-        frame = _stacked(table.frame, *witnesses).drop(ignored, strict=False)
+        frame = stacked(table.frame, *witnesses).drop(ignored, strict=False)
         return schema_and_matrix(replace(table, frame=frame), overrides, frame.height)[0]
 
     # A witness that is also in the sample would make an identifier seem to repeat, so they come in only if needed.
@@ -86,7 +87,7 @@ def _draw(seed: int, table: Table, identity: tuple[int, int]) -> _Drawn:
 def _merge_draws(first: _Drawn, second: _Drawn) -> _Drawn:
     full = len(first.keys) >= _capacity(first.table.frame.width)
     wanted = np.flatnonzero(second.keys < (first.keys.max() if full else 1))
-    table = replace(first.table, frame=_stacked(first.table.frame, second.table.frame[wanted]))
+    table = replace(first.table, frame=stacked(first.table.frame, second.table.frame[wanted]))
     unseen = any(series.null_count() == len(series) for series in first.witnesses)
     return _thinned(
         _Drawn(
@@ -94,7 +95,7 @@ def _merge_draws(first: _Drawn, second: _Drawn) -> _Drawn:
             np.concatenate([first.keys, second.keys[wanted]]),
             np.concatenate([first.row_numbers, first.rows + second.row_numbers[wanted]]),
             first.rows + second.rows,
-            _stacked(first.witnesses, second.witnesses) if unseen else first.witnesses,
+            stacked(first.witnesses, second.witnesses) if unseen else first.witnesses,
         )
     )
 
@@ -123,8 +124,4 @@ def _unadmitted(schema: Schema, table: Table, _: Any = None) -> pl.DataFrame:
 
 
 def _merge_witnesses(schema: Schema, first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
-    return _unadmitted(schema, Table(_stacked(first, second))) if second.height else first
-
-
-def _stacked(*frames: pl.DataFrame) -> pl.DataFrame:
-    return pl.concat(frames, how="vertical_relaxed", rechunk=True)
+    return _unadmitted(schema, Table(stacked(first, second))) if second.height else first

@@ -65,6 +65,11 @@ class KernelMixture(Law):
         bounds = np.tile([-np.inf, np.inf], (width, 1))
         return cls(centres, weights, np.ones(width), bounds, (np.empty(0),) * width, **options)
 
+    @property
+    def rows_held(self) -> int:
+        """How many training rows a saved file would give away."""
+        return len(self.centres)
+
     def log_prob(self, evidence: Evidence) -> Floats:
         return np.zeros(len(evidence)) if evidence.is_blank else self.sums(evidence).log_prob(evidence)
 

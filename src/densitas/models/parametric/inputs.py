@@ -9,6 +9,7 @@ import polars as pl
 
 from densitas.errors import DensitasError, listing
 from densitas.io import text
+from densitas.io.forks import require_polars_threads
 from densitas.io.frames import Table
 from densitas.models.parametric.observations import Observations
 from densitas.numerics.arrays import Floats
@@ -144,11 +145,14 @@ def numbers_in(series: pl.Series) -> Floats:
 def censoring_sides(flags: Any) -> Floats:
     """1 for a right-censored row, -1 for a left-censored one and 0 for an exact one, from numbers or words."""
     series = Table.of(flags).frame.to_series()
-    words = series.cast(pl.String).str.strip_chars().str.to_lowercase()
-    sides = words.replace_strict(
-        _SIDES, default=words.cast(pl.Float64, strict=False), return_dtype=pl.Float64
-    ).to_numpy()
-    if (bad := ~np.isin(sides, (-1, 0, 1)) & words.is_not_null().to_numpy()).any():
+    if series.dtype.is_numeric() or series.dtype == pl.Boolean:  # which needs no expression, so works after a fork
+        sides = series.cast(pl.Float64).to_numpy()
+    else:
+        require_polars_threads("read censoring flags that are text")
+        words = series.cast(pl.String).str.strip_chars().str.to_lowercase()
+        default = words.cast(pl.Float64, strict=False)
+        sides = words.replace_strict(_SIDES, default=default, return_dtype=pl.Float64).to_numpy()
+    if (bad := ~np.isin(sides, (-1, 0, 1)) & series.is_not_null().to_numpy()).any():
         raise DensitasError(
             f"The censoring flag in row {bad.argmax() + 1} is {series[int(bad.argmax())]!r}. "
             "Use 0 for an exact value, 1 or 'right' for one that is larger, and -1 or 'left' for one that is smaller."

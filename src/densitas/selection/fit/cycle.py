@@ -100,7 +100,8 @@ def fit(
         column = None if target is None else sample.schema.index(target)
         target = None if column is None else sample.schema.names[column]
         field = resolve(candidates, inputs, effort, target)
-        plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed))
+        classes = None if column is None else sample.matrix[:, column]
+        plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed), classes)
         plan = plan if column is None else scoring_only(plan, ~np.isnan(sample.matrix[:, column]))
         contest = Contest(sample, field, plan, inputs.groups, column, seed, time_left() / (2 if inputs.source else 1))
         threads = thread_limit(1 if sample.matrix.size < _WORTH_THREADS else None)

@@ -1,13 +1,15 @@
 """Which rows choose the winner, and which rows then judge it."""
 
+import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from densitas.errors import DensitasError, check_count
-from densitas.numerics.arrays import Bools, Ints
+from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.selection.nested import Plan, nested_folds
-from densitas.selection.splits import Split
+from densitas.selection.splits import Split, check_apart
 
 _SMALL = {"quick": 500, "standard": 2000, "thorough": 5000}  # up to this many rows, a holdout would be too noisy
 _FOLDS = {"quick": 3, "standard": 4, "thorough": 5}
@@ -30,9 +32,12 @@ def scoring_only(plan: Plan, scored: Bools) -> Plan:
     return Plan(among(plan.choosing), judging, plan.method)
 
 
-def make_plan(rows: int, groups: Ints | None, cv: Any, effort: str, rng: np.random.Generator) -> Plan:
+def make_plan(
+    rows: int, groups: Ints | None, cv: Any, effort: str, rng: np.random.Generator, target: Floats | None = None
+) -> Plan:
+    """`target` is the coded column that a stratified splitter balances."""
     if hasattr(cv, "split") and not isinstance(cv, str):
-        return _by_splitter(cv, rows, groups)
+        return _by_splitter(cv, rows, groups, target)
     if cv not in (None, "kfold", "holdout"):
         check_count("cv (unless 'kfold', 'holdout' or a scikit-learn splitter)", cv, least=2)
     units = rng.permutation(rows) if groups is None else rng.permutation(groups.max() + 1)[groups]
@@ -60,13 +65,36 @@ def _holdout(units: Ints, effort: str) -> Plan:
     return Plan(choosing, [(outer, choosing)], f"{len(judged):,} rows held out, {len(outer.train):,} fitted")
 
 
-def _by_splitter(splitter: Any, rows: int, groups: Ints | None) -> Plan:
+def _by_splitter(splitter: Any, rows: int, groups: Ints | None, target: Floats | None) -> Plan:
+    name = type(splitter).__name__
+    classes = None if target is None else np.unique(target, return_inverse=True)[1]  # missing values are one more
+    if classes is None and "Stratified" in name:
+        raise DensitasError(f"cv={name} balances the classes of a target. Name one with target=, or use KFold.")
+
     def splits(among: Ints) -> list[Split]:
+        y, units = (None if codes is None else codes[among] for codes in (classes, groups))
         try:
-            pairs = splitter.split(among, None, None if groups is None else groups[among])
-            return [Split(among[train], among[test]) for train, test in pairs]
-        except (TypeError, ValueError) as error:
-            raise DensitasError(f"cv={splitter!r} cannot split {len(among)} rows: {error}") from error
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The groups parameter is ignored")  # the splits are checked instead
+                found = [Split(among[train], among[test]) for train, test in splitter.split(among[:, None], y, units)]
+        except (TypeError, ValueError, IndexError) as error:
+            raise DensitasError(f"cv={name} cannot split {len(among)} rows: {error}") from error
+        check_apart(found, groups, name)
+        return found
+
+    def inner(train: Ints) -> list[Split]:
+        """A splitter that is tied to these very rows cannot split fewer, so its other splits serve, or else halves."""
+        with suppress(DensitasError):
+            return splits(train)
+        others = [Split(np.intersect1d(fit, train), np.intersect1d(test, train)) for fit, test in outer]
+        return [split for split in others if len(split.train) and len(split.test)] or _halves(train, groups, name)
 
     outer = splits(np.arange(rows))
-    return Plan(outer, [(split, splits(split.train)) for split in outer], f"nested {type(splitter).__name__}")
+    return Plan(outer, [(split, inner(split.train)) for split in outer], f"nested {name}")
+
+
+def _halves(among: Ints, groups: Ints | None, name: str) -> list[Split]:
+    is_odd = np.unique(among if groups is None else groups[among], return_inverse=True)[1] % 2 == 1
+    if not is_odd.any():
+        raise DensitasError(f"cv={name} leaves one group to train on, and choosing a model needs two. Add groups.")
+    return [Split(among[side], among[~side]) for side in (is_odd, ~is_odd)]
