@@ -17,6 +17,7 @@ from densitas.table.evidence import Evidence
 MOST_DOTS = 1000
 _MOST_LABELS = 12  # the months fit
 _LEADING_LABELS = 7  # of more than that
+_BLURRED_BINS = 25
 
 
 class Rows(NamedTuple):
@@ -173,10 +174,13 @@ def _leading(column: Labels, shares: Floats) -> Ints:
 
 
 class Lane:
-    """One column along one axis of a scatter plot. Labels and rounded values are spread out, to show how many."""
+    """One column along one axis of a scatter plot. Labels and rounded values are spread out, to show how many.
 
-    def __init__(self, column: Column, values: Floats) -> None:
-        self.column = column
+    In a `blurred` lane each number is put at random within its bin, so that the plot holds counts and no row.
+    """
+
+    def __init__(self, column: Column, values: Floats, blurred: bool = False) -> None:
+        self.column, self.blurred = column, blurred
         if isinstance(column, Number):
             self._scale = Scale.of(values, column)
         else:
@@ -189,6 +193,10 @@ class Lane:
 
     def places(self, values: Floats, rng: np.random.Generator) -> Floats:
         noise = rng.uniform(-0.5, 0.5, len(values))
+        if isinstance(self.column, Number) and self.blurred:
+            edges = self._scale.edges(_BLURRED_BINS)
+            bins, drawn = np.searchsorted(edges, values), np.r_[np.nan, self._scale.forward(edges), np.nan]
+            return self._scale.inverse(drawn[bins] + (noise + 0.5) * (drawn[bins + 1] - drawn[bins]))
         if isinstance(self.column, Number):
             return values + 0.8 * self.column.resolution * noise
         lanes = np.full(len(self.column.labels) + 1, len(self._shown))

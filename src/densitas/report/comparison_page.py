@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from densitas.report.markup import figure, write_page
+from densitas.report.privacy import Discretion
 from densitas.report.scores import comparison_scores, draw_difference, draw_scores, height_for
 from densitas.report.svg import panel
 from densitas.selection.compare import Comparison
@@ -25,7 +26,7 @@ def write_comparison_report(
                 "model": record["model"],
                 "score": record["mean"],
                 "95% interval": None if record["error"] else f"{figure(record['low'])} to {figure(record['high'])}",
-                "against the best": record["error"] or record["verdict"],
+                "against the best": Discretion({}).text(record["error"] or record["verdict"] or ""),
             }
             for record in result.records()
         ],

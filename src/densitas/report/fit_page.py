@@ -1,10 +1,12 @@
 """The plots of a parametric fit, one at a time or as a report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from densitas.core.distribution import Bound
 from densitas.errors import DensitasError, check_choice
 from densitas.families.univariate import Univariate
 from densitas.models.parametric.conjugate import ConjugateEstimate
@@ -14,6 +16,7 @@ from densitas.report.fits import KINDS, FitPlots
 from densitas.report.markup import check_destination, write_page
 from densitas.report.model_page import column_panels
 from densitas.report.plots import on_axes, plot_distribution
+from densitas.report.privacy import WITHHELD, Discretion
 from densitas.report.svg import panel
 from densitas.table.columns import Number
 
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from densitas.models.parametric.estimator import Parametric
 
 _MOST_BELIEFS = 12
+_SIMULATED = 4000
 
 
 def _plots(fit: "Parametric") -> FitPlots | None:
@@ -33,14 +37,14 @@ def _plots(fit: "Parametric") -> FitPlots | None:
     return FitPlots(laws, data, column)
 
 
-def _beliefs(fit: "Parametric") -> dict[str, Any]:
+def _beliefs(fit: "Parametric", labels: tuple[Any, ...]) -> dict[str, Any]:
     """A way to draw each parameter that has a posterior."""
     estimate = fit.estimate_
     if not isinstance(estimate, ConjugateEstimate) or estimate.posterior is None:
         return {}
     return {
         title: partial(beliefs.draw_beliefs, fit=estimate, title=title, parameter=parameter)
-        for title, parameter in beliefs.parameters(estimate, fit.summary().labels).items()
+        for title, parameter in beliefs.parameters(estimate, labels).items()
     }
 
 
@@ -52,7 +56,7 @@ def _rows(fit: "Parametric", data: Any) -> Rows | None:
 
 
 def plot_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: Any, ax: Any) -> Any:
-    drawings, model = _beliefs(fit), fit.distribution_
+    drawings, model = _beliefs(fit, fit.summary().labels), fit.distribution_
     kind = kind or ("posterior" if (drawings and data is None) or parameter else "density")
     check_choice("kind of plot", kind, (*KINDS, "posterior"))
     if kind == "posterior":
@@ -78,7 +82,15 @@ def write_fit_report(
     command: str | None = None,
 ) -> None:
     check_destination(path, data)
-    summary, plots, model, drawings = fit.summary(level, quantiles), _plots(fit), fit.distribution_, _beliefs(fit)
+    summary, plots, model, rows = fit.summary(level, quantiles), _plots(fit), fit.distribution_, _rows(fit, data)
+    if summary.labels:
+        # A fit that kept no rows cannot tell a rare label, so there each is taken to be common.
+        known = _rows(fit, None) or rows or Rows.of(model.sample_coded(_SIMULATED, 0))
+        discretion = Discretion.of(model.schema, known)
+        model, withheld = Bound(discretion.schema(model.schema), model.unbound), discretion.labels[model.columns[0]]
+        labels = (f"{WITHHELD} {i}" if str(label) in withheld else label for i, label in enumerate(summary.labels, 1))
+        summary = replace(summary, labels=tuple(labels))
+    drawings = _beliefs(fit, summary.labels)
     pictures = {
         title: panel(getattr(plots, kind), title, 360, 280) for kind, title in KINDS.items() if plots is not None
     }
@@ -90,7 +102,7 @@ def write_fit_report(
         ranking=summary.ranking.shown() if summary.ranking else [],
         pictures=pictures,
         estimator=plots.estimator if plots else "data",
-        columns=[] if plots else column_panels(model, _rows(fit, data), model.sample_coded(4000, 0)),
+        columns=[] if plots else column_panels(model, rows, model.sample_coded(_SIMULATED, 0)),
         beliefs={title: panel(drawings[title], title, 360, 250) for title in list(drawings)[:_MOST_BELIEFS]},
         more_beliefs=max(0, len(drawings) - _MOST_BELIEFS),
         command=command or f"densitas.{fit!r}.fit(data)",

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from densitas.core.dependence import dependence_of
-from densitas.core.distribution import Distribution
+from densitas.core.distribution import Bound, Distribution
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Floats
 from densitas.numerics.distinct import distinct_rows
@@ -29,6 +30,7 @@ from densitas.report.columns import (
 )
 from densitas.report.markup import check_destination, write_page
 from densitas.report.oddities import Trial, oddest
+from densitas.report.privacy import Discretion
 from densitas.report.scores import Z, draw_scores, height_for, leaderboard_scores
 from densitas.report.svg import panel
 from densitas.table.columns import Labels
@@ -52,13 +54,19 @@ def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
     rows, rng = _rows(model, data), np.random.default_rng(0)
     with serial_blas:
         simulated = model.sample_coded(_SIMULATED, rng)
+        if training := _rows(model, None):
+            discretion = Discretion.of(model.schema, training)
+        else:  # smoothing lends a label that one row held the share of about two
+            discretion = Discretion.of(model.schema, Rows.of(simulated), model.rows / _SIMULATED / 2)
+        model = replace(model, space=discretion.schema(model.schema), command=discretion.text(model.command))
         columns = column_panels(model, rows, simulated)
         whole = [Trial(model, rows.matrix, np.arange(len(rows.matrix)))] if rows else []
         held_out = _held_out(model.training, model.schema) if model.training and data is None else []
         checks = _checks(model, held_out or whole, rows.weights, rng) if rows else []
         # A flexible model makes room for the outliers that it was fitted to, so others judge them where they can.
         covers_all = bool(held_out) and sum(len(trial.places) for trial in held_out) == model.rows
-        odd, searched = oddest(held_out if covers_all else whole, model.schema, rows) if rows else ([], 0)
+        judges = [t._replace(model=Bound(discretion.schema(t.model.schema), t.model.unbound)) for t in held_out]
+        odd, searched = oddest(judges if covers_all else whole, model.schema, rows) if rows else ([], 0)
         tails = _tails(model, rows) if rows and len(model.schema) <= _FEW_COLUMNS else {}
         pairs = list(_pairs(model, rows, simulated, rng))
     faults = {check.name: fault for check in checks if (fault := check.fault(len(checks)))}
@@ -165,7 +173,7 @@ def _pairs(model: "Model", rows: Rows | None, simulated: Floats, rng: np.random.
         sizes = [len(c.labels) if isinstance(c, Labels) else 0 for c in (columns[i], columns[j])]
         i, j = (j, i) if sizes[0] > sizes[1] else (i, j)  # labels read best down the side
         seen = some_pairs(source, (i, j), rng)
-        lanes = Lane(columns[i], seen[:, 0]), Lane(columns[j], seen[:, 1])
+        lanes = Lane(columns[i], seen[:, 0], bool(rows)), Lane(columns[j], seen[:, 1], bool(rows))
         sides = {"Data": seen, "Model": simulated[: len(seen), [i, j]]} if rows else {"Model": seen}
         about = f"{columns[j].name} against {columns[i].name}"
         pictures = {

@@ -11,7 +11,8 @@ from densitas.core.diagnosis import diagnose
 from densitas.core.distribution import Distribution
 from densitas.numerics.arrays import Floats, Ints
 from densitas.report.columns import Rows
-from densitas.table.columns import Labels
+from densitas.report.privacy import WITHHELD
+from densitas.table.columns import Column, Labels
 from densitas.table.schema import Schema
 
 _SHOWN = 10
@@ -58,11 +59,19 @@ def oddest(trials: Sequence[Trial], schema: Schema, data: Rows) -> tuple[list[di
                 "row": str(data.numbers[places[row]] + 1),
                 "as rare as": f"1 in {float(f'{odds:.2g}'):,.0f}" + "+" * is_rarest,
                 "cell to blame": column.name,
-                "it holds": "(a new label)" if isinstance(column, Labels) and value < 0 else column.spell(value),
+                "it holds": _holding(column, value, is_whole_row=np.count_nonzero(~np.isnan(matrix[row])) == 1),
                 "expected": found["expected"],
             }
             records.append((0.0 if is_rarest else found["tail_share"], score, record))
     return [record for *_, record in sorted(records, key=lambda item: item[:2])], len(ranked)
+
+
+def _holding(column: Column, value: float, is_whole_row: bool) -> str:
+    if isinstance(column, Labels):
+        return "(a new label)" if value < 0 else WITHHELD if is_whole_row else column.spell(value)
+    if is_whole_row:
+        return "(a high value)" if value > column.centre else "(a low value)"
+    return column.spell(value)
 
 
 def _searched(model: Distribution, matrix: Floats) -> Ints:

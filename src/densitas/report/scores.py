@@ -49,13 +49,15 @@ def draw_scores(ax: Axes, scores: Sequence[Score], measure: str, keep_all: bool 
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 1.0)
     better = ends[: max(2, (len(scores) + 1) // 2)]
     if not keep_all and np.isfinite(better).all() and np.ptp(better):
-        floor = high - _FAR_BEHIND * np.ptp(better)
+        # The range follows the leaders, since one wild row can stretch another's interval far past them both ways.
+        floor, high = better.max() - _FAR_BEHIND * np.ptp(better), min(high, better.max() + np.ptp(better))
         low = max(ends[ends[:, 1] >= floor, 0].min(), floor - np.ptp(better))
     reach = 0.0 if high > low else abs(high) / 10 or 1.0
     for place, score in enumerate(scores):
         colour = style.MODEL if score.leads else style.DATA_DOTS
         if score.value >= low:
-            ax.plot([max(score.low, 2 * low - high), score.high], [place, place], color=colour, linewidth=1.6)
+            shown = max(score.low, 2 * low - high), min(score.high, 2 * high - low)
+            ax.plot(shown, [place, place], color=colour, linewidth=1.6)
             ax.plot(score.value, place, "D" if score.leads else "o", color=colour, markersize=6)
         else:
             ax.text(low, place, f"← {score.value:.4g}".replace("-", "−"), va="center")

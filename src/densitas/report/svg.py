@@ -17,9 +17,11 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.path import Path
 from matplotlib.text import Text
+from matplotlib.ticker import ScalarFormatter
 from matplotlib.transforms import Affine2D
 
-from densitas.report.style import INK, LITERAL, MUTED, RULE, ems, shortened
+from densitas.report.scales import spell_ticks
+from densitas.report.style import INK, LITERAL, MUTED, RULE, ems, mark, shortened
 
 _FONT = 11.0
 _COMMANDS = {Path.MOVETO: "M", Path.LINETO: "L", Path.CURVE3: "Q", Path.CURVE4: "C"}
@@ -42,6 +44,11 @@ def panel(
         ax.spines["left"].set_visible(False)
         if key := ax.get_legend():
             key.remove()
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(axis.get_major_formatter(), ScalarFormatter):  # it writes mathematics under some global settings
+            low, high = sorted(axis.get_view_interval())
+            places = np.array([place for place in axis.get_majorticklocs() if low <= place <= high])
+            mark(axis, places.tolist(), spell_ticks(places))
     for text in figure.findobj(Text):
         text.set(fontsize=_FONT, **LITERAL)
     for text in (*ax.texts, *(key.get_texts() if (key := ax.get_legend()) else ())):

@@ -1,0 +1,83 @@
+"""What a report withholds. It is made to be forwarded, so it names nothing that points to a person."""
+
+import re
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from densitas.io.labels import folded
+from densitas.report.columns import Rows
+from densitas.table.columns import Column, Labels
+from densitas.table.schema import Schema
+
+WITHHELD = "(withheld)"
+_FEWEST_HOLDERS = 5  # rows, for one of many labels to be named
+_FEW_LABELS = 12
+_CONTACT = re.compile(
+    r"[^\s@'\"]{1,64}@[\w.-]+\.\w+|(?<![\w.])(?!\d{4}-\d\d-\d\d)[+(]?\d(?:[ ()-]{0,2}\d){8,14}(?![\w.])"
+)
+_QUOTED = re.compile(r"(?<!\w)(?:'((?:[^'\\]|\\.)*)'|\"((?:[^\"\\]|\\.)*)\")")
+
+
+@dataclass(frozen=True)
+class _Discreet(Labels):
+    """Labels that are coded as before, but of which some are never spelt."""
+
+    withheld: frozenset[str] = frozenset()
+
+    def spell(self, code: float) -> str:
+        label = super().spell(code)
+        return WITHHELD if label in self.withheld else label
+
+    def describe(self) -> str:
+        return f"{len(self.labels):,} labels" if self.withheld else super().describe()
+
+
+@dataclass(frozen=True)
+class Discretion:
+    """By column, the labels to withhold: addresses and telephone numbers, and rare ones among many, such as names."""
+
+    labels: dict[str, frozenset[str]]
+
+    @classmethod
+    def of(cls, schema: Schema, rows: Rows, scale: float = 1.0) -> "Discretion":
+        """`rows` are the training rows, or draws of which each stands for `scale` of them."""
+        labels = {}
+        for j, column in schema.labels.items():
+            known, names = rows.matrix[:, j] >= 0, [str(label) for label in column.labels]
+            is_many = len(names) > _FEW_LABELS
+            # Beside few labels, weights are a table of counts. Beside many, they may be one person's survey weight.
+            weights = None if is_many else rows.weights[known]
+            counts = scale * np.bincount(rows.matrix[known, j].astype(int), weights, len(names))
+            is_open = column.kind != "ordinal" and (is_many or np.median(counts) < 2)
+            labels[column.name] = frozenset(
+                name
+                for name, count in zip(names, counts, strict=True)
+                if (is_open and count < _FEWEST_HOLDERS) or _CONTACT.search(name)
+            )
+        return cls(labels)
+
+    def schema(self, schema: Schema) -> Schema:
+        """The same sample space, in which those labels have no spelling and no note quotes them."""
+        return replace(schema, columns=tuple(map(self._column, schema)), notes=tuple(map(self.text, schema.notes)))
+
+    def _column(self, column: Column) -> Column:
+        if not (isinstance(column, Labels) and self.labels.get(column.name)):
+            return column
+        own = {entry.name: getattr(column, entry.name) for entry in fields(column) if entry.init}
+        return _Discreet(**own, withheld=self.labels[column.name])
+
+    def text(self, text: str) -> str:
+        """A message without the quoted cells that are withheld, in any of their spellings."""
+
+        def unless_withheld(quote: re.Match[str]) -> str:
+            cell = quote[1] or quote[2] or ""
+            is_withheld = folded(cell) in self._folded or _CONTACT.search(cell)
+            return WITHHELD if is_withheld and cell not in self.labels else quote[0]
+
+        return _QUOTED.sub(unless_withheld, text)
+
+    @cached_property
+    def _folded(self) -> frozenset[str]:
+        return frozenset(folded(label) for labels in self.labels.values() for label in labels)
