@@ -54,12 +54,12 @@ def table_rows(blocks: Iterable[pl.DataFrame], layout: Layout, origin: Origin) -
                 raise DensitasError(faults[bad[0]] + f" If the table ends above it, {_skipping(left)}." * is_low)
             remarks += faults.count()
             frame = frame.filter(faults.is_null())
-        empties += int(_are_empty(frame := frame.drop(FAULT)).sum())
+        empties += int(are_empty(frame := frame.drop(FAULT)).sum())
         return frame
 
     for block in blocks:
         frame = _named(block, layout, origin)
-        if held.height and frame.height > room and not _are_empty(frame.drop(FAULT).head(frame.height - room)).all():
+        if held.height and frame.height > room and not are_empty(frame.drop(FAULT).head(frame.height - room)).all():
             yield checked(held, None)
             held, is_whole = frame, False
         else:
@@ -88,10 +88,11 @@ def _named(block: pl.DataFrame, layout: Layout, origin: Origin) -> pl.DataFrame:
     return pl.DataFrame([*columns, faults])
 
 
-def _are_empty(frame: pl.DataFrame) -> Bools:
+def are_empty(frame: pl.DataFrame) -> Bools:
     empty = np.ones(frame.height, bool)
     for series in sorted(frame, key=lambda series: series.null_count()):
-        empty &= ~series.str.contains(r"\S").fill_null(False).to_numpy()
+        filled = series.str.contains(r"\S").fill_null(False) if series.dtype == pl.String else series.is_not_null()
+        empty &= ~filled.to_numpy()
         if not empty.any():
             break
     return empty
@@ -109,7 +110,7 @@ class _Tail:
     @cached_property
     def _filled(self) -> list[int]:
         """The last rows that are not empty, from the bottom up."""
-        return np.flatnonzero(~_are_empty(self.frame.head(self.height)))[::-1][:_LONGEST_FOOTER].tolist()
+        return np.flatnonzero(~are_empty(self.frame.head(self.height)))[::-1][:_LONGEST_FOOTER].tolist()
 
     def _cells(self, row: int) -> list[str]:
         return [(cell or "").strip() for cell in self.frame.row(row)]

@@ -1,25 +1,29 @@
 """The decorators that compile kernels, with a disk cache that is never stale and never required."""
 
 import hashlib
+import math
 import os
+import pickletools
+import shutil
 import sys
+import tempfile
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from copy import copy
 from functools import cache
 from pathlib import Path
+from types import ModuleType, SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
-from numba.core.caching import FunctionCache
-from numba.core.dispatcher import Dispatcher
-from numba.core.runtime import rtsys
+from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Infinities and NaN carry meaning here (open ends, gaps), so the flags that assume them away stay off.
+# Infinities and NaN carry meaning here (open ends, missing values), so the flags that assume them away stay off.
 _EXACT = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract"}}
+_LARGEST_FILE, _WHOLE_CACHE = 1 << 21, 1 << 26  # bytes, with room to spare
 
 
 def kernel(function: Function) -> Function:
@@ -37,42 +41,96 @@ def inline(function: Function) -> Function:
     return _compiled(function, forceinline=True)
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
-    """Loads a kernel with only Numba's runtime. Its own cache first readies the whole compiler, which takes 0.3 s."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        unready = copy(context)
-        unready.refresh = lambda: None
-        try:
-            return super().load_overload(signature, unready)
-        finally:
-            del unready.refresh
-
-
 def _compiled(function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(**_EXACT | options)(function)
-    home = numba.config.CACHE_DIR
-    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("densitas")
-    numba.config.CACHE_DIR = str(Path(root, _fingerprint(function.__module__)))
+    if numba.config.DISABLE_JIT:
+        return _interpreted(function)
+    options = _EXACT | options
+    if (folder := _cache_folder(function.__module__)) is not None:
+        home, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            compiled = numba.njit(cache=True, **options)(function)
+            # Numba falls back on other folders, which have no fingerprint.
+            if Path(compiled.stats.cache_path).is_relative_to(folder):
+                return cast(Function, compiled)
+        except RuntimeError:  # it found none to write to
+            pass
+        finally:
+            numba.config.CACHE_DIR = home
+    return cast(Function, numba.njit(**options)(function))
+
+
+def _interpreted(function: Function) -> Function:
+    """For NUMBA_DISABLE_JIT. Compiled, log(0) is quietly -inf, as in NumPy, whereas Python's `math` raises."""
+    if function.__globals__.get("math") is math:
+        lenient = {name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "sinh", "cosh", "sqrt")}
+        function.__globals__["math"] = SimpleNamespace(**vars(math) | lenient)
+    return cast(Function, np.errstate(all="ignore")(function))
+
+
+@cache
+def _cache_folder(module_name: str) -> Path | None:
+    """Numba lets the errors of a full disk or a damaged file through, so it gets only a folder that has neither."""
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("densitas"))
     try:
-        with suppress(RuntimeError):  # no folder is writable: compile in every run
-            dispatcher._cache = _Cache(function)
-    finally:
-        numba.config.CACHE_DIR = home
-    return cast(Function, dispatcher)
+        if not _has_room(root):
+            return None
+        folder = root / _fingerprint(module_name)
+        for path in folder.glob("*/*.nb[ci]"):
+            if not _is_whole(path):
+                path.unlink(missing_ok=True)
+    except OSError:
+        return None
+    return folder
+
+
+@cache
+def _has_room(root: Path) -> bool:
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=root) as probe:  # a quota shows only in writing
+            probe.write(bytes(_LARGEST_FILE))
+        return shutil.disk_usage(root).free > _WHOLE_CACHE
+    except OSError:
+        return False
+
+
+def _is_whole(path: Path) -> bool:
+    """Whether a file holds complete pickles: two in an index, and one in a kernel. None is run to find out."""
+    try:
+        with path.open("rb") as file:
+            for _ in range(2 if path.suffix == ".nbi" else 1):
+                if next(operations := pickletools.genops(file))[0].name != "PROTO":
+                    return False
+                deque(operations, maxlen=0)
+            return not file.read(1)
+    except (OSError, ValueError, MemoryError):
+        return False
 
 
 @cache
 def _fingerprint(module_name: str) -> str:
-    """A hash of a module's file and of those whose kernels it imports. Numba itself only watches the first.
+    """A hash of a module's file, and of the kernels and constants that it imports. Numba only watches the first.
 
     Each version gets its own folder, since a helper compiled anew does not match the copy in its cached callers.
     """
     module = sys.modules[module_name]
-    names = vars(module).values()
-    imported = {name.py_func.__module__ for name in names if isinstance(name, Dispatcher)} - {module_name}
-    digest = hashlib.sha256(Path(__file__).read_bytes() + Path(str(module.__file__)).read_bytes())
-    for name in sorted(imported):
-        digest.update(_fingerprint(name).encode())
+    digest = hashlib.sha256(Path(__file__).read_bytes() + os.fsencode(str(module.__file__)))
+    digest.update(Path(str(module.__file__)).read_bytes())
+    for name, value in sorted(vars(module).items()):
+        if is_jitted(value) and value.py_func.__module__ != module_name:
+            digest.update(_fingerprint(value.py_func.__module__).encode())
+        elif isinstance(value, np.ndarray):
+            digest.update(value.tobytes())
+        elif _is_constant(value) and not name.startswith("__"):
+            digest.update(repr((name, value)).encode())
+        elif isinstance(value, type):
+            digest.update(repr(getattr(value, "_fields", ())).encode())  # a named tuple's order
+        elif isinstance(value, ModuleType) and value.__name__.startswith("densitas."):
+            digest.update(Path(str(value.__file__)).read_bytes())
     return digest.hexdigest()[:16]
+
+
+def _is_constant(value: Any) -> bool:
+    return (
+        all(map(_is_constant, value)) if isinstance(value, tuple) else isinstance(value, int | float | str | np.number)
+    )

@@ -4,8 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from densitas.numerics.jit import inline, kernel
 
@@ -43,15 +41,14 @@ def _mills_series() -> tuple[float, ...]:
 _MILLS_SERIES = np.array(_mills_series())  # a loop over so long a tuple is not unrolled, and stops vectorisation
 
 
-def _bit_cast(source: Any, target: Any) -> Any:
-    def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(target))
-
-    return intrinsic(lambda _context, _value: (target(source), build))
+@inline
+def _bits_of(x: float) -> Any:
+    return np.float64(x).view(np.int64)
 
 
-_bits_of = _bit_cast(types.float64, types.int64)
-_float_of = _bit_cast(types.int64, types.float64)
+@inline
+def _float_of(bits: int) -> Any:
+    return np.int64(bits).view(np.float64)
 
 
 @inline

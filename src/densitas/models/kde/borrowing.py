@@ -1,11 +1,9 @@
 """Kernels that only borrow their arrays."""
 
-from typing import Any, cast
-
 from densitas.numerics.jit import Function
 
 
 def borrowing(compiled: Function) -> Function:
     """Turn off reference counts in a kernel that allocates nothing. They are atomic, so threads queue for them."""
-    cast(Any, compiled).targetoptions["_nrt"] = False
+    getattr(compiled, "targetoptions", {})["_nrt"] = False  # a plain function under NUMBA_DISABLE_JIT has none
     return compiled

@@ -8,6 +8,7 @@ import numpy as np
 
 from densitas.errors import DensitasError
 from densitas.io.frames import Table
+from densitas.io.rows import are_empty
 from densitas.io.sources import Source, source_of
 from densitas.numerics.arrays import Bools, Ints
 from densitas.numerics.distinct import codes_by_appearance, first_occurrences
@@ -58,6 +59,10 @@ def _in_memory(
         table.column(target, "target")
     if isinstance(weights, str):
         weights = Number(weights).encode(table.typed(weights, "sample_weight"))
+    if table.untyped and (empty := are_empty(table.frame)).any() and not empty.all():
+        # A file's empty rows are often a spreadsheet's padding. They teach nothing, and would dilute every score.
+        given = np.ones(len(table)) if weights is None else np.asarray(weights)
+        weights = np.where(empty, 0, given) if given.shape == empty.shape else weights
     if isinstance(groups, str):
         groups = table.column(groups, "groups")
     sample = Sample.of(replace(table, frame=table.frame.drop(roles)) if roles else table, schema, weights)
@@ -70,7 +75,7 @@ def _numbered(groups: Any, kept: Bools) -> Ints:
     frame = Table.of(groups).frame.fill_nan(None)
     if frame.shape != (len(kept), 1):
         raise DensitasError(f"groups has shape {frame.shape}, but there are {len(kept)} rows. Give one value a row.")
-    if len(missing := frame[:, 0].is_null().arg_true()):
+    if len(missing := np.flatnonzero(frame[:, 0].is_null().to_numpy() & kept)):
         raise DensitasError(f"groups is missing in row {missing[0] + 1}. Give every row a group.")
     return codes_by_appearance(frame[:, 0].to_numpy()[kept])
 
