@@ -29,7 +29,7 @@ def test_a_splitter_that_ignores_groups_is_refused():
 
 @pytest.mark.parametrize("folds", [np.arange(90) % 3, np.arange(90) % 2, np.where(np.arange(90) < 30, 0, -1)])
 def test_predefined_splits_are_the_ones_judged(folds):
-    expected = densitas.evaluate(Independent(random_state=0), X, cv=PredefinedSplit(folds)).scores
+    expected = densitas.evaluate(Independent(), X, cv=PredefinedSplit(folds)).scores
     np.testing.assert_allclose(fit(cv=PredefinedSplit(folds)).evaluation.scores, expected, atol=0.05)
 
 

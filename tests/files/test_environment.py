@@ -105,7 +105,7 @@ def test_a_containers_quota_is_obeyed(tmp_path, monkeypatch, files, cores):
 
 def test_seeding_follows_scikit_learn():
     X = np.random.default_rng(0).normal(size=(50, 2))
-    seeded, draws = densitas.Independent(random_state=0).fit(X), []
+    seeded, draws = densitas.Mixture(1, random_state=0).fit(X), []
     np.testing.assert_array_equal(seeded.sample(3), seeded.sample(3))
     for _ in range(2):
         np.random.seed(1)  # noqa: NPY002

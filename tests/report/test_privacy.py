@@ -27,7 +27,9 @@ def test_no_identifier_is_shown_even_if_it_is_modelled(page_of, tmp_path, people
     who = np.repeat(people, each)
     pay = np.random.default_rng(0).normal(100 * (np.arange(len(who)) // each), 5).round(1)
     cells = [who[0].upper(), *who[1:]]  # a stray spelling, which a note quotes
-    lines = [f"{cell},{amount},{['north', 'south'][i % 2]}" for i, (cell, amount) in enumerate(zip(cells, pay, strict=True))]
+    lines = [
+        f"{cell},{amount},{['north', 'south'][i % 2]}" for i, (cell, amount) in enumerate(zip(cells, pay, strict=True))
+    ]
     (path := tmp_path / "pay.csv").write_text("\n".join(["who,pay,site", *lines]))
     model = fit(path, schema={"who": "categorical"})
     model.save(tmp_path / "pay.densitas")
