@@ -1,5 +1,6 @@
 """Fitting to a source of batches: first to a uniform sample, and then by EM passes over every row."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -61,7 +62,7 @@ def _weights(column: str | None, table: Table) -> Floats:
 
 def _mean_weight(source: Source, column: str) -> float:
     """Of the rows that count. Weights that are shares must not make the data look like less than the prior."""
-    total, rows = source.reduce(partial(_weight_and_rows, column), np.add, lambda: None)
+    total, rows = source.reduce(partial(_weight_and_rows, column), operator.add, lambda: None)
     return float(total / rows)
 
 

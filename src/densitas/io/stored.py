@@ -56,7 +56,7 @@ def json_table(text: str, origin: Origin) -> pl.DataFrame:
 
 
 def _records(text: str, name: str) -> list[Any]:
-    is_array, records = text.lstrip().startswith("["), []
+    is_array, records = text.lstrip().startswith("["), list[Any]()
     for number, part in enumerate([text] if is_array else re.split(r"\r\n?|\n", text), 1):
         try:
             records += json.loads(part) if is_array else [json.loads(part)] if part.strip() else []

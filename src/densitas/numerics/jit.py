@@ -64,7 +64,7 @@ def _interpreted(function: Function) -> Function:
     if function.__globals__.get("math") is math:
         lenient = {name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "sinh", "cosh", "sqrt")}
         function.__globals__["math"] = SimpleNamespace(**vars(math) | lenient)
-    return cast(Function, np.errstate(all="ignore")(function))
+    return np.errstate(all="ignore")(function)
 
 
 @cache

@@ -83,7 +83,7 @@ def write_fit_report(
 ) -> None:
     check_destination(path, data)
     summary, plots, model, rows = fit.summary(level, quantiles), _plots(fit), fit.distribution_, _rows(fit, data)
-    if summary.labels:
+    if summary.labels and 0 in model.schema.labels:
         # A fit that kept no rows cannot tell a rare label, so there each is taken to be common.
         known = _rows(fit, None) or rows or Rows.of(model.sample_coded(_SIMULATED, 0))
         discretion = Discretion.of(model.schema, known)
