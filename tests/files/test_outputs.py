@@ -255,3 +255,13 @@ def test_csv_to_parquet_keeps_numbers_as_numbers(tmp_path, command):
     frame = pl.read_parquet(tmp_path / "out.parquet")
     assert frame.row(0)[:5] == (1.5, 3, dt.date(2024, 1, 31), "02134", "+4712345678")
     assert all(dtype.is_float() for dtype in frame.dtypes[5:])
+
+
+def test_an_empty_row_keeps_its_place_among_rates():
+    lines = ["won,tried", "1,10", "5,20", "3,9"]
+    plain, padded = (
+        run_cli("rates", "-", "--successes", "won", "--trials", "tried", stdin="\n".join(rows)).stdout.splitlines()
+        for rows in (lines, [*lines[:2], ",", *lines[2:]])
+    )
+    assert set(padded.pop(2)) == {","}
+    assert (len(plain), padded) == (4, plain)

@@ -3,6 +3,7 @@
 import shlex
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -56,6 +57,7 @@ def estimate(
 ) -> None:
     """Estimate a family's parameters, or find which family a column follows."""
     check_output(report, data.path)
+    from densitas.io.rows import without_padding
     from densitas.models.parametric.estimate import tail_of
     from densitas.models.parametric.estimator import Parametric, PoorFitWarning
     from densitas.models.parametric.fitting import batch_of
@@ -77,7 +79,9 @@ def estimate(
         model.family = "bernoulli" if trials is None else "binomial"
     plan = Plan.of(model)
     is_multivariate = not plan.ranks and plan.form.name.startswith("multi")
-    inputs = _read(data.read(), columns or [], is_multivariate, weights, censored, observed, upper)
+    table = data.read()
+    table = replace(table, frame=without_padding(table.frame)) if table.untyped else table
+    inputs = _read(table, columns or [], is_multivariate, weights, censored, observed, upper)
     if not plan.ranks and (batch := batch_of(plan, inputs)).conjugacy and (batch.rows == batch.rows).all():
         model.method = "bayes"
     with warnings.catch_warnings():

@@ -21,11 +21,17 @@ def rates(
 ) -> None:
     """Add each group's rate to a table, shrunk towards the others', with a credible interval."""
     check_output(output, data.path)
+    from densitas.io.frames import Table
+    from densitas.io.rows import are_empty
     from densitas.models.parametric.shrinkage import shrink
 
     table = data.read()
-    result = shrink(table.typed(successes), table.typed(trials), prior)
-    estimates = result.to_frame(level)
+    empty = are_empty(table.frame)  # such a row keeps its place as a group without trials, and gets no rate
+    won, tried = (table.typed(name) for name in (successes, trials))
+    if empty.any() and won.dtype.is_numeric() and tried.dtype.is_numeric():
+        won, tried = (counts.clone().scatter(empty.nonzero()[0], 0) for counts in (won, tried))
+    result = shrink(won, tried, prior)
+    estimates = Table(result.to_frame(level)).blanked(empty).frame
     if output or not as_json:
         emit(replace(table, frame=as_output(table, None, output)).with_results(estimates.to_dict()), output)
     if as_json:

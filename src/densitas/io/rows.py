@@ -98,6 +98,12 @@ def are_empty(frame: pl.DataFrame) -> Bools:
     return empty
 
 
+def without_padding(frame: pl.DataFrame) -> pl.DataFrame:
+    """Without the empty rows that a spreadsheet leaves at the end, for work that gives no result by row."""
+    filled = np.flatnonzero(~are_empty(frame))
+    return frame.head(int(filled[-1]) + 1) if len(filled) else frame
+
+
 class _Tail:
     """The last rows of a table, which are all of them if `is_whole`."""
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -13,6 +14,7 @@ from sklearn.utils import _safe_indexing
 from densitas.errors import DensitasError, unknown
 from densitas.io.frames import Table
 from densitas.io.native import in_memory
+from densitas.io.rows import without_padding
 from densitas.numerics.arrays import Ints
 from densitas.numerics.distinct import codes_by_appearance
 
@@ -49,7 +51,8 @@ def indexable(X: Any) -> Any:
     if issparse(X):
         return X.tocsr()
     if isinstance(X, str | os.PathLike | Mapping | Table):
-        return Table.of(X, verbatim=False).interpreted().frame
+        table = Table.of(X, verbatim=False)
+        return replace(table, frame=without_padding(table.frame) if table.untyped else table.frame).interpreted().frame
     X = in_memory(X)
     if isinstance(X, list | tuple | range):
         try:
