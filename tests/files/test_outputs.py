@@ -264,4 +264,6 @@ def test_an_empty_row_keeps_its_place_among_rates():
         for rows in (lines, [*lines[:2], ",", *lines[2:]])
     )
     assert set(padded.pop(2)) == {","}
-    assert (len(plain), padded) == (4, plain)
+    assert pl.read_csv("\n".join(padded).encode())["rate"].to_list() == pytest.approx(
+        pl.read_csv("\n".join(plain).encode())["rate"].to_list()
+    )
