@@ -232,13 +232,16 @@ class _Grid:
             return False  # nothing but marks for missing values
         if not self.typed.any():
             return not self._recurs(row)
-        if not self.values[row]:
-            marks = self.filled[row, self.typed].sum()
-            return bool(self.words[row]) or not (marks > 1 or self._has_known_words(row))
+        if self.words[row] and not self.values[row]:
+            return True
         below = self.cells[row + 1 :][~self.is_blank[row + 1 :]]
         fit, stray = self._fitting_numbers(row, below)
         counts_up = self._counts_up(row, below)
-        if self.words[row]:
+        if not self.values[row]:  # where numbers belong, it has blanks, as above an index, or marks such as NA
+            marks = self.filled[row] & ~self.is_word[row]
+            is_header = marks.sum() < 2 and not self._has_known_words(row)
+            is_doubtful = is_header and marks[self.typed].any()
+        elif self.words[row]:
             is_header, is_doubtful = True, fit > self.words[row] and not stray and not counts_up
         elif counts_up:
             is_header, is_doubtful = True, not stray and len(below) >= _ENOUGH_ROWS
@@ -250,7 +253,7 @@ class _Grid:
                 "which may name the columns or be data. Say which with --header or --no-header "
                 "(Python: densitas.read(path, header=True))",
             )
-        return is_header
+        return bool(is_header)
 
     def _fitting_numbers(self, row: int, below: np.ndarray) -> tuple[int, int]:
         """How many of a row's numbers are like those below them, and how many are not."""
@@ -288,7 +291,7 @@ class _Grid:
     def _counts_up(self, row: int, below: np.ndarray) -> bool:
         """Whether numbers are positions, years or wavelengths, and so a header after all."""
         places = np.flatnonzero(self.typed & self.filled[row] & ~self.is_word[row])
-        if not len(below) or not all(re.fullmatch("[0-9]{1,9}", cell) for cell in self.cells[row, places]):
+        if not (len(below) and len(places)) or not all(re.fullmatch("[0-9]{1,9}", cell) for cell in self.cells[row, places]):
             return False
         numbers = self.cells[row, places].astype(int)
         steps = set(np.diff(numbers))

@@ -208,7 +208,8 @@ class _Tail:
         if not count or self.faults.gather(rows[:count]).count():
             return
         top = rows[count - 1]
-        is_set_off = rows[count] < top - 1 and any(len(cell.split()) > 2 for cell in cells[count - 1])
+        lengths = np.array([[len(cell.split()) for cell in row] for row in cells])
+        is_set_off = rows[count] < top - 1 and (lengths[count - 1] > np.maximum(lengths[count:].max(0), 2)).any()
         if is_set_off or (words[:count].any(0) & typed & ~words[count:].any(0)).any():
             raise self._unsure(top, "may start some remarks")
 
