@@ -18,7 +18,7 @@ Types = Annotated[
     typer.Option(
         "--type",
         metavar="COL=KIND",
-        help="continuous, rounded[:STEP], count, date, categorical, ordinal[:LOW,...,HIGH] or ignore.",
+        help="continuous, rounded[:STEP], count, date, duration, time, categorical, ordinal[:LOW,...,HIGH] or ignore.",
     ),
 ]
 Bounds = Annotated[list[str] | None, typer.Option(metavar="COL=LOW,HIGH", help="Hard bounds. Leave an open end empty.")]

@@ -39,13 +39,14 @@ def sample(
     check_output(output, model_file)
     from densitas.numerics.arrays import generator
     from densitas.progress import tracked
+    from densitas.table.layout import as_frame
 
     model, rng = _conditioned(open_model(model_file), given), generator(seed)
     step = max(1, _BATCH_CELLS // len(model.schema))
     sizes = [min(step, rows - start) for start in range(0, max(rows, 1), step)]
-    emit(
-        (model.schema.decode(model.sample_coded(size, rng)) for size in tracked(sizes, "Sampling", len(sizes))), output
-    )
+    as_text = output is None or output.suffix.lower() not in (".parquet", ".pq")
+    batches = enumerate(tracked(sizes, "Sampling", len(sizes)))
+    emit((as_frame(model.schema, model.sample_coded(size, rng), i * step, as_text) for i, size in batches), output)
 
 
 def query(
@@ -80,7 +81,7 @@ def _describe(alone: "Distribution", as_json: bool) -> None:
     else:
         header = "statistic", alone.columns[0]
         facts = {"mean": alone.mean(), "sd": alone.std()} | {f"{q * 100:g}%": alone.quantile(q) for q in _QUANTILES}
-        facts = {name: str(value) for name, value in facts.items()} if alone.schema[0].kind == "date" else facts
+        facts = {name: str(value) for name, value in facts.items()} if alone.schema.numbers[0].is_temporal else facts
     if as_json:
         print_json(facts)
     else:

@@ -37,7 +37,7 @@ def check(value: Any) -> None:
     elif isinstance(value, Labels):
         require(0 < len(value.labels) == len(set(value.labels)), "the labels")
         require(len({isinstance(label, str) for label in value.labels}) == 1, "the labels' type")
-        require(0 <= value.reserve < 1 and 0 <= value.new_label < 1, "the reserve")
+        require(0 <= value.reserve < 1 and 0 <= value.new_label < 1 and value.pooled >= 0, "the reserve")
     elif isinstance(value, Number):
         facts = value.resolution, value.origin, value.centre, value.spread, *value.point_masses
         require(all(map(math.isfinite, facts)) and value.resolution >= 0 and value.spread >= 0, "a column's grid")

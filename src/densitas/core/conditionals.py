@@ -119,7 +119,8 @@ class LabelGiven:
         """The median of ordered labels, and the mode of others."""
         if self.column.kind == "ordinal":
             return self.quantile(self.rows, np.full(len(self.rows), 0.5))
-        return self.log_probs.argmax(1).astype(float)
+        is_pool = np.arange(len(self.column.labels)) == self.column.unknown
+        return (self.log_probs + self.column.log_part * is_pool).argmax(1).astype(float)
 
     def probabilities(self, codes: Floats) -> Floats:
         return np.exp(self.log_probs[:, codes.astype(int)])
@@ -148,7 +149,7 @@ def ask(law: Law, schema: Schema, matrix: Floats, rows: Ints, index: int, questi
 
     def answer(part: slice) -> Floats:
         some = matrix[rows[part]]
-        given = given_rest(law, schema, index, schema.evidence(some))
+        given = given_rest(law, schema, index, schema.conditions(some))
         check_possible(given.log_total, rows[part])
         return question(given, some[:, index])
 

@@ -39,7 +39,7 @@ def _expectation(given: Given, _: Floats) -> Floats:
 def _in_words(column: Number | Labels, first: float, second: float) -> str:
     if isinstance(column, Labels):
         return f"{column.spell(first)} ({second:.0%})"
-    if first < second and not column.resolution and column.kind != "date":
+    if first < second and not column.resolution and not column.is_temporal:
         digits = 2 - int(np.floor(np.log10(second - first)))
         first, second = round(first, digits), round(second, digits)
     return column.spell(first) if first == second else f"{column.spell(first)} to {column.spell(second)}"

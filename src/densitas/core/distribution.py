@@ -14,13 +14,14 @@ from densitas.core.one_number import OneNumberQueries
 from densitas.core.rarity import SIMULATED_ROWS, tail_shares
 from densitas.core.views import Conditioned, Marginal, fix_columns
 from densitas.errors import DensitasError, check_count, check_level, listing
-from densitas.io.frames import Table, to_library
+from densitas.io.frames import Table
 from densitas.io.sources import batches_of, is_dask
 from densitas.numerics.arrays import Floats, Seed, generator
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.columns import Labels, Number
 from densitas.table.events import Event, boxes_of, fixed_values
 from densitas.table.evidence import Evidence
+from densitas.table.layout import as_table
 from densitas.table.relations import implied, mend
 from densitas.table.schema import Schema
 
@@ -73,8 +74,8 @@ class Distribution(OneNumberQueries):
         return log_probs + self.schema.log_measure(matrix) if self.schema.measured else log_probs
 
     def sample(self, n: int = 1, random_state: Seed = None) -> Any:
-        """A frame of `n` random rows, with known labels and each column's rounding and bounds."""
-        return to_library(self.schema.decode(self.sample_coded(n, random_state)), self.schema.library)
+        """A frame of `n` random rows, with the training table's columns, order and types."""
+        return as_table(self.schema, self.sample_coded(n, random_state))
 
     def sample_coded(self, n: int, random_state: Seed = None) -> Floats:
         check_count("The number of rows to sample", n, least=0)
@@ -149,7 +150,7 @@ class Distribution(OneNumberQueries):
         table, rng = Table.of(rows), generator(random_state)
         matrix = self.schema.encode(table)
         incomplete = np.flatnonzero(np.isnan(matrix).any(1))
-        evidence, draws = self.schema.evidence(matrix[incomplete]), np.repeat(matrix[None], n, axis=0)
+        evidence, draws = self.schema.conditions(matrix[incomplete]), np.repeat(matrix[None], n, axis=0)
         if len(incomplete):
             check_possible(self.log_prob(evidence), incomplete)
             draws[:, incomplete] = [self._completed(evidence, rng) for _ in range(n)]
@@ -174,13 +175,13 @@ class Distribution(OneNumberQueries):
 
     def predict(self, rows: Any, column: str | int) -> np.ndarray:
         """One column's median, or mode of unordered labels, given each row's other cells. It need not be in `rows`."""
-        return self.schema[column].decode(self.predict_coded(rows, column, lambda given, _: given.typical())).to_numpy()
+        return self.schema[column].to_array(self.predict_coded(rows, column, lambda given, _: given.typical()))
 
     def predict_interval(self, rows: Any, column: str | int, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of each row's central predictive interval."""
         check_level(level)
         ends = self.predict_coded(rows, column, lambda given, _: central_interval(given, level)).reshape(-1, 2)
-        return self.schema[column].decode(ends[:, 0]).to_numpy(), self.schema[column].decode(ends[:, 1]).to_numpy()
+        return self.schema[column].to_array(ends[:, 0]), self.schema[column].to_array(ends[:, 1])
 
     def predict_proba(self, rows: Any, column: str | int) -> Any:
         """A frame with each row's probability of each label, or of each value of a coarsely rounded number."""

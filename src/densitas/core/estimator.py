@@ -8,8 +8,8 @@ import numpy as np
 
 from densitas.core.distribution import Bound, Distribution
 from densitas.core.law import Law
-from densitas.core.point_masses import Separation
 from densitas.core.refining import Composite, Fixed, Refiner
+from densitas.core.simplification import Simplification
 from densitas.core.streaming import refine
 from densitas.errors import DensitasError
 from densitas.io.frames import Table, as_array
@@ -109,7 +109,7 @@ class DensityEstimator(ABC):
         """`n` random rows, as an array if the estimator was fitted to one, and otherwise as a frame."""
         schema = self._fitted_distribution.schema
         are_floats = not schema.labels and all(column.storage == "float" for column in schema.numbers.values())
-        if schema.library == "numpy" and are_floats:
+        if schema.library == "numpy" and are_floats and not schema.set_aside:
             return self.distribution_.sample_coded(n, random_state)
         rows = self.distribution_.sample(n, random_state)
         return as_array(rows) if schema.library == "numpy" else rows
@@ -120,7 +120,7 @@ class DensityEstimator(ABC):
 
 
 class LawEstimator(DensityEstimator):
-    """An estimator whose law handles numbers, labels and gaps. Point masses and surprises are handled for it."""
+    """An estimator of a law of numbers and labels. Point masses, calendars and surprises are handled for it."""
 
     @abstractmethod
     def _learn(self, sample: Sample, rng: np.random.Generator) -> Law | Refiner:
@@ -128,10 +128,10 @@ class LawEstimator(DensityEstimator):
 
     def fit_sample(self, sample: Sample) -> Self:
         sample = sample.narrowed()
-        separation = Separation(sample.schema)
-        plain = sample.recoded(separation.schema, separation.matrix(sample.matrix))
+        simpler = self._simpler = Simplification(sample)
+        plain = sample.recoded(simpler.schema, simpler.matrix(sample.matrix))
         with thread_limit(self.n_jobs), serial_blas:
             learned = self._learn(plain, generator(self.random_state))
             inner = learned if isinstance(learned, Refiner) else Fixed(learned)
-            self._adopt(Composite((inner,), (separation.matrix,), separation.law), sample.schema)
+            self._adopt(Composite((inner,), (simpler.matrix,), simpler.law), sample.schema)
         return self

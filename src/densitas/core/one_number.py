@@ -48,7 +48,7 @@ class OneNumberQueries(Law):
         if not ((shares >= 0) & (shares <= 1)).all():
             raise DensitasError(f"A quantile's share must be from 0 to 1, not {q!r}. For 95%, write 0.95.")
         codes = given.quantile(np.zeros(len(shares), int), shares)
-        if isinstance(given.column, Number) and given.column.kind != "date":
+        if isinstance(given.column, Number) and not given.column.is_temporal:
             return _shaped(codes, q)
         values = given.column.decode(np.where(np.isinf(codes), np.nan, codes))
         return values.to_numpy().reshape(np.shape(q)) if np.ndim(q) else values[0]
@@ -60,10 +60,10 @@ class OneNumberQueries(Law):
 
     def mean(self) -> Any:
         mean, column = self._moments("mean")[0], self.schema.columns[0]
-        return column.decode(np.array([mean]))[0] if column.kind == "date" else mean
+        return column.decode(np.array([mean]))[0] if isinstance(column, Number) and column.is_temporal else mean
 
     def std(self) -> float:
-        """The standard deviation; in days, for dates."""
+        """The standard deviation; in days for dates, and in seconds for durations and times."""
         return self._moments("std")[1]
 
     def _alone(self, query: str) -> Given:

@@ -1,8 +1,13 @@
 """Dates and times as people write them."""
 
+import re
+
+import numpy as np
 import polars as pl
 
 from densitas.io.cells import Spelling, ambiguous
+from densitas.io.zones import Zone
+from densitas.numerics.arrays import Bools, Floats
 
 _MONTHS = ("january february march april may june july august september october november december").split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:size]: str(i + 1) for i, name in enumerate(_MONTHS) for size in (3, 4, 9)}
@@ -28,6 +33,62 @@ SHOWS_ORDER = {
     "dmy": r"^(?:1[3-9]|2[0-9]|3[01])[-/.](?:0?[1-9]|1[0-2])[-/.][0-9]{4}\b",
     "mdy": r"^(?:0?[1-9]|1[0-2])[-/.](?:1[3-9]|2[0-9]|3[01])[-/.](?:[0-9]{4}|[0-9]{2})\b",
 }
+DIGITS = "%Y%m%d"
+_PLAUSIBLE_DIGITS = (1800_01_01, 2200_12_31)
+_ZONE_SUFFIX = re.compile(r"(?i):[0-9.,]+( ?(?:z|utc|gmt|[-+][0-9]{2}(?::?[0-9]{2})?))$")
+# The ways in which a day is written back.
+PATTERNS = (
+    DIGITS,
+    *(f"%Y{mark}{month}{mark}{day}" for mark in "-/." for month, day in (("%m", "%d"), ("%-m", "%-d"))),
+    *(
+        f"{first}{mark}{second}{mark}{year}"
+        for year in ("%Y", "%y")
+        for mark in "/.-"
+        for first, second in (("%d", "%m"), ("%m", "%d"), ("%-d", "%-m"), ("%-m", "%-d"))
+    ),
+    *(
+        form.format(day=day, month=month)
+        for form in ("{day} {month} %Y", "{day}-{month}-%Y", "{day}-{month}-%y", "{month} {day}, %Y")
+        for day in ("%d", "%-d")
+        for month in ("%b", "%B")
+    ),
+)
+
+
+def are_digits(series: pl.Series) -> bool:
+    """Whether every number is a plausible day written as YYYYMMDD."""
+    numbers = series.cast(pl.Float64).to_numpy()
+    known = numbers[~np.isnan(numbers)]
+    is_plausible = len(known) and _PLAUSIBLE_DIGITS[0] <= known.min() and known.max() <= _PLAUSIBLE_DIGITS[1]
+    return bool(is_plausible and _days_of_digits(known)[1].all())
+
+
+def from_digits(series: pl.Series) -> pl.Series:
+    """The days of a column that `are_digits`."""
+    numbers = series.cast(pl.Float64).to_numpy()
+    days = np.where(np.isnan(numbers), np.nan, _days_of_digits(np.nan_to_num(numbers))[0])
+    return pl.Series(series.name, days, nan_to_null=True).cast(pl.Int64).cast(pl.Date)
+
+
+def _days_of_digits(numbers: Floats) -> tuple[Floats, Bools]:
+    whole = numbers.astype(np.int64)
+    year, month, day = whole // 10_000, whole // 100 % 100, whole % 100
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1)
+    is_valid = (whole == numbers) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
+    return days.astype(float), is_valid
+
+
+def zone_suffix(cell: str) -> str:
+    """What follows the time in a cell, such as "Z" or "+05:30"."""
+    return found[1] if (found := _ZONE_SUFFIX.search(cell.strip())) else ""
+
+
+def fixed_offset(cells: pl.Series) -> int:
+    """The seconds ahead of UTC, if all cells name the same."""
+    suffix = zone_suffix(next(iter(cells.drop_nulls()), ""))
+    is_shared = suffix and (cells.str.strip_chars().str.ends_with(suffix) | ~cells.str.contains(":")).all()
+    return Zone.of(suffix.strip()).offset if is_shared else 0
 
 
 def look_like_dates(cells: pl.Series) -> pl.Series:
@@ -59,9 +120,9 @@ def parse(cells: pl.Series, known: Spelling, notes: list[str]) -> tuple[pl.Serie
         if form == "digits" and parts.height:
             order = _order(parts, known, cells.name)
             parts = _in_order(parts, order)
-            notes.append(f"Column {cells.name!r}: read dates such as {parts['cell'][0]!r} {_ORDER_NAMES[order]}.")
+            notes.append(f"Column {cells.name!r}: read dates {_ORDER_NAMES[order]}.")
         elif form != "year first" and parts.height:
-            notes.append(f"Column {cells.name!r}: read values such as {parts['cell'][0]!r} as dates.")
+            notes.append(f"Column {cells.name!r}: read values with the name of a month as dates.")
         pieces.append(parts.select(sorted(parts.columns)))
     parts = pl.concat(pieces)
     if (parts["y"].str.len_bytes() == 2).any():

@@ -13,6 +13,7 @@ import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
 from densitas.io.delimited import Delimited
+from densitas.io.dtypes import ordered_in_parquet
 from densitas.io.forks import require_polars_threads
 from densitas.io.layout import HEAD_ROWS, check_width, find_layout, table_rows
 from densitas.io.options import Origin
@@ -56,6 +57,8 @@ def plain_errors(name: str) -> Iterator[None]:
 def _parquet(source: Source, batch: int | None) -> Iterator[pl.DataFrame]:
     scan = pl.scan_parquet(source.whole(), glob=False)
     check_width(len(scan.collect_schema()))
+    for name, labels in ordered_in_parquet(source.whole(), scan.collect_schema()).items():
+        scan = scan.with_columns(pl.nth(scan.collect_schema().names().index(name)).cast(pl.String).cast(labels))
     if batch is None:
         yield scan.collect()
         return

@@ -13,11 +13,13 @@ import polars as pl
 
 from densitas.errors import DensitasError, unknown
 from densitas.io.cells import Spelling
+from densitas.io.dtypes import NULLABLE, ColumnType, cast_like, from_arrow, to_arrow, to_pandas
 from densitas.io.formats import frames, plain_errors
 from densitas.io.layout import check_distinct
 from densitas.io.options import Options, Origin
 from densitas.io.source import Source
-from densitas.io.text import Interpreter
+from densitas.io.text import Interpreter, without_named
+from densitas.io.zones import Zone
 from densitas.numerics.arrays import Bools, Ints, column_major
 
 
@@ -75,6 +77,8 @@ class Table:
             return cls(
                 _frame([_pandas_series(str(name), cells) for name, cells in data.items()]), "pandas", native=data
             )
+        if nw.dependencies.is_pyarrow_table(data):
+            return cls(_frame(list(map(from_arrow, data.column_names, data.columns))), "pyarrow", native=data)
         if hasattr(data, "__arrow_c_stream__") or nw.dependencies.is_into_dataframe(data):
             frame = nw.from_native(data, allow_series=True)
             frame = frame.to_frame() if isinstance(frame, nw.Series) else frame.lazy().collect()
@@ -98,17 +102,19 @@ class Table:
         return Interpreter(self.origin.spelling(name, peers, fitted))
 
     def cells(self, series: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
-        """One of its columns, with nulls for whatever the user named as a gap."""
-        if not (words := [*self.origin.options.missing, *missing]):
-            return series
-        numbers = pl.Series(words).cast(pl.Float64, strict=False).drop_nulls().to_list()
-        if series.dtype.is_numeric():
-            return series.set(series.cast(pl.Float64).is_in(numbers).fill_null(False), None)
-        if series.dtype not in (pl.String, pl.Categorical):
-            return series
-        text = series.cast(pl.String).str.strip_chars()
-        values = text.str.replace(r",(0\d?)$", ".${1}").cast(pl.Float64, strict=False)
-        return series.cast(pl.String).set((text.is_in(words) | values.is_in(numbers)).fill_null(False), None)
+        """One of its columns, with nulls for whatever the user named as a missing value."""
+        words = [*self.origin.options.missing, *missing]
+        return without_named(series, words) if words else series
+
+    def types(self) -> dict[str, ColumnType]:
+        """Each column's type, as the user's own library has it."""
+        types = {series.name: ColumnType.of(series.dtype) for series in self.frame}
+        if self.native is None or self.library == "numpy":
+            return types
+        if self.library == "pyarrow":
+            return {name: own.with_arrow(self.native[name]) for name, own in types.items()}
+        columns = {str(name): (name, cells) for name, cells in self.native.items()}
+        return {name: own.with_pandas(*columns[name]) for name, own in types.items()}
 
     def typed(self, name: str, option: str = "") -> pl.Series:
         """A column as what it spells, for use without a schema."""
@@ -130,7 +136,8 @@ class Table:
 
     def blanked(self, rows: Bools) -> "Table":
         """The table with some rows emptied. They keep their places, so that messages still name the right row."""
-        return replace(self, frame=self.frame.select(pl.when(pl.Series(~rows)).then(pl.all()).name.keep()))
+        source = pl.Series(np.where(rows, np.nan, np.arange(len(rows))), nan_to_null=True).cast(pl.UInt32)
+        return replace(self, frame=pl.DataFrame({series.name: series.gather(source) for series in self.frame}))
 
     def with_results(self, results: Mapping[str, Any]) -> pl.DataFrame:
         """The frame with more columns. A name that is taken gets a number, so that nothing is overwritten."""
@@ -145,11 +152,12 @@ class Table:
         if self.library == "pandas":
             result = self.native.copy()
             for place, (rows, values) in fills.items():
-                result.isetitem(
-                    place, _filled_pandas(result.iloc[:, place], rows, _as_type_of(self.frame[:, place], values))
-                )
+                values = cast_like(values, self.frame.dtypes[place])
+                result.isetitem(place, _filled_pandas(result.iloc[:, place], rows, values))
             return result
         frame = pl.DataFrame([_filled(own, *fills[j]) if j in fills else own for j, own in enumerate(self.frame)])
+        if self.library == "pyarrow" and self.native is not None:
+            return _filled_arrow(self.native, frame, fills)
         return (
             as_array(frame).reshape(np.shape(self.native))
             if self.library == "numpy"
@@ -162,19 +170,8 @@ class Table:
         return result.set_axis(self.native.index) if self.library == "pandas" else result
 
 
-def _as_type_of(series: pl.Series, values: pl.Series) -> pl.Series:
-    """`values` in the column's own type, unless that would lose something."""
-    if series.dtype in (pl.String, pl.Categorical):
-        return values.cast(pl.String).cast(series.dtype)
-    if series.dtype == pl.Null or (values.dtype == pl.String and series.dtype.is_numeric()):
-        return values
-    cast = values.cast(series.dtype, strict=False)
-    is_exact = not series.dtype.is_integer() or (cast.cast(values.dtype) == values).all()
-    return cast if is_exact and not cast.has_nulls() else values
-
-
 def _filled(series: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
-    values = _as_type_of(series, values)
+    values = cast_like(values, series.dtype)
     source = np.arange(len(series))
     source[rows] = len(series) + np.arange(len(rows))
     if values.dtype != series.dtype:
@@ -183,15 +180,23 @@ def _filled(series: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
 
 
 def _filled_pandas(cells: Any, rows: Ints, values: pl.Series) -> Any:
-    new, cells = _to_pandas(values), cells.copy()
+    new = to_pandas(values, cells.dtype)
     if cells.dtype == "category":
-        cells = cells.cat.add_categories(new[~new.isin(cells.cat.categories)].unique())
-    elif cells.dtype.kind in "fiu" and not (
-        values.dtype.is_integer() or (values.dtype.is_float() and cells.dtype.kind == "f")
-    ):
-        cells = cells.astype("Float64" if values.dtype.is_float() else object)
-    cells.iloc[rows] = values.to_list() if cells.dtype == object else new.astype(cells.dtype).array
-    return cells
+        cells = cells.cat.set_categories(new.cat.categories)
+    elif cells.dtype != new.dtype and cells.dtype.kind in "fiu":  # the values do not fit its type
+        cells = cells.astype(new.dtype)
+    source = np.arange(len(cells))
+    source[rows] = len(cells) + np.arange(len(rows))
+    import pandas as pd
+
+    return pd.concat([cells, new.astype(cells.dtype)]).take(source).set_axis(cells.index)  # a sparse one cannot be set
+
+
+def _filled_arrow(table: Any, frame: pl.DataFrame, places: Collection[int]) -> Any:
+    for place in places:
+        cells = to_arrow(frame[:, place], table.field(place).type)
+        table = table.set_column(place, table.field(place).with_type(cells.type), cells)
+    return table
 
 
 def to_library(frame: pl.DataFrame, library: str) -> Any:
@@ -199,7 +204,7 @@ def to_library(frame: pl.DataFrame, library: str) -> Any:
         import pandas as pd
 
         # Polars' own conversion would need PyArrow.
-        return pd.DataFrame({series.name: _to_pandas(series) for series in frame}, copy=False)
+        return pd.DataFrame({series.name: to_pandas(series) for series in frame}, copy=False)
     return frame.to_arrow() if library == "pyarrow" and find_spec("pyarrow") else frame
 
 
@@ -208,16 +213,6 @@ def as_array(frame: pl.DataFrame) -> np.ndarray[Any, Any]:
     return np.column_stack(
         columns if all(x.dtype.kind in "biuf" for x in columns) else [x.astype(object) for x in columns]
     )
-
-
-def _to_pandas(series: pl.Series) -> Any:
-    import pandas as pd
-
-    if series.dtype == pl.String and find_spec("pyarrow") and not series.has_nulls():
-        return pd.Series(series.to_arrow().to_pandas())  # without a Python object for each cell, where pandas allows
-    cells = pd.Series(series.to_numpy(writable=True))
-    zone = series.dtype.time_zone if isinstance(series.dtype, pl.Datetime) else None
-    return cells.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else cells
 
 
 def as_matrix(data: Any) -> np.ndarray[Any, Any]:
@@ -263,14 +258,20 @@ def _series(name: str, cells: np.ndarray[Any, Any]) -> pl.Series:
 def _pandas_series(name: str, cells: Any) -> pl.Series:
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
         return _series(name, cells.to_numpy())
+    if hasattr(cells.dtype, "pyarrow_dtype"):
+        return from_arrow(name, cells.array.__arrow_array__())
+    if str(cells.dtype).startswith("period"):  # a period stands as its first instant
+        return _series(name, cells.dt.start_time.to_numpy())
     if zone := getattr(cells.dtype, "tz", None):
         instants = _series(name, cells.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
-        return instants.dt.convert_time_zone(getattr(zone, "key", None) or getattr(zone, "zone", "UTC"))
+        return instants.dt.convert_time_zone(str(Zone.of(zone).name))
     codes, distinct = cells.factorize()
     values = _series(name, np.append(np.asarray(distinct, dtype=object), np.array([None])))[codes]
-    if getattr(cells.dtype, "ordered", False) and not values.dtype.is_numeric():
+    if cells.dtype == "category" and not values.dtype.is_numeric() and (cells.cat.ordered or values.dtype == pl.Object):
         levels = [str(level) for level in cells.dtype.categories]
         return pl.Series(name, levels, pl.Enum(levels)).extend_constant(None, 1).gather(cells.cat.codes.to_numpy())
+    if values.dtype.is_numeric() and str(cells.dtype) in NULLABLE:
+        return values.cast(NULLABLE[str(cells.dtype)])
     return (
         values.cast(pl.String).cast(pl.Categorical)
         if cells.dtype == "category" and values.dtype == pl.String

@@ -11,6 +11,7 @@ from densitas.errors import listing
 from densitas.io.cells import GAP_MARKS, GAP_WORDS, gaps_note
 from densitas.io.limits import MOST_LABELS
 
+MANY_LABELS = 30
 _ANSWERS = ({"yes", "no"}, {"y", "n"}, {"t", "f"}, {"m", "f"}, {"h", "t"}, {"on", "off"})
 _REGIONS = {"EU", "EMEA", "APAC", "LATAM"}
 _STRAY_SHARE = 0.1
@@ -47,7 +48,10 @@ def tidy(text: pl.Series, notes: list[str]) -> pl.Series:
     final = {label: None if plain in gaps else merged.get(plain, plain) for label, plain in spellings.items()}
     changes = {label: new for label, new in sorted(final.items()) if new != label}
     if respelt := {label: new for label, new in changes.items() if new is not None}:
-        notes.append(f"Column {text.name!r}: read {listing(respelt)} as {listing(dict.fromkeys(respelt.values()))}.")
+        meant = listing(dict.fromkeys(respelt.values()))
+        # Among many labels, one may point to a person, and notes are saved with the model.
+        what = f"{len(respelt):,} spellings as commoner ones" if len(groups) >= MANY_LABELS else None
+        notes.append(f"Column {text.name!r}: read {what or f'{listing(respelt)} as {meant}'}.")
     return text.replace(changes) if changes else text
 
 

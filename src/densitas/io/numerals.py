@@ -14,14 +14,18 @@ PATTERNS = {
     for mark, other in (".,", ",.")
 }
 _INFINITE = r"^(?i)[-+]?inf(inity)?$"
+_SCALED = rf"[{CURRENCIES}] ?[0-9.,]+ ?[kKmMbB]"
+_POWERS = {"[kK]": 3, "(?:MM?|mn?)": 6, "(?:[bB]n?)": 9}  # after an amount of money
 
 
 def bare(cells: pl.Series) -> pl.Series:
-    """Without currency and percent signs, and with an accountant's brackets or last minus as a first one."""
+    """Without currency and percent signs, with $5M as 5e6, and with an accountant's minus as a first one."""
     if not cells.str.contains(rf"{_UNIT}|^\(|-$").any():
         return cells
+    for suffix, power in _POWERS.items() if cells.str.contains(rf"[{CURRENCIES}].*[A-Za-z]").any() else ():
+        cells = cells.str.replace(rf"^([-+(]?[{CURRENCIES}] ?[0-9.,]+) ?{suffix}(\)?)$", f"${{1}}e{power}${{2}}")
     plain = cells.str.replace(rf"^([-+(]?){_UNIT} ?| ?{_UNIT}(\)?)$", "${1}${2}")
-    return plain.str.replace(r"^\(([0-9][0-9.,]*)\)$|^([0-9][0-9.,]*)-$", "-${1}${2}")
+    return plain.str.replace(r"^\(([0-9][0-9.,e]*)\)$|^([0-9][0-9.,]*)-$", "-${1}${2}")
 
 
 def unit_word(cells: pl.Series) -> str | None:
@@ -48,6 +52,7 @@ def parse(cells: pl.Series, known: Spelling, notes: list[str]) -> tuple[pl.Serie
     has_comma = mark == "," and bool(valid.str.contains(",", literal=True).any())
     found = ["a decimal comma"] * has_comma + ["thousands separators"] * is_grouped
     found += [f"the unit {unit!r}"] if unit else []
+    found += ["K, M and B for thousands, millions and billions"] * bool(cells.str.contains(_SCALED).any())
     found += ["an accountant's minus"] if cells.filter(valid.is_not_null()).str.contains(r"^\(|-$").any() else []
     if found:
         notes.append(f"Column {cells.name!r}: read numbers with {' and '.join(found)}.")

@@ -1,17 +1,22 @@
-"""What a column of text means: gaps, numbers, dates, truth values or labels."""
+"""What a column of text means: missing values, numbers, dates, durations, times, truth values or labels."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from densitas.io import dates, labels, numerals
+from densitas.io import clocks, dates, labels, numerals
 from densitas.io.cells import Spelling, complete, without_gaps
+from densitas.io.names import names_a_duration
 
 TRUTH = {"true": True, "false": False}
 _MOSTLY = 0.9
 _MANY_VALUES = 12
 _PROBES = 1000
+_RECURRING = 4  # rows for each value
 _CODE = r"^0[0-9]+$"
 
 
@@ -49,6 +54,11 @@ class Interpreter:
             return self.numbers(text)
         if _few(len(probes) - int(dates.look_like_dates(probes).sum()), probes):
             return self.dates(text)
+        # A few recurring ones, such as the starts of shifts or the dilutions 1:10 and 1:20, are labels.
+        is_varied = probes.n_unique() > min(_MANY_VALUES, len(probes) / _RECURRING)
+        if is_varied and _few(len(probes) - int(clocks.look_like_clocks(probes).sum()), probes):
+            is_length = names_a_duration(text.name) or clocks.are_durations(without_gaps(text, []))
+            return self.durations(text) if is_length else self.times(text)
         return self.labels(text)
 
     def labels(self, text: pl.Series) -> pl.Series:
@@ -69,6 +79,16 @@ class Interpreter:
         cells = without_gaps(text, self.notes)
         parsed, self.found = dates.parse(cells, self.known, self.notes)
         return complete(cells, parsed, "a date such as 2024-01-31, or 2024-01-31 09:30")
+
+    def durations(self, text: pl.Series) -> pl.Series:
+        cells = without_gaps(text, self.notes)
+        if cells.str.contains("^[0-9]+:[0-9]+$").any():
+            self.notes.append(f"Column {text.name!r}: read durations with one colon as hours and minutes.")
+        return complete(cells, clocks.parse_durations(cells), "a duration such as 1:30:00")
+
+    def times(self, text: pl.Series) -> pl.Series:
+        cells = without_gaps(text, self.notes)
+        return complete(cells, clocks.parse_times(cells), "a time of day such as 09:30")
 
     def respelt_numbers(self, text: pl.Series) -> pl.Series:
         """The text with its numbers written plainly, for matching with labels."""
@@ -96,21 +116,54 @@ class Interpreter:
     def _numbers_or_labels(self, text: pl.Series) -> pl.Series:
         plain = self._plain(text)
         cells = text if plain is not None else without_gaps(text, []).drop_nulls()
-        if len(codes := cells.filter(cells.str.contains(_CODE))):
-            self.notes.append(f"Column {text.name!r}: kept as labels, since {codes[0]!r} has a leading zero.")
+        # Notes are saved with the model, so they point to a cell and do not quote it.
+        if cells.str.contains(_CODE).any():
+            self.notes.append(f"Column {text.name!r}: kept as labels, since some cells have a leading zero.")
             return self.labels(text)
         if plain is not None:
             return plain
         strays = cells.filter(~are_numbers(cells))
         if _few(len(strays), cells):
             return self.numbers(text)
-        self.notes.append(f"Column {text.name!r}: kept as labels, since {len(strays):,} cells are like {strays[0]!r}.")
+        row = int((without_gaps(text, []) == strays[0]).arg_max() or 0) + 1
+        self.notes.append(
+            f"Column {text.name!r}: kept as labels, since {len(strays):,} cells are no numbers, as in row {row:,}."
+        )
         return self.labels(text)
 
 
 def interpret(text: pl.Series) -> pl.Series:
     """Text that comes from no file, so that nothing else can settle its spelling."""
     return Interpreter().interpret(text)
+
+
+def without_named(series: pl.Series, words: Sequence[str]) -> pl.Series:
+    """A column of any type, with nulls for the values that the words spell."""
+    spelt = pl.Series(words, dtype=pl.String)
+    numbers = spelt.cast(pl.Float64, strict=False).drop_nulls()
+    if series.dtype in (pl.String, pl.Categorical, pl.Enum):
+        text = series.cast(pl.String).str.strip_chars()
+        values = text.str.replace(r",(0\d?)$", ".${1}").cast(pl.Float64, strict=False)
+        named = text.is_in(words) | values.is_in(numbers.to_list())
+    elif series.dtype.is_numeric():
+        meant = numbers.cast(pl.Float32) if series.dtype == pl.Float32 else numbers
+        named = pl.Series(np.isin(series.cast(pl.Float64).to_numpy(), meant.cast(pl.Float64).to_numpy()))
+    elif series.dtype == pl.Boolean:
+        named = series.cast(pl.String).is_in([word.lower() for word in words])
+    elif series.dtype in (pl.Duration, pl.Time):
+        lengths = clocks.parse_durations(spelt).cast(pl.Int64).drop_nulls().to_list() + (numbers * 1e6).to_list()
+        named = series.cast(pl.Duration("us")).cast(pl.Int64).is_in([round(x) for x in lengths if math.isfinite(x)])
+    elif series.dtype.is_temporal():  # as the column's own clock shows it
+        days = [dates.parse(pl.Series([word]), Spelling(date_order="dmy"), [])[0] for word in words]
+        clock = [x.cast(pl.Datetime("us")).cast(pl.Int64) for x in (_naive(series), *map(_naive, days))]
+        named = clock[0].is_in(pl.concat(clock[1:]).drop_nulls().to_list())
+    else:
+        return series
+    return series.clone().scatter(np.flatnonzero(named.fill_null(False).to_numpy()), None)
+
+
+def _naive(series: pl.Series) -> pl.Series:
+    return series.dt.replace_time_zone(None) if series.dtype == pl.Datetime else series
 
 
 def are_numbers(cells: pl.Series) -> pl.Series:

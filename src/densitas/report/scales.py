@@ -17,6 +17,7 @@ from densitas.table.columns import Number
 _HEAVY = 10.0  # the range over the interquartile range; a normal's is 4.6 and an exponential's 6.3
 _OUTER = 0.001
 _SPARE = 0.4  # how far past the bulk, as a share of its range, the axis goes for the sake of a stray value
+_CLOCK_STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21_600, 43_200)  # seconds
 _UNNAMED = Number("")
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _DAYS = (-719_000, 2_932_000)  # the years 1 to 9999
@@ -122,6 +123,11 @@ class Scale:
     def _ticks(self, low: float, high: float) -> tuple[list[float], list[str]]:
         if self.column.kind == "date":
             return _date_ticks(*np.clip([low, high], *_DAYS))
+        if self.column.is_temporal and self.kind == "linear":
+            step = next((x for x in _CLOCK_STEPS if high - low < 4 * x), 86_400 * math.ceil((high - low) / 345_600))
+            ticks = np.arange(math.ceil(max(low, self.column.lower) / step) * step, min(high, self.column.upper), step)
+            if len(ticks) > 1:
+                return ticks.tolist(), list(map(self.column.spell, ticks))
         if self.kind == "linear":
             whole = self.column.resolution >= 1 and self.column.resolution % 1 == 0
             found = np.asarray(MaxNLocator(6, steps=[1, 2, 5, 10], integer=whole).tick_values(low, high))

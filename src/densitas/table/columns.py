@@ -3,7 +3,6 @@
 Coding typed columns uses no Polars expression, since those hang in a process that was forked.
 """
 
-import datetime as dt
 import math
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -14,26 +13,26 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
-from densitas.io.cells import GAP_MARKS, GAP_WORDS, GAPS_AMONG_VALUES, CellError, Spelling
+from densitas.io.cells import GAP_MARKS, GAP_WORDS, GAPS_AMONG_VALUES, Spelling
+from densitas.io.clocks import written_durations
 from densitas.io.labels import folded, trimmed
 from densitas.io.numerals import CURRENCIES
 from densitas.io.text import TRUTH, Interpreter
+from densitas.io.zones import Zone
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.threads import parallel_map
+from densitas.table.kinds import BY_STORAGE, NUMBERS, Kind, as_floats
 
 Label: TypeAlias = str | int | float | bool
 
 PRECISION = 1e-6  # an unrounded value is taken as known to this share of its column's spread
 ON_GRID = 1e-3  # a value within this share of a cell from a grid point is that grid point
 NEW_LABEL = -1.0  # the code of a label that the schema does not know
-MICROSECONDS_A_DAY = 86_400e6
-_WORTH_THREADS = 1_000_000
-_LARGEST = 1e150  # beyond it, squares overflow
+_ANSWERS = {"yes": 0.0, "true": 0.0, "no": 1.0, "false": 1.0}  # the codes of a tick box
 
 
 @dataclass(frozen=True)
 class Number:
-    """A column of numbers or dates. Dates are coded as days since 1970.
+    """A column of numbers, or of what its `codec` codes as numbers: dates, durations or times of day.
 
     Attributes
     ----------
@@ -46,8 +45,12 @@ class Number:
         Whether it takes part in an exact linear relation with other columns.
     centre, spread
         A typical value and a typical distance, which outliers do not move.
-    spelling
-        How the training file wrote it, which settles a later file that is ambiguous.
+    time_zone, utc_offset
+        As in `Zone`.
+    spelling, pattern
+        How the training table wrote it. The one settles a later file that is ambiguous, and the other writes it back.
+    missing
+        The user's own spellings of a missing value in this column.
     """
 
     name: str
@@ -61,10 +64,25 @@ class Number:
     centre: float = 0.0
     spread: float = 1.0
     reserve: float = 0.0
-    storage: Literal["float", "integer", "date", "datetime"] = "float"
+    storage: Literal["float", "integer", "date", "datetime", "duration", "time"] = "float"
     time_zone: str | None = None
     in_sum: bool = False
     spelling: Spelling | None = field(default=None, compare=False)
+    utc_offset: int = 0
+    pattern: str | None = field(default=None, compare=False)
+    missing: tuple[str, ...] = ()
+
+    @property
+    def codec(self) -> Kind:
+        return BY_STORAGE["date" if self.kind == "date" else self.storage]
+
+    @property
+    def is_temporal(self) -> bool:
+        return self.codec is not NUMBERS
+
+    @property
+    def zone(self) -> Zone:
+        return Zone(self.time_zone, self.utc_offset)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -84,14 +102,13 @@ class Number:
             return np.full(len(series), np.nan)
         if not series.dtype.is_numeric() and not series.dtype.is_temporal() and series.dtype != pl.Boolean:
             reader = reader or Interpreter(replace(self.spelling or Spelling(), dots_group=False))
-            series = (reader.dates if self.kind == "date" else reader.numbers)(_as_text(series))
+            series = self.codec.read(reader, as_text(series))
             self._check_unit(reader.found.unit)
-        if (self.kind == "date") != (series.dtype in (pl.Date, pl.Datetime)):
-            wanted = "dates" if self.kind == "date" else "numbers"
-            raise DensitasError(f"Column {self.name!r} should hold {wanted}, but holds {series.dtype}. Convert it.")
-        if isinstance(series.dtype, pl.Datetime) and self.time_zone and not series.dtype.time_zone:
-            series = series.dt.replace_time_zone(self.time_zone, ambiguous="earliest")
-        return self.tidy(as_floats(series))
+        if (converted := self.codec.converted(series, self)) is None:
+            raise DensitasError(
+                f"Column {self.name!r} should hold {self.codec.plural}, but holds {series.dtype}. Convert it."
+            )
+        return self.tidy(as_floats(converted))
 
     def _check_unit(self, unit: str | None) -> None:
         fitted = self.spelling.unit if self.spelling else None
@@ -129,19 +146,20 @@ class Number:
         return np.where(self.is_point_mass(draws), draws, np.clip(self.nearest(draws), self.lower, self.upper))
 
     def decode(self, values: Floats) -> pl.Series:
-        if self.kind == "date":
-            tick = 1000 if self.resolution * MICROSECONDS_A_DAY >= 1000 else 1  # a float day blurs microseconds
-            units = np.rint(values) if self.storage == "date" else np.rint(values * (MICROSECONDS_A_DAY / tick)) * tick
-            dtype = pl.Date() if self.storage == "date" else pl.Datetime("us", self.time_zone)
-            return pl.Series(self.name, units, nan_to_null=True).cast(pl.Int64).cast(dtype)
-        series = pl.Series(self.name, values, nan_to_null=True)
-        whole = self.storage == "integer" and not (np.abs(values) > 2**62).any() and not (values % 1 > 0).any()
-        return series.cast(pl.Int64) if whole else series
+        return self.codec.decode(values, self)
+
+    def to_array(self, values: Floats) -> np.ndarray[Any, Any]:
+        """Decoded for NumPy, whose own dates know no zone."""
+        series = self.decode(values)
+        if not self.time_zone:
+            return series.to_numpy()
+        tzinfo = self.zone.tzinfo
+        return np.array([moment and moment.astimezone(tzinfo) for moment in series.to_list()], object)
 
     def code_of(self, value: Any) -> float:
         """One value, as a user writes it in an event."""
-        if isinstance(value, np.datetime64):
-            value = value.astype("datetime64[us]").item()
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            value = value.astype(f"{value.dtype.kind}8[us]").item()
         if self.kind != "date" and isinstance(value, int | float | np.number) and math.isinf(value):
             return float(value)
         try:
@@ -149,8 +167,7 @@ class Number:
         except (DensitasError, TypeError):
             code = math.nan
         if math.isnan(code):
-            wanted = "a date such as 2024-01-31" if self.kind == "date" else "a number"
-            raise DensitasError(f"Column {self.name!r} takes {wanted}, not {value!r}.")
+            raise DensitasError(f"Column {self.name!r} takes {self.codec.example}, not {value!r}.")
         return code
 
     def is_point_mass(self, values: Floats) -> Bools:
@@ -171,16 +188,10 @@ class Number:
             return np.where(np.where(below, *self.declared), -np.inf, np.log(density))
 
     def spell(self, value: float) -> str:
-        if self.kind == "date" and math.isfinite(value):
-            return str(self.decode(np.array([value]))[0])
-        return f"{value:.10g}"
+        return (self.codec if math.isfinite(value) else NUMBERS).spell(value, self)
 
     def describe(self) -> str:
-        facts = []
-        if self.resolution and self.kind == "date":
-            facts.append(f"steps of {dt.timedelta(self.resolution)}".removesuffix(", 0:00:00"))
-        elif self.resolution:
-            facts.append(f"steps of {self.resolution:.10g}")
+        facts = [f"steps of {self.codec.spell_step(self.resolution)}"] if self.resolution else []
         for word, bound, declared in zip(("at least", "at most"), self.bounds, self.declared, strict=True):
             if math.isfinite(bound):
                 facts.append(f"{word} {self.spell(bound)}" + " (declared)" * declared)
@@ -199,6 +210,10 @@ class Labels:
         Whether the user listed the labels, so that each is possible even if no row holds it.
     reserve, new_label
         The probability of all labels never seen, and of any one of them.
+    pooled
+        How many rare labels the last of `labels` stands for. It stands for every new one too.
+    is_tick_box
+        Whether a cell holds the first label or nothing, and nothing means the second.
     """
 
     name: str
@@ -208,10 +223,23 @@ class Labels:
     reserve: float = 0.0
     new_label: float = 0.0
     spelling: Spelling | None = field(default=None, compare=False)
+    pooled: int = 0
+    is_tick_box: bool = False
+    missing: tuple[str, ...] = ()
 
     @property
     def can_surprise(self) -> bool:
-        return True
+        return not self.pooled
+
+    @property
+    def unknown(self) -> float:
+        """The code of any label that is not in `labels`."""
+        return len(self.labels) - 1.0 if self.pooled else NEW_LABEL
+
+    @property
+    def log_part(self) -> float:
+        """The log of the share of the pool that any one label gets: that of half a row."""
+        return -math.log(2 * self.pooled) if self.pooled else 0.0
 
     @property
     def is_numeric(self) -> bool:
@@ -219,6 +247,12 @@ class Labels:
 
     def encode(self, series: pl.Series, reader: Interpreter | None = None) -> Floats:
         """Labels match by value, so 1, 1.0 and "1" are one label in a column that was fitted on numbers."""
+        codes = self._matched(series, reader)
+        if self.is_tick_box:
+            return np.nan_to_num(codes, nan=1.0)
+        return np.where(codes == NEW_LABEL, self.unknown, codes) if self.pooled else codes
+
+    def _matched(self, series: pl.Series, reader: Interpreter | None) -> Floats:
         if reader and series.dtype == pl.String and not isinstance(self.labels[0], bool):
             if self.is_numeric:
                 series = reader.respelt_numbers(series)
@@ -231,7 +265,7 @@ class Labels:
             meant = numbers.astype(np.float32).astype(str).astype(float) if series.dtype == pl.Float32 else numbers
             if not np.abs(np.nan_to_num(numbers)).max(initial=0) > 2**53:
                 return np.array([math.nan if x != x else self._find(x) for x in meant.tolist()])[places]
-        spellings = _as_text(series)
+        spellings = as_text(series)
         codes = spellings.cast(self._enum, strict=False).to_physical().cast(pl.Float64).to_numpy(writable=True)
         if len(unmatched := np.flatnonzero(np.isnan(codes))) > spellings.null_count():
             others = spellings.gather(unmatched).to_list()
@@ -254,7 +288,9 @@ class Labels:
         if (value := trimmed(value)) in self._codes:
             return self._codes[value]
         if value in GAP_WORDS or value in GAP_MARKS or (self.is_numeric and value.lower() in GAPS_AMONG_VALUES):
-            return math.nan
+            return 1.0 if self.is_tick_box else math.nan
+        if self.is_tick_box and value.lower() in _ANSWERS:
+            return _ANSWERS[value.lower()]
         if not self.is_numeric:
             return self._folded_codes.get(folded(value), NEW_LABEL)
         if isinstance(self.labels[0], bool) and value.lower() in ("yes", "no"):
@@ -272,9 +308,14 @@ class Labels:
     def decode(self, codes: Floats) -> pl.Series:
         return pl.Series(self.name, self.labels).gather(pl.Series(codes, nan_to_null=True).cast(pl.UInt32))
 
+    def to_array(self, codes: Floats) -> np.ndarray[Any, Any]:
+        return self.decode(codes).to_numpy()
+
     def code_of(self, value: Any) -> float:
         """One label, as a user writes it in an event."""
         value = value.item() if isinstance(value, np.generic) else value
+        if self.is_tick_box and (value is None or isinstance(value, bool)):
+            return 0.0 if value else 1.0
         code = self._find(value if isinstance(value, Label) else str(value))
         if not code >= 0:
             raise unknown(f"label in column {self.name!r}:", value, self.labels)
@@ -290,6 +331,10 @@ class Labels:
         return str(self.labels[int(code)])
 
     def describe(self) -> str:
+        if self.is_tick_box:
+            return f"a tick box: {self.labels[0]!r}, or empty for {self.labels[1]!r}"
+        if self.pooled:
+            return f"{len(self.labels) - 1:,} labels, and {self.labels[-1]!r} for {self.pooled:,} that one row holds"
         if self.kind == "ordinal" and len(self.labels) <= 12:
             return " < ".join(map(str, self.labels))
         return listing(self.labels) if len(self.labels) <= 6 else f"{len(self.labels):,} labels"
@@ -306,38 +351,7 @@ def _meaning(label: str) -> Label:
         return TRUTH.get(label.strip().lower(), label)
 
 
-def _as_text(series: pl.Series) -> pl.Series:
+def as_text(series: pl.Series) -> pl.Series:
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
         raise DensitasError(f"Column {series.name!r} holds {series.dtype}, not single values. Convert it.")
-    return series.cast(pl.String)
-
-
-def as_floats(series: pl.Series) -> Floats:
-    """Numbers as they are, dates as days since 1970, durations as seconds; NaN for gaps."""
-    if series.dtype in (pl.Date, pl.Datetime):
-        return (
-            series.cast(pl.Datetime("us", getattr(series.dtype, "time_zone", None)))
-            .cast(pl.Int64)
-            .cast(pl.Float64)
-            .to_numpy()
-            / MICROSECONDS_A_DAY
-        )
-    if series.dtype in (pl.Duration, pl.Time):
-        return series.cast(pl.Duration("us")).dt.total_microseconds().cast(pl.Float64).to_numpy() / 1e6
-    values = series.cast(pl.Float64).to_numpy()
-    check_finite(values, series.name)
-    return values
-
-
-def is_moderate(values: Floats) -> bool:
-    """Whether no value is huge or a gap, in one pass that copies nothing."""
-    parts = np.array_split(values, 2) if len(values) > _WORTH_THREADS else [values]
-    return sum(parallel_map(lambda part: float(np.einsum("i,i", part, part)), parts)) < _LARGEST**2
-
-
-def check_finite(values: Floats, name: str) -> None:
-    if not is_moderate(values) and (huge := np.abs(values) > _LARGEST).any():
-        row = int(huge.argmax())
-        raise CellError(
-            name, [row], f" holds {values[row]}, which no model can take. Correct the cell, or leave it empty."
-        )
+    return written_durations(series) if series.dtype == pl.Duration else series.cast(pl.String)

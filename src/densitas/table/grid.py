@@ -1,4 +1,4 @@
-"""What a column's numbers reveal: the grid they were rounded to, point masses, and natural bounds."""
+"""What a column's numbers reveal: the grid they were rounded to, and point masses."""
 
 import math
 
@@ -9,7 +9,6 @@ from densitas.table.columns import PRECISION
 
 _MOST_POINT_MASSES = 5
 _RECURRING = 5
-_BOUND_IN_REACH = 20  # spreads; a bound farther away than this restricts nothing
 
 
 def centre_and_spread(distinct: Floats) -> tuple[float, float]:
@@ -87,13 +86,3 @@ def find_point_masses(distinct: Floats, counts: Ints, resolution: float) -> tupl
         if (natural or not resolution or count >= 0.2 * rows) and count >= 3 * rival + 3 * math.sqrt(count):
             found.append(float(value))
     return tuple(sorted(found[: max(0, min(_MOST_POINT_MASSES, len(distinct) - 2))]))
-
-
-def find_bounds(distinct: Floats, counts: Ints, spread: float) -> tuple[float, float]:
-    """Zero for what is never negative, and one or a hundred for what looks like a share."""
-    least, most = distinct[0], distinct[-1]
-    if least < 0 or least > _BOUND_IN_REACH * max(spread, (most - least) / 4) or (least > 0 and counts.sum() < 8):
-        return -math.inf, math.inf
-    if 0.95 <= most <= 1 and counts.sum() >= 50:
-        return 0.0, 1.0
-    return 0.0, 100.0 if most == 100 and counts[-1] >= 3 else math.inf

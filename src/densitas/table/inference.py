@@ -1,46 +1,48 @@
 """Working out a table's schema: each column's kind, and which columns to set aside."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
-from densitas.io.cells import AmbiguityError, Spelling
+from densitas.io import dates
+from densitas.io.cells import GAP_MARKS, AmbiguityError, Spelling
+from densitas.io.dtypes import ColumnType
 from densitas.io.forks import require_polars_threads
 from densitas.io.frames import Table
 from densitas.io.layout import check_width
-from densitas.io.limits import MOST_LABELS
-from densitas.io.text import Interpreter, interpret
-from densitas.numerics.arrays import Floats, Ints
-from densitas.table.columns import Column, Labels, as_floats, is_moderate
+from densitas.io.names import names_a_date
+from densitas.io.text import Interpreter
+from densitas.numerics.arrays import Floats
+from densitas.table import identifiers, labelling
+from densitas.table.columns import Column, Labels, Number
+from densitas.table.kinds import BY_NAME, as_floats, is_moderate
+from densitas.table.layout import Original
 from densitas.table.measuring import number_column
 from densitas.table.overrides import Override
 from densitas.table.redundancy import with_redundancy
 from densitas.table.schema import Schema
+from densitas.table.suspects import suspect_notes
 
 SchemaLike: TypeAlias = Schema | Mapping[str, Any] | Literal["continuous"] | None
 
-_ENOUGH_ROWS = 20  # with fewer, being unique says little
+EMPTY = "empty: it has no values"
 _EXACT = Override("continuous", bounds=(None, None), point_masses=[])
-_MOST_CODES = 12
 _FEWEST_ADDED = 5
 _ENOUGH_FOR_A_SPREAD = 20_000
-_IDENTIFIER_NAME = re.compile(r"(?i:^|[\W_])(?i:id|key|uuid|index|rownames?|unnamed)([\W_]|$)|[a-z](Id|ID)$")
-_DATE_NAME = re.compile(r"(?i)date|datum|day|time|when|birth|visit")
 _SERIAL_DAYS = (10_000, 60_000)  # 1927 to 2064
-_UNNAMED = ("column 1", "Unnamed: 0", "#", "rownames")
-_SCALES = (
-    ("none", "minimal", "slight", "mild", "moderate", "strong", "severe", "very severe", "extreme"),
-    ("none", "very low", "low", "medium", "moderate", "high", "very high"),
-    ("never", "rarely", "sometimes", "often", "usually", "always"),
-    ("very poor", "poor", "fair", "good", "very good", "excellent"),
-    ("strongly disagree", "disagree", "neutral", "agree", "strongly agree"),
-    ("small", "medium", "large"),
-)
+
+
+class _Found(NamedTuple):
+    """What one column came to: a model's column or the reason for none, and its cells if they were read from text."""
+
+    column: Column | str
+    original: Original
+    notes: list[str]
+    cells: pl.Series | None = None
 
 
 def infer_schema(data: Any, schema: SchemaLike = None) -> Schema:
@@ -69,7 +71,7 @@ def schema_and_matrix(table: Table, given: SchemaLike, rows: int) -> tuple[Schem
         raise DensitasError(f"The table has {found}, and a model needs at least 2. Add more rows.")
     check_width(table.frame.width)
     schema, typed = (
-        (replace(given, library=table.library), table) if isinstance(given, Schema) else _infer(table, given)
+        (replace(given, library=table.library), table) if isinstance(given, Schema) else _infer(table, given, rows)
     )
     matrix = schema.encode(typed)
     if table.untyped and table.origin.options.skip_footer is None:
@@ -77,8 +79,16 @@ def schema_and_matrix(table: Table, given: SchemaLike, rows: int) -> tuple[Schem
     for j, column in schema.measured.items():
         _check_admitted(column, matrix[:, j], table)
     if not isinstance(given, Schema):
+        schema, matrix = labelling.pooled(schema, matrix, declared_kinds(table.frame.columns, given))
         schema = with_redundancy(schema, matrix)
     return schema, matrix
+
+
+def declared_kinds(names: list[str], given: SchemaLike) -> list[str]:
+    """The columns whose kind the user has declared."""
+    if isinstance(given, Schema):
+        return given.names
+    return [name for name, override in _overrides(names, given).items() if override.kind]
 
 
 def _check_no_totals(schema: Schema, matrix: Floats) -> None:
@@ -110,43 +120,102 @@ def _check_admitted(column: Column, codes: Floats, table: Table) -> None:
         )
 
 
-def _infer(table: Table, given: SchemaLike) -> tuple[Schema, Table]:
+def _infer(table: Table, given: SchemaLike, rows: int) -> tuple[Schema, Table]:
     """The schema, and the table with its text already read."""
-    overrides = _overrides(table.frame.columns, given)
+    overrides, types = _overrides(table.frame.columns, given), table.types()
     if not all(dtype.is_numeric() for dtype in table.frame.dtypes):
         require_polars_threads("fit text or dates")
-    columns, set_aside, read = [], {}, []
-    missing, notes = tuple(table.origin.options.missing), list(table.origin.notes)
-    notes += [f"Read {listing(missing)} as missing, on request."] if missing else []
-    for series in table.frame:
-        override = overrides.get(series.name, Override())
-        if override.kind == "ignore":
-            set_aside[series.name] = "ignored on request"
-            continue
-        was_text = series.dtype == pl.String or (table.untyped and override.kind == "date")
-        reader = table.interpreter(series.name) if was_text else Interpreter()
-        series = _typed(table.cells(series), override, table.untyped, reader)
-        if given == "continuous" and series.dtype.is_numeric():
-            override = _EXACT
-        if override == Override() and (reason := _reason_to_set_aside(series, table)):
-            set_aside[series.name] = reason
-        else:
-            column = _column(series, override)
-            if was_text and (reader.found != Spelling() or (series.dtype.is_temporal() and override.wants_labels)):
-                column = replace(column, spelling=reader.found)
-            columns.append(column)
-            notes += reader.notes + (_serial_dates_note(series) if table.untyped else [])
-            read += [series] if was_text and override.labels is None else []
+    found = [
+        _examined(table, x, overrides.get(x.name, Override()), types[x.name], given == "continuous", rows)
+        for x in table.frame
+    ]
+    columns = tuple(one.column for one in found if not isinstance(one.column, str))
+    set_aside = {one.original.name: one.column for one in found if isinstance(one.column, str)}
     if not columns:
         reasons = "; ".join(f"{name!r}: {why}" for name, why in set_aside.items())
         raise DensitasError(f"No column is left to model ({reasons}). Declare the kind of one to keep it.")
-    typed = {series.name: series for series in read}
-    table = replace(table, frame=pl.DataFrame([typed.get(x.name, x) for x in table.frame])) if typed else table
-    return Schema(tuple(columns), set_aside, tuple(notes), table.library, missing), table
+    missing, notes = tuple(table.origin.options.missing), list(table.origin.notes)
+    notes += [f"Read {listing(missing)} as missing, on request."] if missing else []
+    notes += [note for one in found for note in one.notes]
+    if any(one.cells is not None for one in found):
+        cells = {x.name: x if one.cells is None else one.cells for one, x in zip(found, table.frame, strict=True)}
+        table = replace(table, frame=pl.DataFrame(cells))
+    layout = tuple(one.original for one in found)
+    return Schema(columns, set_aside, tuple(notes), table.library, missing, layout=layout), table
+
+
+def _examined(table: Table, raw: pl.Series, override: Override, own: ColumnType, is_exact: bool, rows: int) -> _Found:
+    if override.kind == "ignore":
+        return _Found("ignored on request", left_out(raw, own), [])
+    raw, missing = table.cells(raw, override.missing_words), override.missing_words
+    override = replace(override, missing=None)
+    is_free = override == Override() and not (is_exact and raw.dtype.is_numeric())
+    # This comes before the text is read, which would take phone numbers for amounts, or stop at them.
+    if is_free and (reason := identifiers.personal_reason(raw)):
+        return _Found(reason, left_out(raw, own, identifiers.key_like(raw, "named as" not in reason)), [])
+    was_text = raw.dtype == pl.String or (table.untyped and override.kind == "date")
+    reader = table.interpreter(raw.name) if was_text else Interpreter()
+    series = _typed(raw, override, table.untyped, reader)
+    if series.null_count() == len(series):
+        if override != Override():
+            raise DensitasError(f"Column {raw.name!r} has no values: all are missing. Drop it, or declare it 'ignore'.")
+        return _Found(EMPTY, left_out(raw, own), [])
+    if is_exact and series.dtype.is_numeric():
+        override, is_free = _EXACT, False
+    if is_free and names_a_date(raw.name) and series.dtype.is_numeric() and dates.are_digits(series):
+        series = dates.from_digits(series)
+        reader.notes.append(f"Column {raw.name!r}: read numbers as dates, written YYYYMMDD.")
+    if is_free:
+        has_names = table.library != "numpy"
+        is_first = table.untyped and raw.name == table.frame.columns[0]
+        if reason := identifiers.unique_reason(series, has_names and table.frame.width > 1, is_first):
+            is_key = reason.startswith("an identifier") and 2 * series.count() > rows
+            cells = series if table.untyped else raw
+            return _Found(reason, left_out(cells, own, identifiers.key_like(cells, False) if is_key else None), [])
+        if has_names and series.dtype != pl.Enum and (box := labelling.tick_box(series, rows)):
+            original = Original(raw.name, ColumnType() if table.untyped else own, blank=_blank(raw, box, table))
+            return _Found(replace(box, missing=missing), original, [], series if was_text else None)
+        override = labelling.declared_by_type(series, own)
+    column, notes = _column(series, override)
+    if was_text and (reader.found != Spelling() or (series.dtype.is_temporal() and override.wants_labels)):
+        column = replace(column, spelling=reader.found)
+    if isinstance(column, Number) and column.is_temporal:
+        column = _with_style(column, raw, series, own)
+    notes = reader.notes + notes + (_serial_dates_note(series) if table.untyped else [])
+    original = Original(raw.name, ColumnType() if table.untyped or table.library == "numpy" else own)
+    is_read = was_text and override.labels is None
+    return _Found(replace(column, missing=missing) if missing else column, original, notes, series if is_read else None)
+
+
+def left_out(cells: pl.Series, own: ColumnType, key: identifiers.Key | None = None) -> Original:
+    """A column that is not modelled, without the categories that would give its values away."""
+    if own.levels is not None:
+        own = replace(own, levels=(), pandas_levels="")
+    base = "Categorical" if cells.dtype == pl.Enum else str(cells.dtype.base_type())
+    return Original(cells.name, replace(own, base=base), key)
+
+
+def _blank(raw: pl.Series, box: Labels, table: Table) -> str | None:
+    """What most unticked cells hold. In a file, an empty cell and a word such as NA are nothing at all."""
+    if raw.dtype not in (pl.String, pl.Categorical) or box.is_numeric:
+        return None
+    text = raw.cast(pl.String)
+    marks = text.filter(text.str.strip_chars().is_in([*GAP_MARKS, *[""] * (not table.untyped)]))
+    return marks[0] if len(marks) > text.null_count() else None
+
+
+def _with_style(column: Number, raw: pl.Series, series: pl.Series, own: ColumnType) -> Number:
+    """With how the table writes its dates or times."""
+    if raw.dtype.is_temporal():
+        return replace(column, utc_offset=own.offset)
+    if raw.dtype.is_numeric():
+        return replace(column, pattern=dates.DIGITS if column.kind == "date" else None)
+    column = replace(column, utc_offset=dates.fixed_offset(raw.cast(pl.String)) if column.time_zone else 0)
+    return replace(column, pattern=column.codec.pattern_of(raw, column.decode(as_floats(series)), column))
 
 
 def _serial_dates_note(series: pl.Series) -> list[str]:
-    if not (_DATE_NAME.search(series.name) and series.dtype.is_numeric() and series.is_between(*_SERIAL_DAYS).all()):
+    if not (names_a_date(series.name) and series.dtype.is_numeric() and series.is_between(*_SERIAL_DAYS).all()):
         return []
     return [
         f"Column {series.name!r} may hold a spreadsheet's serial dates. If so, format them as dates and save again."
@@ -168,7 +237,7 @@ def _overrides(names: list[str], given: SchemaLike) -> dict[str, Override]:
 
 
 def _typed(series: pl.Series, override: Override, untyped: bool, reader: Interpreter) -> pl.Series:
-    """The column with text turned into what it spells, and every gap a null."""
+    """The column with text turned into what it spells, and every missing value a null."""
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
         raise DensitasError(
             f"Column {series.name!r} holds {series.dtype}, which is no number, label or date. Convert it or drop it."
@@ -177,14 +246,14 @@ def _typed(series: pl.Series, override: Override, untyped: bool, reader: Interpr
         series = series.cast(pl.String)
     if series.dtype == pl.String:
         series = _typed_text(series, override, untyped, reader)
+    elif override.kind == "date" and series.dtype.is_numeric() and dates.are_digits(series):
+        series = dates.from_digits(series)
     elif untyped and override.kind == "date" and series.dtype.is_integer():
         series = reader.dates(series.cast(pl.String))
     if series.dtype.is_float() and (untyped or not is_moderate(series.head(1).to_numpy())):  # else one value is known
         series = pl.Series(series.name, series.to_numpy(), nan_to_null=True)
         if untyped and _are_whole(series.head(100)) and _are_whole(series):  # 12.0 is how pandas writes 12 beside a gap
             series = series.cast(pl.Int64)
-    if series.null_count() == len(series):
-        raise DensitasError(f"Column {series.name!r} has no values: all are missing. Drop it, or declare it 'ignore'.")
     return series
 
 
@@ -193,10 +262,14 @@ def _are_whole(series: pl.Series) -> bool:
 
 
 def _typed_text(series: pl.Series, override: Override, untyped: bool, reader: Interpreter) -> pl.Series:
-    if override.kind == "date":
-        return reader.dates(series)
+    if override.kind in BY_NAME:
+        return BY_NAME[override.kind].read(reader, series)
     # A frame's few distinct strings are labels, whatever they spell.
-    if not untyped and not override.wants_number and (override.wants_labels or series.n_unique() <= _MOST_CODES):
+    if (
+        not untyped
+        and not override.wants_number
+        and (override.wants_labels or series.n_unique() <= labelling.MOST_CODES)
+    ):
         return _as_given(series)
     try:
         typed = reader.interpret(series)
@@ -218,39 +291,11 @@ def _as_given(series: pl.Series) -> pl.Series:
     return series.set(series.str.strip_chars().eq_missing(""), None)
 
 
-def _reason_to_set_aside(series: pl.Series, table: Table) -> str | None:
-    may_number_rows = series.dtype.is_integer() and table.library != "numpy" and table.frame.width > 1
-    if not (may_number_rows or series.dtype in (pl.String, pl.Categorical)):
-        return None
-    present = series.drop_nulls()
-    is_unnamed = table.untyped and series.name in _UNNAMED and series.name == table.frame.columns[0]
-    if is_unnamed and table.frame.width > 1 and present.n_unique() == len(series):
-        return "an identifier: it has no name, and its values do not repeat"
-    if len(present) < _ENOUGH_ROWS:
-        return None
-    if series.dtype.is_integer():
-        return _reason_of_integers(series.name, present.to_numpy())
-    if present.is_unique().sum() < 0.45 * len(present):
-        return None
-    is_prose = present.cast(pl.String).str.contains(r"\S\s+\S+\s+\S").sum() > len(present) / 2
-    what = "free text" if is_prose else "an identifier"
-    return f"{what}: {present.n_unique():,} different values in {len(present):,} rows"
-
-
-def _reason_of_integers(name: str, values: Ints) -> str | None:
-    ordered = np.sort(values)
-    repeats = np.count_nonzero(ordered[1:] == ordered[:-1])
-    if not repeats and ordered[0] in (0, 1) and ordered[-1] - ordered[0] == len(ordered) - 1:
-        return "an identifier: it numbers the rows"
-    if repeats <= 0.05 * len(ordered) and _IDENTIFIER_NAME.search(name):
-        return "an identifier: named as one, and its values do not repeat"
-    return None
-
-
-def _column(series: pl.Series, override: Override) -> Column:
+def _column(series: pl.Series, override: Override) -> tuple[Column, list[str]]:
+    """The column, and notes on its suspect values."""
     is_quantity = series.dtype.is_numeric() or series.dtype.is_temporal()
     if override.wants_labels or not (is_quantity or override.wants_number):
-        return _labels(series, override)
+        return labelling.label_column(series, override), []
     values: Floats = np.empty(0)
     if series.dtype == pl.Float64 and override == _EXACT:  # only the centre and spread are left to learn
         values = series.to_numpy()[:: 1 + len(series) // _ENOUGH_FOR_A_SPREAD]
@@ -258,55 +303,18 @@ def _column(series: pl.Series, override: Override) -> Column:
         values = as_floats(series)
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     is_date = series.dtype in (pl.Date, pl.Datetime)
-    if override.kind == "date" and not is_date:
-        raise DensitasError(f"Column {series.name!r} is declared a date but holds numbers. Write dates as 2024-01-31.")
-    if len(distinct) == 1 and series.dtype.is_numeric():
-        return _labels(series, Override())
-    number = number_column(series, distinct, counts, override)
-    if series.dtype.is_numeric() and not override.wants_number and _are_codes(distinct, counts, number.resolution):
-        return _labels(series, Override("ordinal" if len(distinct) > 2 else "categorical"))
-    return number
-
-
-def _are_codes(distinct: Floats, counts: Ints, resolution: float) -> bool:
-    """Whether a few recurring numbers are a closed set, rather than a count whose tail is yet to be seen."""
-    if len(distinct) > _MOST_CODES or counts.sum() < 4 * len(distinct) or (counts == 1).sum() > 1:
-        return False
-    scattered = not resolution or (distinct[-1] - distinct[0]) / resolution >= 2 * len(distinct)
-    has_no_tail = min(counts[0], counts[-1]) >= max(5, 0.25 * counts.mean())
-    return len(distinct) <= 3 or scattered or bool(has_no_tail)
-
-
-def _labels(series: pl.Series, override: Override) -> Labels:
-    kind: Any = override.kind or "categorical"
-    if override.labels is not None:
-        labels = pl.Series([x.item() if isinstance(x, np.generic) else x for x in override.labels], strict=False)
-        if series.dtype.is_numeric() and not labels.cast(pl.Float64, strict=False).has_nulls():
-            labels = interpret(labels)
-        return Labels(series.name, kind, tuple(labels.cast(pl.String) if labels.dtype.is_temporal() else labels), True)
-    if isinstance(series.dtype, pl.Enum):
-        return Labels(series.name, kind if override.kind else "ordinal", tuple(series.dtype.categories), True)
-    if series.dtype.is_float() or series.dtype.is_integer():
-        present = pl.Series(
-            [x for x in np.unique(series.drop_nulls().to_numpy()) if x == x]
-        )  # safe in a forked process
-    else:
-        present = series.drop_nulls().unique()
-    if len(present) > MOST_LABELS:
+    if override.kind in BY_NAME and (override.kind == "date") != is_date:
         raise DensitasError(
-            f"Column {series.name!r} has {len(present):,} labels, and the limit is {MOST_LABELS:,}. "
-            "Group the rare ones, or declare it 'ignore'."
+            f"Column {series.name!r} is declared a {override.kind} but holds {'dates' if is_date else 'numbers'}. "
+            f"Write each value as {BY_NAME[override.kind].example}."
         )
-    if present.dtype == pl.Float32 or present.dtype.is_decimal():
-        present = present.cast(pl.String).cast(pl.Float64)
-    if not present.dtype.is_numeric() and present.dtype != pl.Boolean:
-        present = present.cast(pl.String)
-        for scale in _SCALES:
-            if override.kind != "categorical" and len(present) > 2 and present.str.to_lowercase().is_in(scale).all():
-                return Labels(series.name, "ordinal", tuple(sorted(present, key=lambda x: (scale.index(x.lower()), x))))
-        if kind == "ordinal":
-            raise DensitasError(
-                f"Column {series.name!r} is declared ordinal, but the order of {listing(present.sort())} is unknown. "
-                "Declare it as the list of its labels, lowest first."
-            )
-    return Labels(series.name, kind, tuple(sorted(present)))
+    if len(distinct) == 1 and series.dtype.is_numeric():
+        return labelling.label_column(series, Override()), []
+    number = number_column(series, distinct, counts, override)
+    notes = [] if override == _EXACT else suspect_notes(number, distinct, counts)
+    if series.dtype.is_numeric() and not override.wants_number:
+        if labelling.are_long_codes(series.name, distinct, counts, number.resolution):
+            return labelling.label_column(series, Override("categorical")), []
+        if labelling.are_codes(distinct, counts, number.resolution):
+            return labelling.label_column(series, Override("ordinal" if len(distinct) > 2 else "categorical")), notes
+    return number, notes

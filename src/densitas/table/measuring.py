@@ -10,8 +10,14 @@ import polars as pl
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table import grid
-from densitas.table.columns import MICROSECONDS_A_DAY, ON_GRID, Number, as_floats
+from densitas.table.columns import ON_GRID, Number
+from densitas.table.domains import find_bounds
+from densitas.table.kinds import MICROSECONDS_A_DAY, as_floats, storage_of
 from densitas.table.overrides import Override
+from densitas.table.suspects import likely_codes
+
+_NARROW_TYPES = {pl.Int8: np.int8, pl.UInt8: np.uint8, pl.Int16: np.int16, pl.UInt16: np.uint16}
+_TYPE_IN_REACH = 5  # spreads past the last value
 
 
 def number_column(series: pl.Series, distinct: Floats, counts: Ints, override: Override) -> Number:
@@ -20,11 +26,14 @@ def number_column(series: pl.Series, distinct: Floats, counts: Ints, override: O
     column = replace(column, centre=centre, spread=spread)
     distinct = column.tidy(distinct)
     if override.point_masses is None:
-        point_masses = grid.find_point_masses(distinct, counts, column.resolution)
+        # A code is a point mass however rare, or samples would fill the stretch between it and the real values.
+        codes = distinct[likely_codes(column, distinct, counts)].tolist()
+        point_masses = tuple(sorted({*grid.find_point_masses(distinct, counts, column.resolution), *codes}))
+        point_masses = point_masses if len(point_masses) <= len(distinct) - 2 else tuple(codes[:1])
     else:
         point_masses = tuple(sorted({column.code_of(value) for value in override.point_masses}))
     if override.bounds is None:
-        lower, upper = (-math.inf, math.inf) if column.kind == "date" else grid.find_bounds(distinct, counts, spread)
+        lower, upper = _inferred_bounds(column, series.dtype, distinct, counts)
         declared = (override.kind == "count", False)
         lower = 0.0 if override.kind == "count" else lower
     else:
@@ -35,8 +44,22 @@ def number_column(series: pl.Series, distinct: Floats, counts: Ints, override: O
             raise DensitasError(f"The bounds of column {series.name!r} must be (lower, upper) with lower < upper.")
     lower, upper = _inward(column, lower, 1), _inward(column, upper, -1)
     is_count = override.kind is None and column.kind == "rounded" and column.resolution == 1 and distinct[0] >= 0
-    kind = "count" if is_count and not column.origin else column.kind
+    kind = "count" if is_count and not column.origin and lower >= 0 and not column.is_temporal else column.kind
     return replace(column, kind=kind, lower=lower, upper=upper, declared=declared, point_masses=point_masses)
+
+
+def _inferred_bounds(column: Number, dtype: pl.DataType, distinct: Floats, counts: Ints) -> tuple[float, float]:
+    if column.kind == "date":  # later rows will be later
+        return column.codec.limits
+    name = column.codec.name if column.is_temporal else column.name
+    lower, upper = find_bounds(name, distinct, counts, column.resolution, column.spread)
+    least, most = column.codec.limits
+    most = most - column.resolution / 100  # midnight starts the next day
+    if narrow := _NARROW_TYPES.get(type(dtype)):  # samples keep the type, so they must fit in it
+        limits, reach = np.iinfo(narrow), _TYPE_IN_REACH * column.spread
+        least = limits.min if distinct[0] - limits.min < reach else least
+        most = limits.max if limits.max - distinct[-1] < reach else most
+    return float(max(lower, least)), float(max(min(upper, most), distinct[-1]))
 
 
 def _inward(column: Number, bound: float, direction: int) -> float:
@@ -68,14 +91,14 @@ def _on_grid(series: pl.Series, distinct: Floats, counts: Ints, override: Overri
         resolution, origin = grid.find_grid(distinct, counts) if len(distinct) > 1 else (1.0, float(distinct[0]))
         if override.kind == "rounded" and not resolution:
             raise DensitasError(f"Column {name!r} is declared rounded, but lies on no grid. Declare its resolution.")
+    storage: Any = override.kind if override.kind in ("duration", "time") else storage_of(series.dtype)
     if is_date:
-        storage: Any = "date" if series.dtype == pl.Date else "datetime"
         return Number(
             name, "date", resolution, origin, storage=storage, time_zone=getattr(series.dtype, "time_zone", None)
         )
     kind: Any = "count" if override.kind == "count" else "rounded" if resolution else "continuous"
     return Number(
-        name, kind, resolution, origin, storage="integer" if series.dtype.is_integer() and resolution else "float"
+        name, kind, resolution, origin, storage="float" if storage == "integer" and not resolution else storage
     )
 
 

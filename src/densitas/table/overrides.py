@@ -8,7 +8,7 @@ import numpy as np
 
 from densitas.errors import DensitasError, check_choice
 
-NUMBER_KINDS = ("continuous", "rounded", "count", "date")
+NUMBER_KINDS = ("continuous", "rounded", "count", "date", "duration", "time")
 LABEL_KINDS = ("categorical", "ordinal")
 KINDS = (*NUMBER_KINDS, *LABEL_KINDS, "ignore")
 
@@ -22,6 +22,7 @@ class Override:
     resolution: float | None = None
     bounds: tuple[Any, Any] | None = None
     point_masses: list[Any] | None = None
+    missing: Any = None
 
     @classmethod
     def of(cls, name: str, given: Any) -> "Override":
@@ -52,6 +53,11 @@ class Override:
     @property
     def wants_labels(self) -> bool:
         return self.kind in LABEL_KINDS or self.labels is not None
+
+    @property
+    def missing_words(self) -> tuple[str, ...]:
+        given = () if self.missing is None else self.missing
+        return tuple(map(str, given if isinstance(given, list | tuple | set | np.ndarray) else [given]))
 
     def _check(self, name: str) -> None:
         if self.kind is not None:

@@ -15,13 +15,16 @@ from densitas.io.cells import CellError
 from densitas.io.frames import Table
 from densitas.io.labels import trimmed
 from densitas.numerics.arrays import Floats, column_major
-from densitas.table.columns import NEW_LABEL, Column, Labels, Number, check_finite, is_moderate
+from densitas.table.columns import PRECISION, Column, Labels, Number
 from densitas.table.evidence import Evidence
+from densitas.table.kinds import check_finite, is_moderate
+from densitas.table.layout import Original, in_order, in_style
 from densitas.table.relations import Relation
 from densitas.text_table import text_table
 
 LONG = 1_000_000  # rows, past which a lone column is coded as a read-only view of the user's own
 TOTAL_RESERVE = 1e-3
+_NEAR_A_BOUND = 3  # spreads; a value farther out is taken for a mistake
 _COMMON_NEW_LABELS = 3  # labels seen just once, from which their share is taken as the rate of new ones
 
 
@@ -33,6 +36,8 @@ class Schema:
     ----------
     set_aside
         The columns that are not modelled, each with the reason.
+    layout
+        Every column of the training table, in its order and with its type. Samples have the same.
     notes
         What was cleaned in reading the data, and what else inference found, such as constant or derived columns.
     library
@@ -45,6 +50,7 @@ class Schema:
 
     columns: tuple[Column, ...]
     set_aside: Mapping[str, str] = field(default_factory=dict)
+    layout: tuple[Original, ...] = field(default=(), compare=False, kw_only=True)
     notes: tuple[str, ...] = ()
     library: str = "polars"
     missing: tuple[str, ...] = ()
@@ -92,10 +98,25 @@ class Schema:
     def select(self, columns: Sequence[int]) -> "Schema":
         kept = {self.names[j] for j in columns}
         relations = tuple(relation for relation in self.relations if kept.issuperset(relation.names))
-        return Schema(tuple(self.columns[j] for j in columns), {}, (), self.library, self.missing, relations)
+        chosen, layout = (
+            tuple(self.columns[j] for j in columns),
+            in_order(self.layout, [self.names[j] for j in columns]),
+        )
+        return replace(self, columns=chosen, set_aside={}, notes=(), layout=layout, relations=relations)
 
     def with_column(self, index: int, column: Column) -> "Schema":
         return replace(self, columns=(*self.columns[:index], column, *self.columns[index + 1 :]))
+
+    def without_lost_levels(self, before: "Schema") -> "Schema":
+        """A frame's categories list every label, so those that were pooled must leave its type too."""
+        pools = {c.name: c.labels for j, c in self.labels.items() if c.pooled > before.labels[j].pooled}
+        layout = [
+            replace(own, type=replace(own.type, levels=pools[own.name]))
+            if own.name in pools and own.type.levels
+            else own
+            for own in self.layout
+        ]
+        return replace(self, layout=tuple(layout)) if pools else self
 
     def encode(self, data: Any, optional: Collection[str] = ()) -> Floats:
         """The rows as a matrix. Columns named in `optional` count as gaps, and need not be there."""
@@ -109,7 +130,7 @@ class Schema:
         def coded(column: Column) -> Floats:
             if column.name in optional:
                 return np.full(frame.height, np.nan)
-            series = table.cells(frame[column.name], self.missing)
+            series = table.cells(frame[column.name], (*self.missing, *column.missing))
             reader = table.interpreter(own[column.name], peers, column.spelling) if table.untyped else None
             try:
                 return column.encode(series, reader)
@@ -125,7 +146,9 @@ class Schema:
 
     def as_written(self, table: Table, place: int, values: pl.Series) -> pl.Series:
         """Values for the gaps in a table's column, with its decimal mark, so that the column reads back."""
-        cells = table.frame[:, place]
+        cells, column = table.frame[:, place], self[values.name]
+        if isinstance(column, Number) and column.is_temporal:
+            return in_style(column, values, cells.dtype, self._pattern_in(table, cells, column))
         if cells.dtype != pl.String or not values.dtype.is_float():
             return values
         names = zip(table.frame.columns, self.align(table).columns, strict=True)
@@ -135,6 +158,14 @@ class Schema:
         has_comma = (reader.found.decimal or table.origin.spelling(cells.name, peers).decimal) == ","
         return values.cast(pl.String).str.replace(".", ",", literal=True) if has_comma else values
 
+    def _pattern_in(self, table: Table, cells: pl.Series, column: Number) -> str | None:
+        """How a column of text writes its dates or times, or else how the training table did."""
+        if cells.dtype != pl.String:
+            return column.pattern
+        text = table.cells(cells, (*self.missing, *column.missing))
+        values = column.decode(column.encode(text, table.interpreter(cells.name, None, column.spelling)))
+        return column.codec.pattern_of(text, values, column) or column.pattern
+
     def _is_plain(self, data: Any) -> bool:
         """Whether an array can skip the trip through a frame, which would dominate the time of a small query."""
         return (
@@ -142,7 +173,7 @@ class Schema:
             and data.dtype == np.float64
             and data.shape[1:] in ((len(self),), () if len(self) == 1 else None)
             and data.ndim > 0
-            and all(isinstance(column, Number) and column.kind != "date" for column in self.columns)
+            and all(isinstance(column, Number) and column.kind != "date" and not column.missing for column in self)
         )
 
     def _encode_plain(self, data: Floats) -> Floats:
@@ -191,6 +222,19 @@ class Schema:
         half = np.array([column.resolution / 2 if isinstance(column, Number) else 0.0 for column in self.columns])
         return Evidence(known - half, known + half) if half.any() else Evidence.exact(known)
 
+    def conditions(self, matrix: Floats) -> Evidence:
+        """`evidence` for a prediction, to which a number a little past an inferred bound is as good as the bound."""
+        near = matrix
+        for j, column in self.numbers.items():
+            if column.can_surprise and (past := column.is_surprise(matrix[:, j])).any():
+                inset = 0.0 if column.resolution else PRECISION * column.spread
+                bound = np.clip(matrix[:, j], column.lower + inset, column.upper - inset)
+                past &= np.abs(matrix[:, j] - bound) <= _NEAR_A_BOUND * column.spread
+                past &= ~np.where(matrix[:, j] < column.lower, *column.declared)
+                near = near.copy(order="F") if near is matrix else near
+                near[past, j] = bound[past]
+        return self.evidence(near)
+
     def unsurprising(self, matrix: Floats) -> Floats:
         """The matrix with gaps in place of new labels and of values past a bound."""
         known = matrix
@@ -209,6 +253,8 @@ class Schema:
             terms = np.where(np.isnan(values), 0.0, np.log1p(-column.reserve))
             if width and isinstance(column, Number):
                 terms -= np.log(width) * ~(np.isnan(values) | column.is_point_mass(values))
+            if isinstance(column, Labels) and column.pooled:
+                terms += column.log_part * (values == column.unknown)
             if (surprising := column.is_surprise(values)).any():
                 terms[surprising] = column.log_surprise(values[surprising])
             total += terms
@@ -232,7 +278,7 @@ class Schema:
             if column.labels != source.labels[j].labels:
                 codes = {label: code for code, label in enumerate(column.labels)}
                 table = np.array(
-                    [*(codes.get(label, NEW_LABEL) for label in source.labels[j].labels), np.nan, NEW_LABEL]
+                    [*(codes.get(label, column.unknown) for label in source.labels[j].labels), np.nan, column.unknown]
                 )
                 recoded = recoded.copy(order="F") if recoded is matrix else recoded
                 recoded[:, j] = table[np.nan_to_num(matrix[:, j], nan=-2).astype(int)]
@@ -240,7 +286,7 @@ class Schema:
 
     def summary(self) -> list[dict[str, str]]:
         """One record for each column: its name, its kind and what else is known of it."""
-        modelled = [{"column": c.name, "kind": c.kind, "details": c.describe()} for c in self.columns]
+        modelled = [{"column": c.name, "kind": _kind(c), "details": c.describe()} for c in self.columns]
         return modelled + [{"column": n, "kind": "set aside", "details": why} for n, why in self.set_aside.items()]
 
     def _repr_html_(self) -> str:
@@ -250,6 +296,10 @@ class Schema:
 
     def __repr__(self) -> str:
         return "\n".join([text_table(self.summary()), *self.notes])
+
+
+def _kind(column: Column) -> str:
+    return column.codec.name if isinstance(column, Number) and column.is_temporal else column.kind
 
 
 def _respelt(spare: set[str], wanted: set[str]) -> dict[str, str]:
@@ -263,9 +313,12 @@ def _narrowed_labels(column: Labels, codes: Floats, weights: Floats, share: floa
     known = codes >= 0
     counts = np.bincount(codes[known].astype(int), weights[known], len(column.labels))
     if not counts.any():
-        return replace(column, reserve=share, new_label=share)
+        return column if column.pooled else replace(column, reserve=share, new_label=share)
     kept = (counts > 0) | column.declared
+    kept[-1] |= bool(column.pooled)
     labels = tuple(label for label, keep in zip(column.labels, kept, strict=True) if keep)
+    if column.pooled:  # new labels fall in the pool, so nothing is reserved for them
+        return replace(column, labels=labels)
     total, singles = counts.sum(), counts[counts <= 1]
     common = not column.declared and np.count_nonzero(singles) >= _COMMON_NEW_LABELS
     reserve = max(share, singles.sum() / (total + 1)) if common else share  # Good and Turing's estimate

@@ -12,7 +12,8 @@ from densitas.io.frames import Table
 from densitas.io.sources import Source
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import Labels, Number
-from densitas.table.inference import SchemaLike, schema_and_matrix
+from densitas.table.inference import SchemaLike, declared_kinds, schema_and_matrix
+from densitas.table.labelling import pooled
 from densitas.table.schema import Schema
 
 SAMPLE_CELLS = 2_000_000
@@ -51,7 +52,8 @@ def survey(
 
     def inferred(overrides: SchemaLike, *witnesses: pl.DataFrame) -> Schema:
         frame = _stacked(table.frame, *witnesses).drop(ignored, strict=False)
-        return schema_and_matrix(replace(table, frame=frame), overrides, frame.height)[0]
+        found = schema_and_matrix(replace(table, frame=frame), overrides, frame.height)
+        return pooled(*found, declared_kinds(table.frame.columns, given))[0]
 
     # A witness that is also in the sample would make an identifier seem to repeat, so they come in only if needed.
     shown = [drawn.witnesses] * any(series.null_count() == len(series) for series in table.frame)
@@ -59,7 +61,8 @@ def survey(
     unadmitted = source.reduce(partial(_unadmitted, schema), partial(_merge_witnesses, schema), on_step)
     if unadmitted.height and not isinstance(given, Schema):
         # Labels that were each seen once must not turn their column into an identifier.
-        kept = {c.name: "categorical" for c in schema.labels.values() if c.kind == "categorical" and not c.is_numeric}
+        plain = [c for c in schema.labels.values() if not (c.is_numeric or c.pooled or c.is_tick_box)]
+        kept = {c.name: "categorical" for c in plain if c.kind == "categorical"}
         overrides = given if isinstance(given, str) else {**kept, **(given if isinstance(given, Mapping) else {})}
         schema = inferred(overrides, *shown, unadmitted)
     columns = tuple(replace(c, declared=True) if isinstance(c, Labels) else c for c in schema)  # even if not sampled
@@ -74,7 +77,7 @@ def _draw(seed: int, table: Table, identity: tuple[int, int]) -> _Drawn:
     keys = np.random.default_rng([seed, *identity]).random(len(table))
     firsts = [first for series in table.frame if (first := series.is_not_null().arg_max()) is not None]
     drawn = _Drawn(
-        replace(table, native=None),
+        replace(table, native=table.native.iloc[:0].copy() if table.library == "pandas" else None),  # for its types
         keys,
         np.arange(len(table)),
         len(table),

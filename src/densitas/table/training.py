@@ -78,7 +78,7 @@ class Sample:
 
     def once(self, name: Hashable, compute: Callable[[], Result]) -> Result:
         """Work that several models of these rows share. Threads may race to do it, and get the same result."""
-        key = name, tuple((column.name, bool(getattr(column, "point_masses", ()))) for column in self.schema)
+        key = name, tuple((c.name, c.kind, bool(getattr(c, "point_masses", ()))) for c in self.schema)
         if key not in self._known:
             self._known.setdefault(key, compute())
         return self._known[key]

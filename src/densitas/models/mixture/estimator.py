@@ -9,7 +9,6 @@ from typing import Any, Literal, Self, cast
 import numpy as np
 
 from densitas.core.estimator import LawEstimator
-from densitas.core.point_masses import Separation
 from densitas.core.refining import Composite, Gathered, Refiner
 from densitas.core.streaming import refine
 from densitas.errors import DensitasError, check_choice, check_count, is_number
@@ -21,7 +20,7 @@ from densitas.models.mixture.refiner import MixtureRefiner, running_average
 from densitas.models.mixture.restarts import Settings, fit_mixture
 from densitas.numerics.arrays import Seed
 from densitas.numerics.threads import serial_blas, thread_limit
-from densitas.table.inference import SchemaLike
+from densitas.table.inference import EMPTY, SchemaLike
 from densitas.table.schema import Schema
 from densitas.table.training import Sample, checked_weights
 
@@ -130,6 +129,8 @@ class Mixture(LawEstimator):
         table = Table.of(X)
         if not hasattr(self, "distribution_"):
             sample = Sample.of(table, self.schema, sample_weight)
+            if empty := [name for name, why in sample.schema.set_aside.items() if why == EMPTY]:
+                raise DensitasError(f"Column {empty[0]!r} has no values in the first batch. Start with a larger one.")
             self.fit_sample(replace(sample, schema=_without_inferred_limits(sample.schema)))
             self._remember_input(table)
             return self
@@ -143,7 +144,7 @@ class Mixture(LawEstimator):
                 )
         if not len(matrix):
             return self
-        separation = Separation(schema)
+        separation = self._simpler
         with thread_limit(self.n_jobs), serial_blas:
             (batch,) = self._mixtures.gather(separation.matrix(schema.unsurprising(matrix)), weights).parts
             self._running = running_average(self._running, batch)

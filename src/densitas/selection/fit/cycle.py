@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -27,7 +26,7 @@ from densitas.progress import progress_bar
 from densitas.selection.fit.candidates import Candidates, resolve
 from densitas.selection.fit.cluster import spread_over
 from densitas.selection.fit.contest import Contest
-from densitas.selection.fit.inputs import prepare, repeated_rows_note
+from densitas.selection.fit.inputs import prepare
 from densitas.selection.fit.plan import make_plan, scoring_only
 from densitas.table.inference import SchemaLike
 
@@ -95,7 +94,7 @@ def fit(
         sample_weight=sample_weight,
     )
     with thread_limit(n_jobs), serial_blas, time_allowed(time_limit or math.inf):
-        inputs = prepare(data, schema, target, groups, sample_weight, seed, progress)
+        inputs = prepare(data, schema, target, groups, sample_weight, seed, progress, cv)
         sample = inputs.sample
         column = None if target is None else sample.schema.index(target)
         target = None if column is None else sample.schema.names[column]
@@ -135,7 +134,7 @@ def fit(
         "parameters": inputs.rows if passes else len(sample),
     }
     return Model(
-        replace(known, notes=(*known.notes, *repeated_rows_note(inputs))),
+        known,
         final.law,
         winner=choice.winner,
         description="; ".join(described),

@@ -5,15 +5,22 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from densitas.errors import DensitasError
 from densitas.io.frames import Table
 from densitas.io.sources import Source, source_of
 from densitas.numerics.arrays import Bools, Ints
-from densitas.numerics.distinct import codes_by_appearance, first_occurrences
+from densitas.numerics.distinct import codes_by_appearance
 from densitas.progress import progress_bar
+from densitas.selection.fit.records import joined, sharing, shifts_shares
 from densitas.table.columns import Number
-from densitas.table.inference import SchemaLike
+from densitas.table.copies import find_copies
+from densitas.table.identifiers import key_like
+from densitas.table.inference import SchemaLike, declared_kinds, left_out
+from densitas.table.labelling import pooled
+from densitas.table.layout import in_order
+from densitas.table.schema import Schema
 from densitas.table.survey import survey
 from densitas.table.training import Sample, checked_weights
 
@@ -22,7 +29,8 @@ from densitas.table.training import Sample, checked_weights
 class Inputs:
     """The rows in memory, each one's position in the user's table, and its group as a number from 0.
 
-    If they are only a sample, `source` has all of the `rows`.
+    If they are only a sample, `source` has all of the `rows`. Unless the user gave groups, they are those that the
+    table shows, and copies of a row are left out.
     """
 
     sample: Sample
@@ -32,7 +40,15 @@ class Inputs:
     source: Source | None = None
 
 
-def prepare(data: Any, schema: SchemaLike, target: Any, groups: Any, weights: Any, seed: int, progress: bool) -> Inputs:
+def prepare(
+    data: Any, schema: SchemaLike, target: Any, groups: Any, weights: Any, seed: int, progress: bool, cv: Any = None
+) -> Inputs:
+    inputs = _read(data, schema, target, groups, weights, seed, progress)
+    # A splitter is the user's own design of the folds, which groups that they never gave must not upset.
+    return replace(inputs, groups=None) if groups is None and hasattr(cv, "get_n_splits") else inputs
+
+
+def _read(data: Any, schema: SchemaLike, target: Any, groups: Any, weights: Any, seed: int, progress: bool) -> Inputs:
     if isinstance(data, Sample):
         return Inputs(data, np.arange(len(data)), None, len(data))
     roles = {weights: "it weights the rows"} if isinstance(weights, str) else {}
@@ -58,12 +74,70 @@ def _in_memory(
         table.column(target, "target")
     if isinstance(weights, str):
         weights = Number(weights).encode(table.typed(weights, "sample_weight"))
-    if isinstance(groups, str):
-        groups = table.column(groups, "groups")
-    sample = Sample.of(replace(table, frame=table.frame.drop(roles)) if roles else table, schema, weights)
-    sample = replace(sample, schema=replace(sample.schema, set_aside={**sample.schema.set_aside, **roles}))
-    kept = checked_weights(weights, len(table)) > 0
-    return Inputs(sample, np.flatnonzero(kept), None if groups is None else _numbered(groups, kept), len(sample))
+    modelled = replace(table, frame=table.frame.drop(roles)) if roles else table
+    sample, kept = Sample.of(modelled, schema, weights), checked_weights(weights, len(table)) > 0
+    if groups is None:
+        inputs = _by_record(modelled, schema, sample, np.flatnonzero(kept), weights is not None)
+    else:
+        numbers = _numbered(table.column(groups, "groups") if isinstance(groups, str) else groups, kept)
+        inputs = Inputs(sample, np.flatnonzero(kept), numbers, len(sample))
+    return replace(
+        inputs, sample=replace(inputs.sample, schema=_with_roles(inputs.sample.schema, table, roles, groups))
+    )
+
+
+def _with_roles(schema: Schema, table: Table, roles: dict[str, str], groups: Any) -> Schema:
+    """In a sample, each row has a weight of 1 and is a group of its own."""
+    if not roles:
+        return schema
+    types, layout = table.types(), list(schema.layout)
+    for name in roles if layout else ():
+        if not (isinstance(groups, str) and name == groups):
+            layout.append(replace(left_out(table.typed(name), types[name]), constant=1))
+        else:
+            cells = table.frame[name]
+            is_key = cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Categorical, pl.Enum)
+            layout.append(left_out(cells, types[name], key_like(cells, False) if is_key else None))
+    known = {own.name for own in layout}
+    names = [name for name in table.frame.columns if name in known]
+    names += [name for name in schema.names if name not in names]
+    return replace(schema, set_aside={**schema.set_aside, **roles}, layout=in_order(layout, names))
+
+
+def _by_record(table: Table, given: SchemaLike, sample: Sample, rows: Ints, is_weighted: bool) -> Inputs:
+    """Rows of one record go in one fold, or they would flatter a model that recalls them, and copies count once."""
+    alone, notes = np.arange(len(sample)), []
+    exact, records = find_copies(sample.schema, sample.matrix)
+    copies = int(np.count_nonzero(records != alone))
+    if copies:
+        is_slip = not is_weighted and not shifts_shares(sample.matrix, records)
+        notes.append(_copies_note(copies, len(sample), bool((records != exact).any()), is_slip))
+        if is_slip and (exact != alone).any():  # the schema is inferred again, since ties misled it
+            is_first = exact == alone
+            rows, records = rows[is_first], (is_first.cumsum() - 1)[records[is_first]]
+            sample = Sample.of(table, given, np.bincount(rows, minlength=len(table)))
+            alone = np.arange(len(sample))
+        if is_slip:
+            sample = Sample(sample.schema, sample.matrix, 1 / np.bincount(records)[records])
+    for own in sample.schema.layout:
+        if own.key and own.name in table.frame:
+            shared = sharing(table.cells(table.frame[own.name]).gather(rows))
+            if (shared != alone).any() and (both := joined(records, shared)) is not None:
+                notes.append(f"Rows with the same {own.name!r} stay in one fold.")
+                records = both
+    schema, groups = replace(sample.schema, notes=(*sample.schema.notes, *notes)), None
+    matrix = sample.matrix
+    if (records != alone).any():
+        groups = codes_by_appearance(records)
+        schema, matrix = pooled(schema, matrix, declared_kinds(table.frame.columns, given), groups)
+    return Inputs(Sample(schema, matrix, sample.weights), rows, groups, len(sample))
+
+
+def _copies_note(copies: int, rows: int, are_near: bool, count_once: bool) -> str:
+    what = f"{copies:,} of {rows:,} rows {'duplicate or nearly ' * are_near}duplicate an earlier one, beyond chance."
+    if count_once:
+        return f"{what} Each record counts once. If every row is a record of its own, give each its own group."
+    return f"{what} They stay in one fold, and each still counts. If they are copies of one record, remove them."
 
 
 def _numbered(groups: Any, kept: Bools) -> Ints:
@@ -73,15 +147,3 @@ def _numbered(groups: Any, kept: Bools) -> Ints:
     if len(missing := frame[:, 0].is_null().arg_true()):
         raise DensitasError(f"groups is missing in row {missing[0] + 1}. Give every row a group.")
     return codes_by_appearance(frame[:, 0].to_numpy()[kept])
-
-
-def repeated_rows_note(inputs: Inputs) -> list[str]:
-    """Copies on both sides of a split flatter a model, unless new rows will repeat old ones as often."""
-    sample = inputs.sample
-    repeats = len(sample) - len(first_occurrences(sample.matrix, sample.weights)[0])
-    if not repeats or inputs.groups is not None or len(sample.schema) == 1:
-        return []
-    return [
-        f"{repeats:,} of {len(sample):,} {'sampled ' * bool(inputs.source)}rows duplicate an earlier one. "
-        "If they are copies of one record, remove them or keep them together with groups."
-    ]

@@ -1,0 +1,49 @@
+"""Rows that belong together although no groups were given: those that share an identifier, and copies."""
+
+import numpy as np
+import polars as pl
+
+from densitas.io.cells import without_gaps
+from densitas.numerics.arrays import Floats, Ints
+
+FEWEST_GROUPS = 20  # to choose and judge a model with
+_LARGEST_GROUP = 0.1  # of the rows; a value that more hold stands for nobody, as none@example.com does
+_SHIFT, _SHIFT_ERRORS = 0.02, 3.5  # in a share of the rows, and in its standard errors
+
+
+def sharing(identifier: pl.Series) -> Ints:
+    """For each row, the first row with the same identifier."""
+    rows = np.arange(len(identifier))
+    if not identifier.dtype.is_numeric():
+        identifier = without_gaps(identifier.cast(pl.String), []).str.to_lowercase().rank("dense")
+    known = ~np.isnan(identifier.cast(pl.Float64).to_numpy())
+    values = identifier.gather(rows[known]).to_numpy()
+    _, firsts, codes, counts = np.unique(values, return_index=True, return_inverse=True, return_counts=True)
+    rows[known] = np.where(counts[codes] > _LARGEST_GROUP * len(rows), rows[known], rows[known][firsts[codes]])
+    return rows
+
+
+def joined(first: Ints, second: Ints) -> Ints | None:
+    """The groups of rows that either links. None if they would be too few, or too large, to split into folds."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    rows = np.arange(len(first))
+    links = coo_array((np.ones(2 * len(rows)), (np.r_[rows, rows], np.r_[first, second])), (len(rows),) * 2)
+    _, firsts, codes, sizes = np.unique(connected_components(links, directed=False)[1], True, True, True)
+    return firsts[codes] if len(sizes) >= FEWEST_GROUPS and sizes.max() <= 2 * _LARGEST_GROUP * len(rows) else None
+
+
+def shifts_shares(matrix: Floats, records: Ints) -> bool:
+    """Whether counting each record once would clearly change how some column is spread.
+
+    Slips copy any row alike. Repeats that favour one sort of row, as the bookings of a coach party do, are real.
+    """
+    firsts, sizes = np.unique(records, return_counts=True)
+    excess = sizes / sizes.sum() - 1 / len(sizes)
+    allowed = max(_SHIFT, _SHIFT_ERRORS * float(np.linalg.norm(excess)) / 2)
+    for values in matrix[firsts].T:
+        by_value = np.bincount(np.unique(values, return_inverse=True)[1], excess)
+        if max(np.abs(by_value).max(), np.abs(by_value.cumsum()).max()) > allowed:
+            return True
+    return False
