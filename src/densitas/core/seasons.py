@@ -69,10 +69,10 @@ def _clock(column: Number, values: Floats) -> tuple[Floats, Floats]:
 
 def _factors_of_days(days: Ints, weights: Floats) -> dict[int, Floats]:
     """The paces of each factor that is kept. The clearest goes first, since it may explain the others."""
-    counts = np.bincount(days - days.min(), weights)
+    counts = np.bincount(days - days.min(), weights).astype(float)
     classes = [part[np.arange(days.min(), days.max() + 1) % CYCLE] for part in parts_of_days()]
     found: dict[int, Floats] = {}
-    paces = np.ones(len(counts))
+    paces: Floats = np.ones(len(counts))
     while True:
         options = {
             k: _factor_of_days(counts, paces, classes[k], size, period)
@@ -94,7 +94,7 @@ def _factor_of_days(counts: Floats, paces: Floats, classes: Ints, size: int, per
     fitted = expected(paces * (np.maximum(held, 1e-6) / np.maximum(exposure, 1e-6))[classes])
     # Rows come in clumps, and a clump is one piece of evidence about its day.
     dispersion = max(1.0, ((counts - fitted) ** 2).sum() / fitted.sum())
-    evidence, found = _factor(held / dispersion, exposure, _CLOSED_ROWS / dispersion)
+    evidence, found = _factor(held / dispersion, exposure.astype(float), _CLOSED_ROWS / dispersion)
     return _Factor(evidence if held @ np.log(found) >= _LEAST_GAIN * held.sum() else 0.0, found)
 
 

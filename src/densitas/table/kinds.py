@@ -124,7 +124,7 @@ class Dates(Kind):
 
     def _patterns_for(self, cells: pl.Series, values: pl.Series, column: "Number") -> tuple[str, ...]:
         """The day's part is settled first, so that few are tried with each way to write the time."""
-        days = [x for x in self.patterns if cells.str.starts_with(self.written(values, column, x)).all()]
+        days = [x for x in self.patterns if all(map(str.startswith, cells, self.written(values, column, x)))]
         zone = dates.zone_suffix(cells[0])
         times = [gap + time + zone for gap in ("T", " ", ", ") for time in clocks.TIME_PATTERNS]
         return (*days, *(day + time for day in days for time in times))

@@ -16,7 +16,7 @@ from densitas.table.kinds import MICROSECONDS_A_DAY, as_floats, storage_of
 from densitas.table.overrides import Override
 from densitas.table.suspects import likely_codes
 
-_NARROW_TYPES = {pl.Int8: np.int8, pl.UInt8: np.uint8, pl.Int16: np.int16, pl.UInt16: np.uint16}
+_NARROW_TYPES = ("int8", "uint8", "int16", "uint16")
 _TYPE_IN_REACH = 5  # spreads past the last value
 
 
@@ -55,7 +55,7 @@ def _inferred_bounds(column: Number, dtype: pl.DataType, distinct: Floats, count
     lower, upper = find_bounds(name, distinct, counts, column.resolution, column.spread)
     least, most = column.codec.limits
     most = most - column.resolution / 100  # midnight starts the next day
-    if narrow := _NARROW_TYPES.get(type(dtype)):  # samples keep the type, so they must fit in it
+    if (narrow := str(dtype).lower()) in _NARROW_TYPES:  # samples keep the type, so they must fit in it
         limits, reach = np.iinfo(narrow), _TYPE_IN_REACH * column.spread
         least = limits.min if distinct[0] - limits.min < reach else least
         most = limits.max if limits.max - distinct[-1] < reach else most
