@@ -12,6 +12,7 @@ import polars as pl
 from densitas.errors import DensitasError
 from densitas.io import numerals
 from densitas.io.delimited import Delimited
+from densitas.io.dtypes import ordered_in_parquet
 from densitas.io.forks import require_polars_threads
 from densitas.io.layout import HEAD_ROWS, check_width
 from densitas.io.options import Origin
@@ -73,6 +74,8 @@ def _parquet(source: Source, origin: Origin, batch: int | None) -> Iterator[pl.D
     if (index := [name for name in names if re.fullmatch(_PANDAS_INDEX, name)]) and len(index) < len(names):
         scan = scan.drop(index)
         origin.notes.append("Left out the unnamed index that pandas wrote. To keep an index, name it before saving.")
+    for name, labels in ordered_in_parquet(source.whole(), scan.collect_schema()).items():
+        scan = scan.with_columns(pl.nth(scan.collect_schema().names().index(name)).cast(pl.String).cast(labels))
     if batch is None:
         yield scan.collect()
         return
