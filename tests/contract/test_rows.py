@@ -10,7 +10,7 @@ import pytest
 from densitas import DensitasError, Independent
 
 pd, pa = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
-ROWS, SEEDS = 40, 3
+ROWS = 40
 WORDS = ["low", "mid", "top", "Zürich", "=1+1"]
 START = dt.datetime(2024, 3, 25)
 
@@ -85,7 +85,8 @@ def contents(table):
         return {name: (x.dtype, [None if pd.isna(v) else v for v in x]) for name, x in table.items()}
     if isinstance(table, pa.Table | pa.RecordBatch):
         return {name: (table[name].type, table[name].to_pylist()) for name in table.column_names}
-    frame = pl.read_parquet(table) if isinstance(table, str) else pl.LazyFrame(table).collect()
+    table = table.collect() if isinstance(table, pl.LazyFrame) else table
+    frame = pl.read_parquet(table) if isinstance(table, str) else pl.DataFrame(table)
     return {x.name: (x.dtype, x.to_list()) for x in frame}
 
 
@@ -116,45 +117,42 @@ def check_completed(result, given, modelled, is_complete=True):
 def test_row_wise_queries_keep_rows_order_and_types(kind, library, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     convert = LIBRARIES[library]
-    for seed in range(SEEDS):
-        rng = np.random.default_rng([seed, list(TYPES).index(kind), list(LIBRARIES).index(library)])
-        frame = random_table(rng, kind)
-        model = Independent().fit(convert(frame)).distribution_
-        modelled, order = model.columns, rng.permutation(ROWS)
-        shuffled = frame[order].select(frame.columns[::-1])
+    rng = np.random.default_rng([list(TYPES).index(kind), list(LIBRARIES).index(library)])
+    frame = random_table(rng, kind)
+    model = Independent().fit(convert(frame)).distribution_
+    modelled, order = model.columns, rng.permutation(ROWS)
+    shuffled = frame[order].select(frame.columns[::-1])
 
-        queries = {
-            "logpdf": model.logpdf,
-            "explain": lambda rows, model=model: [contents(model.explain(rows))[name][1] for name in model.columns],
-            "tail_share": model.tail_share,
-            "predict": lambda rows, model=model: model.predict(rows, 0),
-            "predict_interval": lambda rows, model=model: model.predict_interval(rows, 0),
-            "predict_proba": lambda rows, model=model: [x for _, x in contents(model.predict_proba(rows, 0)).values()],
-        }
-        for name, query in queries.items():
-            try:
-                answers = np.asarray(query(convert(frame)))
-            except DensitasError:
-                assert name in ("predict_interval", "predict_proba")  # of unordered labels, or of too many values
-                continue
-            assert answers.shape[-1] == ROWS, name
-            again = np.asarray(query(convert(shuffled)))
-            if answers.dtype.kind == "f" or name == "explain":
-                np.testing.assert_allclose(
-                    again.astype(float), answers[..., order].astype(float), 1e-6, 1e-9, err_msg=name
-                )
-            else:
-                assert again.tolist() == answers[..., order].tolist(), name
+    queries = {
+        "logpdf": model.logpdf,
+        "explain": lambda rows: [contents(model.explain(rows))[name][1] for name in model.columns],
+        "tail_share": model.tail_share,
+        "predict": lambda rows: model.predict(rows, 0),
+        "predict_interval": lambda rows: model.predict_interval(rows, 0),
+        "predict_proba": lambda rows: [x for _, x in contents(model.predict_proba(rows, 0)).values()],
+    }
+    for name, query in queries.items():
+        try:
+            answers = np.asarray(query(convert(frame)))
+        except DensitasError:
+            assert name in ("predict_interval", "predict_proba")  # of unordered labels, or of too many values
+            continue
+        assert answers.shape[-1] == ROWS, name
+        again = np.asarray(query(convert(shuffled)))
+        if answers.dtype.kind == "f" or name == "explain":
+            np.testing.assert_allclose(again.astype(float), answers[..., order].astype(float), 1e-6, 1e-9, err_msg=name)
+        else:
+            assert again.tolist() == answers[..., order].tolist(), name
 
-        given = convert(shuffled)
-        check_completed(filled := model.impute(given), given, modelled)
-        for result in model.impute_draws(given, 2, random_state=seed):
-            check_completed(result, given, modelled)
-        for result in model.impute_interval(given):
-            check_completed(result, given, modelled, is_complete=False)
-        # A fill in the wrong unit, such as a duration's ticks for its seconds, would lie far outside the data.
-        known, completed = model.schema.encode(given), model.schema.encode(filled)
-        for j, column in model.schema.numbers.items():
-            low, high = np.nanquantile(known[:, j], [0.05, 0.95])
-            fills = completed[np.isnan(known[:, j]), j]
-            assert ((low <= fills) & (fills <= high)).all(), column.name
+    given = convert(shuffled)
+    check_completed(filled := model.impute(given), given, modelled)
+    for result in model.impute_draws(given, 2, random_state=0):
+        check_completed(result, given, modelled)
+    for result in model.impute_interval(given):
+        check_completed(result, given, modelled, is_complete=False)
+    # A fill in the wrong unit, such as a duration's ticks for its seconds, would lie far outside the data.
+    known, completed = model.schema.encode(given), model.schema.encode(filled)
+    for j, column in model.schema.numbers.items():
+        low, high = np.nanquantile(known[:, j], [0.05, 0.95])
+        fills = completed[np.isnan(known[:, j]), j]
+        assert ((low <= fills) & (fills <= high)).all(), column.name

@@ -52,8 +52,11 @@ def test_queries_and_fits_to_numbers_work_after_a_fork(run):
         import multiprocessing, numpy as np, densitas
         X = np.random.default_rng(0).exponential(size=(200, 2))
         days = densitas.Independent().fit({"day": np.arange(200).astype("M8[D]")}).distribution_
+        towns = {"town": ["a", "a", "b", None] * 9}
+        labels = densitas.Independent().fit(towns).distribution_
         def job():
             return [
+                labels.impute(towns)["town"].to_list(),
                 days.probability({"day": ("1970-03-01", None)}),
                 densitas.Parametric("exponential").fit(X[:, 0], censored=X[:, 0] > 2).params_,
                 densitas.Independent().fit(X, sample_weight=np.arange(200) % 2).score(X),

@@ -107,3 +107,27 @@ def test_a_folder_is_read_through_links_and_json_lines(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     model = Independent().fit("~/data").distribution_
     np.testing.assert_allclose(model.logpdf("~/data"), model.logpdf(PEOPLE), rtol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1, 10**18])
+def test_integers_of_128_bits(unit):
+    frame = pl.DataFrame({"a": pl.Series([None, *(i * i % 37 * unit for i in range(40))], dtype=pl.Int128), "b": 1.5})
+    filled = Independent().fit(frame).distribution_.impute(frame)["a"]
+    assert (filled.dtype, filled[1:].to_list()) == (pl.Int128, frame["a"][1:].to_list())
+    assert 0 < filled[0] < 37 * unit
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        PEOPLE.set_axis([2, 0, 1], axis=1),
+        PEOPLE.set_axis(pd.MultiIndex.from_tuples([("body", "cm"), ("body", "kg"), ("age", "")]), axis=1),
+        PEOPLE.astype(pd.SparseDtype(float)),
+        pl.DataFrame({"": HEIGHT, "^x$": HEIGHT**2}),
+    ],
+    ids=["numbers", "levels", "sparse", "odd"],
+)
+def test_names_come_back_as_they_were(frame):
+    model = Independent().fit(frame).distribution_
+    for result in (model.sample(2), model.impute(frame), model.explain(frame)):
+        assert list(result.columns) == list(frame.columns)

@@ -123,6 +123,7 @@ BODY = [f"{i * 7 % 41}.5,{i % 3}" for i in range(40)]
         (["x,y", *BODY, "1.5,two"], "'y', row 41: 'two'"),
         (["x,y", *BODY * 9, "oops,1"], "'x', row 361"),
         (["x,y", *BODY, "806,39"], "Row 41 holds the totals"),
+        (["x,y", *BODY, "806,39", ","], "Row 41 holds the totals.*--skip-footer 2"),
         (["x,y", *BODY * 9, "1.5"], "Line 362 .* 1 cell"),
         (["x,y", *BODY, "1,5,2"], "Line 42 .* 3 cell"),
         (["x,y", *BODY, '1.5,"2', *BODY], "Line 42 .* quote"),

@@ -243,7 +243,7 @@ def test_an_imputed_value_is_spelt_as_its_column_is(tmp_path, cells, form):
     assert filled["x"][:-1].to_list() == cells
     assert re.fullmatch(form, filled["x"][-1])
     write_batches([filled], tmp_path / "out.csv")
-    typical = model.schema["x"].encode(pl.Series("x", model.predict(path, "x")))[-1]
+    typical = model.schema["x"].encode(pl.Series("x", model.predict(path, "x").tolist()))[-1]
     assert model.schema.encode(tmp_path / "out.csv")[-1, 0] == typical
 
 

@@ -14,6 +14,7 @@ import polars as pl
 from densitas.errors import DensitasError, unknown
 from densitas.io.cells import Spelling
 from densitas.io.dtypes import NULLABLE, ColumnType, cast_like, from_arrow, to_arrow, to_pandas
+from densitas.io.forks import require_polars_threads
 from densitas.io.formats import frames, plain_errors, with_plain_numbers
 from densitas.io.layout import check_distinct
 from densitas.io.native import columns_of_records, in_memory, plain_values
@@ -105,7 +106,10 @@ class Table:
     def cells(self, series: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
         """One of its columns, with nulls for whatever the user named as a missing value."""
         words = [*self.origin.options.missing, *missing]
-        return without_named(series, words) if words else series
+        if not words:
+            return series
+        require_polars_threads("match the spellings of missing values")
+        return without_named(series, words)
 
     def types(self) -> dict[str, ColumnType]:
         """Each column's type, as the user's own library has it."""
@@ -270,8 +274,8 @@ def _pandas_series(name: str, cells: Any) -> pl.Series:
     if str(cells.dtype).startswith("period"):  # a period stands as its first instant
         return _series(name, cells.dt.start_time.to_numpy())
     if zone := getattr(cells.dtype, "tz", None):
-        instants = _series(name, cells.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
-        return instants.dt.convert_time_zone(str(Zone.of(zone).name))
+        instants = _series(name, cells.dt.tz_convert(None).to_numpy()).cast(pl.Int64)
+        return instants.cast(pl.Datetime("us", str(Zone.of(zone).name)))  # a cast works after a fork
     codes, distinct = cells.factorize()
     values = _series(name, np.append(np.asarray(distinct, dtype=object), np.array([None])))[codes]
     if cells.dtype == "category" and not values.dtype.is_numeric() and (cells.cat.ordered or values.dtype == pl.Object):

@@ -291,7 +291,9 @@ class _Grid:
     def _counts_up(self, row: int, below: np.ndarray) -> bool:
         """Whether numbers are positions, years or wavelengths, and so a header after all."""
         places = np.flatnonzero(self.typed & self.filled[row] & ~self.is_word[row])
-        if not (len(below) and len(places)) or not all(re.fullmatch("[0-9]{1,9}", cell) for cell in self.cells[row, places]):
+        if not (len(below) and len(places)) or not all(
+            re.fullmatch("[0-9]{1,9}", cell) for cell in self.cells[row, places]
+        ):
             return False
         numbers = self.cells[row, places].astype(int)
         steps = set(np.diff(numbers))

@@ -10,6 +10,7 @@ import polars as pl
 
 from densitas.io import clocks, dates, labels, numerals
 from densitas.io.cells import Spelling, complete, without_gaps
+from densitas.io.forks import require_polars_threads
 from densitas.io.names import names_a_duration
 
 TRUTH = {"true": True, "false": False}
@@ -67,6 +68,7 @@ class Interpreter:
     def numbers(self, text: pl.Series) -> pl.Series:
         if (plain := self._plain(text)) is not None:
             return plain
+        require_polars_threads("read numbers that are not plainly written")
         cells = without_gaps(text, self.notes)
         if (plain := self._plain(cells)) is not None:
             return plain

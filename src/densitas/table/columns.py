@@ -3,7 +3,10 @@
 Coding typed columns uses no Polars expression, since those hang in a process that was forked.
 """
 
+import datetime as dt
 import math
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
@@ -15,6 +18,7 @@ import polars as pl
 from densitas.errors import DensitasError, listing, unknown
 from densitas.io.cells import GAP_MARKS, GAP_WORDS, GAPS_AMONG_VALUES, Spelling
 from densitas.io.clocks import written_durations
+from densitas.io.forks import require_polars_threads
 from densitas.io.labels import folded, trimmed
 from densitas.io.numerals import CURRENCIES
 from densitas.io.text import TRUTH, Interpreter
@@ -24,6 +28,7 @@ from densitas.table.kinds import BY_STORAGE, NUMBERS, Kind, as_floats
 
 Label: TypeAlias = str | int | float | bool
 
+_ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?"
 PRECISION = 1e-6  # an unrounded value is taken as known to this share of its column's spread
 ON_GRID = 1e-3  # a value within this share of a cell from a grid point is that grid point
 NEW_LABEL = -1.0  # the code of a label that the schema does not know
@@ -102,9 +107,13 @@ class Number:
             return np.full(len(series), np.nan)
         if not series.dtype.is_numeric() and not series.dtype.is_temporal() and series.dtype != pl.Boolean:
             reader = reader or Interpreter(replace(self.spelling or Spelling(), dots_group=False))
+            if self.is_temporal:
+                require_polars_threads("read dates or times from text")
             series = self.codec.read(reader, as_text(series))
             self._check_unit(reader.found.unit)
         if (converted := self.codec.converted(series, self)) is None:
+            if series.dtype.is_float() and np.isnan(series.to_numpy()).all():  # how pandas types an empty column
+                return np.full(len(series), np.nan)
             raise DensitasError(
                 f"Column {self.name!r} should hold {self.codec.plural}, but holds {series.dtype}. Convert it."
             )
@@ -162,6 +171,11 @@ class Number:
             value = value.astype(f"{value.dtype.kind}8[us]").item()
         if self.kind != "date" and isinstance(value, int | float | np.number) and math.isinf(value):
             return float(value)
+        if self.kind == "date" and isinstance(value, str) and re.fullmatch(_ISO_DATE, value):
+            with suppress(ValueError):  # without Polars, so that it works after a fork
+                value = (dt.datetime if ":" in value else dt.date).fromisoformat(value)
+        if self.is_temporal and (isinstance(value, str) or (self.time_zone and not getattr(value, "tzinfo", None))):
+            require_polars_threads("read dates or times from text")
         try:
             code = float(self.encode(pl.Series(self.name, [value]))[0])
         except (DensitasError, TypeError):

@@ -93,6 +93,8 @@ def declared_kinds(names: list[str], given: SchemaLike) -> list[str]:
 
 def _check_no_totals(schema: Schema, matrix: Floats) -> None:
     """Refuse a last row that has no label to give it away, but adds up the others."""
+    height, matrix = len(matrix), matrix[: len(matrix) - int(np.isnan(matrix[::-1]).all(1).argmin())]  # less empty rows
+    footer = height - len(matrix) + 1
     places = [j for j, column in schema.numbers.items() if column.kind != "date" and abs(matrix[-1, j]) > 0]
     sums = [
         schema.names[j]
@@ -104,8 +106,8 @@ def _check_no_totals(schema: Schema, matrix: Floats) -> None:
     ]
     if 2 * len(sums) > len(places):
         raise DensitasError(
-            f"Row {len(matrix):,} holds the totals of {listing(sums)}. Leave it out with --skip-footer 1, or keep it "
-            "with --skip-footer 0 (Python: densitas.read(path, skip_footer=1))."
+            f"Row {len(matrix):,} holds the totals of {listing(sums)}. Leave it out with --skip-footer {footer}, or "
+            f"keep it with --skip-footer 0 (Python: densitas.read(path, skip_footer={footer}))."
         )
 
 

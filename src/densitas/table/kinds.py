@@ -13,6 +13,7 @@ import polars as pl
 
 from densitas.io import clocks, dates
 from densitas.io.cells import CellError
+from densitas.io.forks import require_polars_threads
 from densitas.io.text import Interpreter
 from densitas.io.zones import SECONDS_A_DAY
 from densitas.numerics.arrays import Floats
@@ -94,6 +95,7 @@ class Dates(Kind):
             return None
         if not column.time_zone or getattr(series.dtype, "time_zone", None):
             return series
+        require_polars_threads("place times in a zone")
         # What names no zone is as the column's own clock shows it. A time that the clocks skip is an hour later.
         clock = series.cast(pl.Datetime("us")) - dt.timedelta(seconds=column.utc_offset)
         local, later = (

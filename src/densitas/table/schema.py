@@ -12,6 +12,7 @@ import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
 from densitas.io.cells import CellError
+from densitas.io.forks import require_polars_threads
 from densitas.io.frames import Table
 from densitas.io.labels import trimmed
 from densitas.io.respelling import spelt_like
@@ -150,16 +151,15 @@ class Schema:
         cells, column = table.frame[:, place], self[values.name]
         if isinstance(column, Number) and column.is_temporal:
             return in_style(column, values, cells.dtype, self._pattern_in(table, cells, column))
-        if cells.dtype != pl.String:
+        if cells.dtype != pl.String or (values.dtype == pl.String and not table.untyped):
             return values
+        require_polars_threads("fill in a column of text")
         names = zip(table.frame.columns, self.align(table).columns, strict=True)
         peers = {own for own, name in names if name in self.names}
         reader = partial(table.interpreter, cells.name, peers, column.spelling)
         cells, seen = table.cells(cells, (*self.missing, *column.missing)), reader()
         if values.dtype.is_numeric():
             seen.respelt_numbers(cells)
-        elif values.dtype == pl.String and column.spelling is not None:  # labels that are dates
-            values = reader().interpret(values)
         decimal = seen.found.decimal or table.origin.spelling(cells.name, peers).decimal or "."
         return spelt_like(cells, values, lambda text: column.encode(text, reader() if table.untyped else None), decimal)
 
