@@ -13,6 +13,7 @@ from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.jit import kernel
 from densitas.numerics.threads import chunks, parallel_map
+from densitas.table.columns import PRECISION
 from densitas.table.schema import Schema
 
 _FEWEST_ROWS = 20  # distinct ones
@@ -35,14 +36,15 @@ class Copies(NamedTuple):
 
 
 class _Ranks(NamedTuple):
-    """For each column and row, the shares of rows below its value and up to it. Labels are marked."""
+    """For each column and row, the shares of rows below its value and up to it. `places` are in the schema."""
 
     low: Floats
     high: Floats
     is_label: Bools
+    places: Ints
 
     def take(self, rows: Ints) -> "_Ranks":
-        return _Ranks(np.ascontiguousarray(self.low[:, rows]), np.ascontiguousarray(self.high[:, rows]), self.is_label)
+        return self._replace(low=self.low.take(rows, 1), high=self.high.take(rows, 1))
 
 
 def find_copies(schema: Schema, matrix: Floats) -> Copies:
@@ -60,7 +62,7 @@ def find_copies(schema: Schema, matrix: Floats) -> Copies:
     logs, nearest = _probed(ranks, probes)
     step = _typical_step(logs)
     if not is_copied.any():
-        is_copied = _beyond_chance(ranks, counts, step)
+        is_copied = _beyond_chance(ranks, _log_ties(schema, matrix[firsts], ranks), counts, step)
     exact = np.where(is_copied[kinds], firsts[kinds], rows)
     if len(schema) < 3 or len(np.unique(_links(ranks, probes, logs, nearest, step)[0])) < _NEAR_SHARE * len(probes):
         return Copies(exact, exact)
@@ -68,6 +70,8 @@ def find_copies(schema: Schema, matrix: Floats) -> Copies:
     earliest = np.full(len(firsts), len(rows))
     np.minimum.at(earliest, records, rows)
     is_joined = np.bincount(records[firsts], minlength=len(firsts))[records] > 1
+    if is_joined[firsts].sum() < _NEAR_SHARE * len(rows) / 2:
+        return Copies(exact, exact)
     return Copies(exact, np.where(is_joined, earliest[records], exact))
 
 
@@ -78,12 +82,23 @@ def _all_repeated(schema: Schema, matrix: Floats, counts: Ints) -> Bools:
     return (counts == counts.min()) & is_so
 
 
-def _beyond_chance(ranks: _Ranks, counts: Ints, step: float) -> Bools:
+def _log_ties(schema: Schema, distinct: Floats, ranks: _Ranks) -> Floats:
+    """The log of each row's chance of an exact match. In a fine column, that is far less than one row's share."""
+    shares = (ranks.high - ranks.low).astype(float)
+    for own, j in zip(shares, ranks.places, strict=True):
+        if column := schema.numbers.get(int(j)):
+            _, codes, counts = np.unique(distinct[:, j], return_inverse=True, return_counts=True)
+            tied = max(column.resolution / column.spread, PRECISION, (counts @ (counts - 1)) / len(distinct) ** 2)
+            np.minimum(own, np.where(counts[codes] == 1, tied, 1), out=own)
+    return np.log(shares).sum(0)
+
+
+def _beyond_chance(ranks: _Ranks, own: Floats, counts: Ints, step: float) -> Bools:
     """Which of the repeated rows are copies. They are judged together, and then those that are common are let go."""
     repeated = (counts > 1) & (counts <= _MOST_COPIES)
     if not repeated.any() or counts[repeated].sum() < counts[counts > _MOST_COPIES].sum():
         return np.zeros(len(counts), bool)
-    own, probes = np.log(ranks.high - ranks.low).sum(0), _evenly(np.flatnonzero(repeated))
+    probes = _evenly(np.flatnonzero(repeated))
     logs = _probed(ranks, probes)[0]
     leaps = logs[:, min(2, logs.shape[1] - 1)] - own[probes]  # past the nearest two, which may be near-copies
     # Some row leaps by chance, the more surely the more rows there are to each one that recurs.
@@ -103,7 +118,9 @@ def _ranks(schema: Schema, matrix: Floats) -> _Ranks:
         low[j] = (counts.cumsum() - counts)[codes] / len(matrix)
     high = np.maximum(high, np.nextafter(low, np.float32(2)))
     varied = np.argsort(np.log(high - low).mean(1), kind="stable")[:_MOST_COLUMNS]
-    return _Ranks(low[varied], high[varied], np.array([schema.columns[j].kind == "categorical" for j in varied]))
+    return _Ranks(
+        low[varied], high[varied], np.array([schema.columns[j].kind == "categorical" for j in varied]), varied
+    )
 
 
 def _probed(ranks: _Ranks, probes: Ints) -> tuple[Floats, Ints]:
@@ -115,7 +132,7 @@ def _neighbours(ranks: _Ranks, rows: Ints, column: int, reach: int) -> tuple[Flo
     order = np.argsort(ranks.low[column], kind="stable")
     ordered, places = ranks.take(order), np.argsort(order)[rows]
     count = min(_NEIGHBOURS, len(order) - 1)
-    found = parallel_map(lambda part: _closest(*ordered, places[part], reach, count), chunks(len(rows), 64))
+    found = parallel_map(lambda part: _closest(*ordered[:3], places[part], reach, count), chunks(len(rows), 64))
     return np.log(np.concatenate([x[0] for x in found])), order[np.concatenate([x[1] for x in found])]
 
 

@@ -12,6 +12,7 @@ from densitas.numerics.arrays import Ints
 
 ENOUGH_ROWS = 20  # with fewer, being unique says little
 MOSTLY_UNIQUE = 0.45  # of the rows hold a value of their own
+_NEARLY_ALL = 0.9
 _PROBES = 500
 _FEW_VALUES = 12  # a column of no more, whatever its name, tells nobody apart
 _KEY_NAME = re.compile(r"(?i:^|[\W_])(?i:id|key|uuid|index|rownames?|unnamed)([\W_]|$)|[a-z](Id|ID)$")
@@ -131,8 +132,11 @@ def unique_reason(series: pl.Series, may_number_rows: bool, is_first_in_file: bo
         return _reason_of_integers(series.name, whole_numbers(present))
     if present.is_unique().sum() < MOSTLY_UNIQUE * len(present):
         return None
-    is_prose = present.cast(pl.String).str.contains(r"\S\s+\S+\s+\S").sum() > len(present) / 2
-    what = "free text" if is_prose else "an identifier"
+    text = present.cast(pl.String)
+    is_prose = text.str.contains(r"\S\s+\S+\s+\S").sum() > len(text) / 2
+    # Words that many rows share, as job titles are, name no one thing.
+    is_shared = text.str.contains("[0-9]").sum() < len(text) / 2 and text.n_unique() < _NEARLY_ALL * len(text)
+    what = "free text" if is_prose or is_shared else "an identifier"
     return f"{what}: {present.n_unique():,} different values in {len(present):,} rows"
 
 

@@ -8,7 +8,7 @@ from densitas.numerics.arrays import Floats, Ints
 
 FEWEST_GROUPS = 20  # to choose and judge a model with
 _LARGEST_GROUP = 0.1  # of the rows; a value that more hold stands for nobody, as none@example.com does
-_SHIFT, _SHIFT_ERRORS = 0.02, 3.5  # in a share of the rows, and in its standard errors
+_SHIFT, _SHIFT_ERRORS = 0.05, 3.5  # in a share of the rows, and in its standard errors
 
 
 def sharing(identifier: pl.Series) -> Ints:
