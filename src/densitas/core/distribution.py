@@ -222,7 +222,7 @@ class Distribution(OneNumberQueries):
         names = zip(table.frame.columns, self.schema.align(table).columns, strict=True)
         empty = np.full(len(table), np.nan)
         frame = table.like(
-            pl.DataFrame([pl.Series(own, found.get(name, empty), nan_to_null=True) for own, name in names])
+            pl.DataFrame({own: pl.Series(found.get(name, empty), nan_to_null=True) for own, name in names})
         )
         return frame.set_axis(table.native.columns, axis=1) if table.library == "pandas" else frame
 

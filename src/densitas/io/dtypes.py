@@ -35,6 +35,8 @@ class ColumnType:
         The name of its pandas dtype and that of its categories; its own name, if that is a number.
     arrow
         Its Arrow type: a name, and for a timestamp or a dictionary two more.
+    parts
+        Its name at each level, if pandas' columns are a MultiIndex.
     """
 
     base: str = "Null"
@@ -48,6 +50,7 @@ class ColumnType:
     pandas_levels: str = ""
     number: int | None = None
     arrow: tuple[str, ...] = ()
+    parts: tuple[str | int, ...] = ()
 
     @classmethod
     def of(cls, dtype: pl.DataType) -> "ColumnType":
@@ -58,7 +61,9 @@ class ColumnType:
 
     def with_pandas(self, name: Any, cells: Any) -> "ColumnType":
         dtype, number = cells.dtype, int(name) if isinstance(name, int | np.integer) else None
-        found = replace(self, pandas=str(dtype), number=number)
+        given = name if isinstance(name, tuple) else ()
+        parts = tuple(int(part) if isinstance(part, int | np.integer) else str(part) for part in given)
+        found = replace(self, pandas=str(dtype), number=number, parts=parts)
         if hasattr(dtype, "pyarrow_dtype"):
             return found.with_arrow(cells.array.__arrow_array__())
         if dtype == "category":

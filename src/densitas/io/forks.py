@@ -24,7 +24,8 @@ def require_polars_threads(task: str) -> None:
 def _may_be_forked() -> bool:
     """A worker may be the first to import densitas, after its parent has used Polars."""
     workers = sys.modules.get("multiprocessing")
-    return os.getpid() != densitas._IMPORTED_IN or bool(workers and workers.parent_process())
+    is_worker = workers and workers.parent_process() and workers.get_start_method(allow_none=True) in ("fork", None)
+    return os.getpid() != densitas._IMPORTED_IN or bool(is_worker)
 
 
 @cache

@@ -137,7 +137,7 @@ class Table:
         """The table with every column as what it spells."""
         if not self.untyped and not self.origin.options.missing:
             return self
-        return replace(self, frame=pl.DataFrame([self.typed(name) for name in self.frame.columns]), untyped=False)
+        return replace(self, frame=_frame([self.typed(name) for name in self.frame.columns]), untyped=False)
 
     def blanked(self, rows: Bools) -> "Table":
         """The table with some rows emptied. They keep their places, so that messages still name the right row."""
@@ -160,7 +160,7 @@ class Table:
                 values = cast_like(values, self.frame.dtypes[place])
                 result.isetitem(place, _filled_pandas(result.iloc[:, place], rows, values))
             return result
-        frame = pl.DataFrame([_filled(own, *fills[j]) if j in fills else own for j, own in enumerate(self.frame)])
+        frame = _frame([_filled(own, *fills[j]) if j in fills else own for j, own in enumerate(self.frame)])
         if self.library == "pyarrow" and self.native is not None:
             return _filled_arrow(self.native, frame, fills)
         return (

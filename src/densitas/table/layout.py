@@ -49,7 +49,10 @@ def as_table(schema: "Schema", matrix: Floats) -> Any:
         return pa.table({own.name: own.type.as_arrow(series) for own, series in pairs})
     import pandas as pd
 
-    columns = {own.name if own.type.number is None else own.type.number: own.type.as_pandas(x) for own, x in pairs}
+    columns = {
+        own.type.parts or (own.name if own.type.number is None else own.type.number): own.type.as_pandas(series)
+        for own, series in pairs
+    }
     return pd.DataFrame(columns, copy=False)
 
 

@@ -219,7 +219,7 @@ class Schema:
         return frame
 
     def decode(self, matrix: Floats) -> pl.DataFrame:
-        return pl.DataFrame([column.decode(matrix[:, j]) for j, column in enumerate(self.columns)])
+        return pl.DataFrame({column.name: column.decode(matrix[:, j]) for j, column in enumerate(self.columns)})
 
     def evidence(self, matrix: Floats) -> Evidence:
         """What coded rows say: a rounded value stands for its cell, and a surprise says nothing to the model."""
