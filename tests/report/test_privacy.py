@@ -28,14 +28,15 @@ def test_no_identifier_is_shown_even_if_it_is_modelled(page_of, tmp_path, people
     pay = np.random.default_rng(0).normal(100 * (np.arange(len(who)) // each), 5).round(1)
     cells = [who[0].upper(), *who[1:]]  # a stray spelling, which a note quotes
     lines = [
-        f"{cell},{amount},{['north', 'south'][i % 2]}" for i, (cell, amount) in enumerate(zip(cells, pay, strict=True))
+        f"{cell},{amount},{['10000-20000', '20000-30000'][i % 2]}"
+        for i, (cell, amount) in enumerate(zip(cells, pay, strict=True))
     ]
-    (path := tmp_path / "pay.csv").write_text("\n".join(["who,pay,site", *lines]))
+    (path := tmp_path / "pay.csv").write_text("\n".join(["who,pay,band", *lines]))
     model = fit(path, schema={"who": "categorical"})
     model.save(tmp_path / "pay.densitas")
     for shown in (page_of(model), page_of(densitas.load(tmp_path / "pay.densitas"), path)):
         assert not re.search(r"(?i)person ?\d|example|\.org", everything(shown))
-        assert "north" in everything(shown)
+        assert "10000-20000" in everything(shown)
     assert people[0] in repr(model.schema.labels)  # the model itself is as it was
 
 

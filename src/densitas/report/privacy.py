@@ -5,18 +5,17 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from densitas.io.labels import folded
 from densitas.report.columns import Rows
 from densitas.table.columns import Column, Labels
+from densitas.table.identifiers import are_personal, personal_reason
 from densitas.table.schema import Schema
 
 WITHHELD = "(withheld)"
 _FEWEST_HOLDERS = 5  # rows, for one of many labels to be named
 _FEW_LABELS = 12
-_CONTACT = re.compile(
-    r"[^\s@'\"]{1,64}@[\w.-]+\.\w+|(?<![\w.])(?!\d{4}-\d\d-\d\d)[+(]?\d(?:[ ()-]{0,2}\d){8,14}(?![\w.])"
-)
 _QUOTED = re.compile(r"(?<!\w)(?:'((?:[^'\\]|\\.)*)'|\"((?:[^\"\\]|\\.)*)\")")
 
 
@@ -36,7 +35,7 @@ class _Discreet(Labels):
 
 @dataclass(frozen=True)
 class Discretion:
-    """By column, the labels to withhold: addresses and telephone numbers, and rare ones among many, such as names."""
+    """By column, the labels to withhold: identifiers that are modelled, and rare ones among many, such as names."""
 
     labels: dict[str, frozenset[str]]
 
@@ -51,11 +50,9 @@ class Discretion:
             weights = None if is_many else rows.weights[known]
             counts = scale * np.bincount(rows.matrix[known, j].astype(int), weights, len(names))
             is_open = column.kind != "ordinal" and (is_many or np.median(counts) < 2)
-            labels[column.name] = frozenset(
-                name
-                for name, count in zip(names, counts, strict=True)
-                if (is_open and count < _FEWEST_HOLDERS) or _CONTACT.search(name)
-            )
+            spelt = pl.Series(column.name, names)
+            is_withheld = (is_open & (counts < _FEWEST_HOLDERS)) | are_personal(spelt).to_numpy()
+            labels[column.name] = frozenset(spelt if personal_reason(spelt) else spelt.filter(is_withheld))
         return cls(labels)
 
     def schema(self, schema: Schema) -> Schema:
@@ -73,7 +70,7 @@ class Discretion:
 
         def unless_withheld(quote: re.Match[str]) -> str:
             cell = quote[1] or quote[2] or ""
-            is_withheld = folded(cell) in self._folded or _CONTACT.search(cell)
+            is_withheld = folded(cell) in self._folded or are_personal(pl.Series([cell]))[0]
             return WITHHELD if is_withheld and cell not in self.labels else quote[0]
 
         return _QUOTED.sub(unless_withheld, text)

@@ -83,6 +83,11 @@ def personal_reason(cells: pl.Series) -> str | None:
     return "an identifier: it is named as one" if is_named and count > _FEW_VALUES else None
 
 
+def are_personal(cells: pl.Series) -> pl.Series:
+    """Which cells of text have the form of an e-mail address, a phone number or the like."""
+    return cells.str.strip_chars().str.to_lowercase().str.contains("|".join(_FORMS.values()))
+
+
 def _names_a_person(name: str) -> bool:
     parts = words(name)
     joined = "".join(parts[-2:])
