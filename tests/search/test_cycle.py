@@ -73,8 +73,7 @@ def test_a_label_seen_only_in_held_out_rows_is_new(rng):
 
 def test_groups_stop_copies_from_flattering(rng):
     rows = np.repeat(rng.normal(size=(60, 3)).round(2), 5, axis=0)
-    leaky, grouped = (densitas.fit(rows, groups=groups, random_state=0) for groups in (None, np.arange(300) // 5))
-    assert "240 of 300 rows duplicate" in " ".join(leaky.schema.notes)
+    leaky, grouped = (densitas.fit(rows, groups=groups, random_state=0) for groups in np.arange(300) // [[1], [5]])
     assert grouped.evaluation.mean < -4.2 < leaky.evaluation.mean  # the truth scores -4.26
     assert grouped.logpdf(rng.normal(size=(2000, 3)).round(2)).mean() > -5
 

@@ -66,6 +66,8 @@ def test_names_tell_people_from_things(rng):
     who = rng.integers(60, size=400)
     words = np.array([f"word{i}" for i in range(60)])[who]
     people = {"customerID": who, "last_name": words, "Phone Number": 4_155_550_100 + who, "patient_no": words}
+    people |= {"client": [f"C{i:03}" for i in who]}
+    people["Name"] = [f"Ann {'ABCDEFGH'[i // 8]}{'aeiouyrl'[i % 8]}ton" for i in who]
     things = {"product_name": words, "store_id": who, "phone": who % 2, "phone_brand": words, "customer_age": who}
     assert set(infer_schema(people | things).set_aside) == set(people)
     assert "customerID" in infer_schema(people | things, {"customerID": "categorical"}).names

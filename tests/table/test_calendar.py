@@ -73,6 +73,7 @@ def test_cells_add_up_to_intervals_and_to_one(model):
     alone = model.marginal("t")
     hours = pd.date_range("2021-01-01", "2026-01-01", freq="h", tz="Europe/Paris")
     cells = pd.Series(np.exp(alone.logpdf({"t": pd.Series(hours.tz_localize(None))})) / 24, hours)
+    cells["2023-03-01 10:00"] *= 24 if model.schema["t"].point_masses else 1  # a point mass scores its probability
     assert cells.sum() == pytest.approx(1, abs=2e-3)
     for ends in (("2023-02-20 11:00", "2023-04-04 14:00"), ("2023-06-10 00:00", "2023-06-11 23:00")):
         assert cells[ends[0] : ends[1]].sum() == pytest.approx(model.probability({"t": ends}), rel=2e-3)

@@ -65,7 +65,7 @@ def test_samples_stop_at_a_cap_that_few_rows_reach(rng):
 
 def test_a_value_just_past_an_inferred_bound_still_informs_a_prediction(rng):
     x = rng.integers(0, 31, 1500)
-    model = densitas.Mixture(1).fit({"x": x, "y": rng.normal(3 * x, 2)}).distribution_
+    model = densitas.fit({"x": x, "y": rng.normal(3 * x, 2)}, effort="quick", random_state=0)
     assert model.schema["x"].upper == 30
     assert model.predict({"x": [33]}, "y") == model.predict({"x": [30]}, "y") == pytest.approx(90, abs=3)
 

@@ -75,7 +75,9 @@ def test_durations_answer_as_durations(rng):
     for answer in (model.impute(table)["wait"][0], model.quantile(0.5), model.mean()):
         assert abs(answer - waits.median()) < close
     hour = [dt.timedelta(hours=1), np.timedelta64(1, "h"), pd.Timedelta("1h"), "1:00:00", 3600]
-    assert [model.probability({"wait": (None, x)}) for x in hour] == pytest.approx([3000 / 6600] * 5, abs=0.05)
+    assert [model.probability({"wait": (None, x)}) for x in hour] == pytest.approx(
+        [(waits <= hour[0]).mean()] * 5, abs=0.03
+    )
 
 
 def test_times_of_day_stay_within_the_day(rng):

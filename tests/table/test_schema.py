@@ -178,7 +178,8 @@ def test_times_keep_their_grid_and_zone(rng, step, zone):
     [
         ({"a": [1.0]}, {}, "only 1 row"),
         (np.empty((0, 2)), {}, "no rows"),
-        ({"a": [1.0, 2, 3, 4], "b": [None] * 4}, {}, "'b' has no values"),
+        ({"a": [1.0, 2, 3, 4], "b": [None] * 4}, {"schema": {"b": "count"}}, "'b' has no values"),
+        ({"b": [None] * 4}, {}, "'b': empty"),
         ({"a": [1.0, 2, np.inf, 4]}, {}, "'a', row 3 holds inf"),
         ({"age": [1.0, 2, 3, 4]}, {"schema": {"agee": "count"}}, "Did you mean 'age'"),
         ({"age": [1.0, 2, 3, 4]}, {"target": "agee"}, "Did you mean 'age'"),

@@ -1,7 +1,9 @@
 """Whatever type a column has, samples and imputations have it too. All data are simulated."""
 
 import datetime as dt
+import multiprocessing
 import re
+import sys
 import zipfile
 from decimal import Decimal
 
@@ -14,6 +16,7 @@ from support import run_cli
 
 import densitas
 from densitas import infer_schema
+from densitas.table.layout import as_frame
 
 ROWS = 120
 RNG = np.random.default_rng(0)
@@ -185,7 +188,7 @@ def test_a_sample_stands_in_for_its_table(tmp_path):
         assert rows["ref"].str.fullmatch(r"AB\d{5}").all()
         assert rows[["remark", "unused"]].isna().all(axis=None)
         assert (rows["w"] == 1).all()
-        assert pd.to_datetime(rows["ship_date"], format="%Y%m%d").dt.year.between(2021, 2025).all()
+        assert pd.to_datetime(rows["ship_date"].astype(str), format="%Y%m%d").dt.year.between(2021, 2025).all()
     assert list(model.marginal(["ship_date", "amount"]).sample(2)) == ["ship_date", "amount"]
     assert b"door" not in zipfile.ZipFile(tmp_path / "model.densitas").read("model.json")
 
@@ -206,8 +209,6 @@ def test_the_command_writes_a_sample_as_the_file_was_written(tmp_path):
 
 
 def test_keys_go_on_from_batch_to_batch():
-    from densitas.table.layout import as_frame
-
     model = fit(orders())
     first, second = (as_frame(model.schema, model.sample_coded(5, 0), start)["ref"] for start in (0, 5))
     assert pl.concat([first, second]).n_unique() == 10
@@ -219,3 +220,32 @@ def test_an_array_keeps_its_empty_column():
     assert "empty" in estimator.distribution_.schema.set_aside["x1"]
     assert np.isnan(estimator.sample(4, 0).astype(float)).all(0).tolist() == [False, True, False]
     assert estimator.distribution_.impute(array).shape == array.shape
+
+
+@pytest.mark.parametrize("name", ["datetime", "str", "timedelta"])
+def test_a_column_with_no_values_is_filled_in_the_models_type(name):
+    model = fit(pd.DataFrame({"c": PANDAS[name], "x": WHOLE}))
+    asked = {"c": [np.nan] * 2, "x": [20, 30]}
+    for table in (pd.DataFrame(asked), pl.DataFrame(asked)):
+        assert np.isfinite(model.marginal("c").logpdf(model.impute(table))).all()
+
+
+def use(model, table):
+    return model.impute(table).shape, model.sample(3).shape
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_can_sample_and_impute_typed_columns():
+    table = orders(ROWS).assign(
+        **{name: cells.mask(IS_MISSING) for name, cells in PANDAS.items() if "text" not in name}
+    )
+    table["box"] = np.where(IS_MISSING, "x", None)
+    model = fit(table)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(use, [model, table]).get(60) == use(model, table)
+
+
+def test_text_output_keeps_a_fixed_offset():
+    model = fit(PANDAS["offset"].to_frame("t"))
+    assert as_frame(model.schema, model.sample_coded(20, 0), as_text=True)["t"].str.ends_with(":00:00+05:30").all()

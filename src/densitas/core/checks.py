@@ -30,6 +30,7 @@ def check(value: Any) -> None:
         require(all(a == b or not a or not b for a, b in zip(own, sizes_of(value.schema), strict=True)), "its labels")
     elif isinstance(value, Schema):
         require(0 < len(value) == len(set(value.names)), "the columns' names")
+        require(not value.layout or {own.name for own in value.layout} >= {*value.names}, "the table's columns")
         for relation in value.relations:
             require(all(isinstance(value[name], Number) for name in relation.names), "a relation's columns")
             require(1 < len(set(relation.names)) == len(relation.names) == len(relation.slopes), "a relation")

@@ -141,10 +141,13 @@ def _factor(held: Floats, exposure: Floats, closed_rows: float) -> _Factor:
         # Closed classes mostly lie together, as a night's hours do, so what must be named is where each run ends.
         ends = np.count_nonzero(is_open[exposed] != np.roll(is_open[exposed], 1))
         naming = math.log(size * math.comb(size, int(ends)))
-        if (of_closed := among_open - rows * math.log(open_share) - naming) > evidence:
-            evidence = of_closed
-            paces[exposed] = closed_rows / rows / max(1 - open_share, 1e-6)
-            paces[is_open] = own / open_share
+        of_closing = -rows * math.log(open_share) - naming
+        evidence = max(evidence, among_open + of_closing)
+        if of_closing > _EVIDENCE:
+            # Classes that one row holds tell how many rows the empty ones may yet get (Good and Turing).
+            unseen = max(closed_rows, float(held[is_open & (held <= 1)].sum()))
+            paces[exposed] = unseen / (rows + unseen) / (1 - open_share)
+            paces[is_open] = own / open_share * rows / (rows + unseen)
     paces[~exposed] = np.median(paces[exposed])
     return _Factor(evidence, paces)
 

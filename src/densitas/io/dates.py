@@ -70,6 +70,14 @@ def from_digits(series: pl.Series) -> pl.Series:
     return pl.Series(series.name, days, nan_to_null=True).cast(pl.Int64).cast(pl.Date)
 
 
+def to_digits(series: pl.Series) -> pl.Series:
+    days = series.cast(pl.Date).to_numpy()
+    months = days.astype("datetime64[M]")
+    years, month = np.divmod(months.astype(np.int64), 12)
+    digits = (years + 1970.0) * 10_000 + (month + 1) * 100 + (days - months).astype(np.int64) + 1
+    return pl.Series(series.name, np.where(np.isnat(days), np.nan, digits), nan_to_null=True).cast(pl.Int64)
+
+
 def _days_of_digits(numbers: Floats) -> tuple[Floats, Bools]:
     whole = numbers.astype(np.int64)
     year, month, day = whole // 10_000, whole // 100 % 100, whole % 100

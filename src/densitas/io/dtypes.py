@@ -168,7 +168,7 @@ def cast_like(values: pl.Series, dtype: pl.DataType) -> pl.Series:
         return values.cast(pl.String).cast(dtype)
     if values.null_count() == len(values) and dtype != pl.Null:
         return pl.Series(values.name, [None] * len(values), dtype)
-    if dtype == pl.Null or (values.dtype == pl.String and dtype.is_numeric()):
+    if dtype == pl.Null or (dtype.is_numeric() and (values.dtype == pl.String or values.dtype.is_temporal())):
         return values
     source = values
     if values.dtype.is_numeric() and dtype in (pl.Duration, pl.Time):
@@ -212,7 +212,7 @@ def to_pandas(series: pl.Series, dtype: Any = None) -> Any:
     """As a pandas series of the given dtype, or of the nearest that holds the values. It needs no PyArrow."""
     import pandas as pd
 
-    if dtype is None:
+    if dtype is None or (dtype.kind in "fiub" and series.dtype.is_temporal()):  # an empty column is typed as numbers
         return _plain_pandas(series)
     if isinstance(dtype, pd.CategoricalDtype):
         return _categorical(series, dtype)

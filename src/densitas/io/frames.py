@@ -172,6 +172,8 @@ class Table:
 
 def _filled(series: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
     values = cast_like(values, series.dtype)
+    if len(rows) == len(series):  # an empty column may be of any type
+        return values.alias(series.name)
     source = np.arange(len(series))
     source[rows] = len(series) + np.arange(len(rows))
     if values.dtype != series.dtype:
@@ -180,15 +182,17 @@ def _filled(series: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
 
 
 def _filled_pandas(cells: Any, rows: Ints, values: pl.Series) -> Any:
+    import pandas as pd
+
     new = to_pandas(values, cells.dtype)
+    if len(rows) == len(cells):
+        return new.set_axis(cells.index)
     if cells.dtype == "category":
         cells = cells.cat.set_categories(new.cat.categories)
     elif cells.dtype != new.dtype and cells.dtype.kind in "fiu":  # the values do not fit its type
         cells = cells.astype(new.dtype)
     source = np.arange(len(cells))
     source[rows] = len(cells) + np.arange(len(rows))
-    import pandas as pd
-
     return pd.concat([cells, new.astype(cells.dtype)]).take(source).set_axis(cells.index)  # a sparse one cannot be set
 
 
@@ -263,13 +267,13 @@ def _pandas_series(name: str, cells: Any) -> pl.Series:
     if str(cells.dtype).startswith("period"):  # a period stands as its first instant
         return _series(name, cells.dt.start_time.to_numpy())
     if zone := getattr(cells.dtype, "tz", None):
-        instants = _series(name, cells.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
-        return instants.dt.convert_time_zone(str(Zone.of(zone).name))
+        instants = _series(name, cells.dt.tz_convert(None).to_numpy()).cast(pl.Int64)
+        return instants.cast(pl.Datetime("us", str(Zone.of(zone).name)))  # a cast works after a fork
     codes, distinct = cells.factorize()
     values = _series(name, np.append(np.asarray(distinct, dtype=object), np.array([None])))[codes]
     if cells.dtype == "category" and not values.dtype.is_numeric() and (cells.cat.ordered or values.dtype == pl.Object):
         levels = [str(level) for level in cells.dtype.categories]
-        return pl.Series(name, levels, pl.Enum(levels)).extend_constant(None, 1).gather(cells.cat.codes.to_numpy())
+        return pl.Series(name, [*levels, None], pl.Enum(levels)).gather(cells.cat.codes.to_numpy())
     if values.dtype.is_numeric() and str(cells.dtype) in NULLABLE:
         return values.cast(NULLABLE[str(cells.dtype)])
     return (

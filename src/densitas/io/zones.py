@@ -39,6 +39,12 @@ class Zone(NamedTuple):
         return cls(path[1] if path else "UTC")
 
     @property
+    def suffix(self) -> str:
+        """The fixed offset as it follows a time."""
+        hours, minutes = divmod(abs(self.offset) // 60, 60)
+        return f"{'-' if self.offset < 0 else '+'}{hours:02}:{minutes:02}"
+
+    @property
     def tzinfo(self) -> dt.tzinfo:
         if self.name in (None, "UTC"):
             return dt.timezone(dt.timedelta(seconds=self.offset))

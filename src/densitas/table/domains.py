@@ -30,7 +30,8 @@ _SIGNED = words(
 _AMOUNTS = words(
     "age price cost fee fare amount spend salary wage income revenue sales loss losses claim claims weight mass "
     "height length width depth size area volume distance duration count quantity dose concentration speed "
-    "rainfall wind"
+    "rainfall wind "
+    "rain precip precipitation"
 )
 _GOING_ON = ("year", "time", "timestamp", "step", "period", "index", "epoch")  # later rows will pass the greatest
 _AGE_UNITS = ("hours", "days", "weeks", "months", "day", "week", "month", "mo", "wk")

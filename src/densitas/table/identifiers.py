@@ -29,6 +29,7 @@ _PERSONAL = words(
 )
 _BYTE = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _EMAIL = r"[^\s@]+@[^\s@]+\.\p{L}{2,}"
+_FULL_NAME = r"^(?:\p{Lu}[\p{L}'.-]*,? ){1,3}\p{Lu}[\p{L}'.-]+$"
 _UUID = r"^\{?[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\}?$"
 _FORMS = {
     "e-mail addresses": _EMAIL,
@@ -55,10 +56,10 @@ class Key:
     suffix: str = ""
 
     def values(self, first: int, count: int) -> pl.Series:
-        numbers = pl.Series(np.arange(count, dtype=np.int64) + (self.start + first))
+        numbers = np.arange(count, dtype=np.int64) + (self.start + first)
         if not (self.prefix or self.digits):
-            return numbers
-        return self.prefix + numbers.cast(pl.String).str.zfill(self.digits) + self.suffix
+            return pl.Series(numbers)
+        return pl.Series([f"{self.prefix}{x:0{self.digits}}{self.suffix}" for x in numbers.tolist()], dtype=pl.String)
 
 
 def personal_reason(cells: pl.Series) -> str | None:
@@ -71,6 +72,8 @@ def personal_reason(cells: pl.Series) -> str | None:
                 if 2 * probes.str.contains(form).sum() > len(probes):
                     return f"an identifier: it holds {what}"
         count = len(distinct)
+        if count > _FEW_VALUES and _are_people(cells.name, distinct):
+            return "an identifier: it names people"
     elif (numbers := whole_numbers(cells.head(_PROBES * 20))) is not None:
         count = len(np.unique(numbers))
         if count > _FEW_VALUES and _are_card_numbers(numbers[:_PROBES]):
@@ -81,6 +84,13 @@ def personal_reason(cells: pl.Series) -> str | None:
         return None
     is_named = _names_a_person(cells.name) or _names_a_detail(cells.name)
     return "an identifier: it is named as one" if is_named and count > _FEW_VALUES else None
+
+
+def _are_people(name: str, distinct: pl.Series) -> bool:
+    """Whether a column called "name" holds full names, or one called "customer", say, holds those or codes."""
+    joined = "".join(words(name))
+    form = _FULL_NAME if joined == "name" else f"{_FULL_NAME}|[0-9]{{2}}"
+    return joined in ("name", *_PEOPLE) and 2 * distinct.str.contains(form).sum() > len(distinct)
 
 
 def _names_a_person(name: str) -> bool:
@@ -164,9 +174,9 @@ def names_a_code(name: str, values: Ints) -> bool:
     return last in (*_NUMBERS, "account", "acct") and bool(values.min() >= 1000)
 
 
-def key_like(series: pl.Series, is_personal: bool) -> Key:
+def key_like(series: pl.Series) -> Key:
     """Fresh values in the style of the column's own, unless those could then be some other real person's."""
-    numbers = whole_numbers(series)
+    numbers, is_personal = whole_numbers(series), personal_reason(series) and not _names_a_person(series.name)
     if series.dtype.is_numeric():
         if numbers is None or (is_personal and numbers.min() >= 10**7):
             return Key()

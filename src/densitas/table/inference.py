@@ -13,6 +13,7 @@ from densitas.io.cells import GAP_MARKS, AmbiguityError, Spelling
 from densitas.io.dtypes import ColumnType
 from densitas.io.forks import require_polars_threads
 from densitas.io.frames import Table
+from densitas.io.labels import MANY_LABELS
 from densitas.io.layout import check_width
 from densitas.io.names import names_a_date
 from densitas.io.text import Interpreter
@@ -152,7 +153,7 @@ def _examined(table: Table, raw: pl.Series, override: Override, own: ColumnType,
     is_free = override == Override() and not (is_exact and raw.dtype.is_numeric())
     # This comes before the text is read, which would take phone numbers for amounts, or stop at them.
     if is_free and (reason := identifiers.personal_reason(raw)):
-        return _Found(reason, left_out(raw, own, identifiers.key_like(raw, "named as" not in reason)), [])
+        return _Found(reason, left_out(raw, own, identifiers.key_like(raw)), [])
     was_text = raw.dtype == pl.String or (table.untyped and override.kind == "date")
     reader = table.interpreter(raw.name) if was_text else Interpreter()
     series = _typed(raw, override, table.untyped, reader)
@@ -171,7 +172,7 @@ def _examined(table: Table, raw: pl.Series, override: Override, own: ColumnType,
         if reason := identifiers.unique_reason(series, has_names and table.frame.width > 1, is_first):
             is_key = reason.startswith("an identifier") and 2 * series.count() > rows
             cells = series if table.untyped else raw
-            return _Found(reason, left_out(cells, own, identifiers.key_like(cells, False) if is_key else None), [])
+            return _Found(reason, left_out(cells, own, identifiers.key_like(cells) if is_key else None), [])
         if has_names and series.dtype != pl.Enum and (box := labelling.tick_box(series, rows)):
             original = Original(raw.name, ColumnType() if table.untyped else own, blank=_blank(raw, box, table))
             return _Found(replace(box, missing=missing), original, [], series if was_text else None)
@@ -182,6 +183,9 @@ def _examined(table: Table, raw: pl.Series, override: Override, own: ColumnType,
     if isinstance(column, Number) and column.is_temporal:
         column = _with_style(column, raw, series, own)
     notes = reader.notes + notes + (_serial_dates_note(series) if table.untyped else [])
+    if own.levels and len(own.levels) >= MANY_LABELS and not own.ordered:  # it may list values of rows that are gone
+        held = set(column.labels) if isinstance(column, Labels) else ()
+        own = replace(own, levels=tuple(level for level in own.levels if level in held))
     original = Original(raw.name, ColumnType() if table.untyped or table.library == "numpy" else own)
     is_read = was_text and override.labels is None
     return _Found(replace(column, missing=missing) if missing else column, original, notes, series if is_read else None)

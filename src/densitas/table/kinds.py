@@ -89,7 +89,8 @@ class Dates(Kind):
 
     def converted(self, series: pl.Series, column: "Number") -> pl.Series | None:
         if series.dtype.is_numeric():
-            series = dates.from_digits(series) if dates.are_digits(series) else series
+            is_empty = series.dtype.is_float() and np.isnan(series.to_numpy()).all()  # as pandas types an empty column
+            series = dates.from_digits(series) if is_empty or dates.are_digits(series) else series
         if series.dtype not in (pl.Date, pl.Datetime):
             return None
         if not column.time_zone or getattr(series.dtype, "time_zone", None):
@@ -110,8 +111,8 @@ class Dates(Kind):
 
     def written(self, values: pl.Series, column: "Number", pattern: str | None) -> pl.Series:
         if pattern is None:
-            has_zone = bool(getattr(values.dtype, "time_zone", None))
-            return values.dt.to_string("%Y-%m-%d" + " %H:%M:%S%.f" * (values.dtype != pl.Date) + "%:z" * has_zone)
+            zone = column.zone.suffix if column.utc_offset else "%:z" * bool(column.time_zone)
+            pattern = "%Y-%m-%d" if values.dtype == pl.Date else f"%Y-%m-%d %H:%M:%S%.f{zone}"
         clock = values + dt.timedelta(seconds=column.utc_offset) if column.utc_offset else values
         return clock.cast(pl.Datetime("us") if clock.dtype == pl.Date else clock.dtype).dt.to_string(pattern)
 

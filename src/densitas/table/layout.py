@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from densitas.io.dates import DIGITS
+from densitas.io.dates import DIGITS, to_digits
 from densitas.io.dtypes import ColumnType, cast_like
+from densitas.io.forks import require_polars_threads
 from densitas.io.frames import to_library
 from densitas.numerics.arrays import Floats
 from densitas.table.columns import Column, Labels, Number
@@ -72,7 +73,7 @@ def _modelled(column: Column, codes: Floats, own: Original, as_text: bool) -> pl
     if isinstance(column, Labels) and column.is_tick_box:
         values = values.scatter((codes == 1).nonzero()[0], own.blank)
     elif isinstance(column, Number) and column.is_temporal:
-        if as_text and (column.pattern or column.kind != "date"):
+        if as_text and (column.pattern or column.utc_offset or column.kind != "date"):
             return column.codec.written(values, column, column.pattern)
         values = in_style(column, values, dtype, column.pattern)
     return cast_like(values, dtype)
@@ -81,11 +82,12 @@ def _modelled(column: Column, codes: Floats, own: Original, as_text: bool) -> pl
 def in_style(column: Number, values: pl.Series, dtype: pl.DataType, pattern: str | None) -> pl.Series:
     """Decoded dates or times for a column of text or of numbers. Others need no more than a cast."""
     if dtype in (pl.String, pl.Categorical, pl.Enum):
+        require_polars_threads("write dates or times as text")
         return column.codec.written(values, column, pattern)
     if not dtype.is_numeric():
         return values
     if column.kind == "date":
-        return column.codec.written(values, column, DIGITS).cast(pl.Int64)
+        return to_digits(values) if pattern == DIGITS else values
     return pl.Series(values.name, column.encode(values), nan_to_null=True)
 
 

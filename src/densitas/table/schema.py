@@ -12,6 +12,7 @@ import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
 from densitas.io.cells import CellError
+from densitas.io.dates import DIGITS, are_digits
 from densitas.io.frames import Table
 from densitas.io.labels import trimmed
 from densitas.numerics.arrays import Floats, column_major
@@ -161,7 +162,7 @@ class Schema:
     def _pattern_in(self, table: Table, cells: pl.Series, column: Number) -> str | None:
         """How a column of text writes its dates or times, or else how the training table did."""
         if cells.dtype != pl.String:
-            return column.pattern
+            return DIGITS if cells.dtype.is_numeric() and are_digits(cells) else column.pattern
         text = table.cells(cells, (*self.missing, *column.missing))
         values = column.decode(column.encode(text, table.interpreter(cells.name, None, column.spelling)))
         return column.codec.pattern_of(text, values, column) or column.pattern

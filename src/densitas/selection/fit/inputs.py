@@ -97,7 +97,7 @@ def _with_roles(schema: Schema, table: Table, roles: dict[str, str], groups: Any
         else:
             cells = table.frame[name]
             is_key = cells.dtype.is_numeric() or cells.dtype in (pl.String, pl.Categorical, pl.Enum)
-            layout.append(left_out(cells, types[name], key_like(cells, False) if is_key else None))
+            layout.append(left_out(cells, types[name], key_like(cells) if is_key else None))
     known = {own.name for own in layout}
     names = [name for name in table.frame.columns if name in known]
     names += [name for name in schema.names if name not in names]
