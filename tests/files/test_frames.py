@@ -109,12 +109,15 @@ def test_a_folder_is_read_through_links_and_json_lines(tmp_path, monkeypatch):
     np.testing.assert_allclose(model.logpdf("~/data"), model.logpdf(PEOPLE), rtol=1e-6)
 
 
-@pytest.mark.parametrize("unit", [1, 10**18])
-def test_integers_of_128_bits(unit):
-    frame = pl.DataFrame({"a": pl.Series([None, *(i * i % 37 * unit for i in range(40))], dtype=pl.Int128), "b": 1.5})
+@pytest.mark.parametrize("values", [37, 5])
+@pytest.mark.parametrize("unit", [1, 10**19])
+def test_integers_of_128_bits(unit, values):
+    frame = pl.DataFrame(
+        {"a": pl.Series([None, *(i * i % values * unit for i in range(40))], dtype=pl.Int128), "b": 1.5}
+    )
     filled = Independent().fit(frame).distribution_.impute(frame)["a"]
     assert (filled.dtype, filled[1:].to_list()) == (pl.Int128, frame["a"][1:].to_list())
-    assert 0 < filled[0] < 37 * unit
+    assert 0 < filled[0] < values * unit
 
 
 @pytest.mark.parametrize(

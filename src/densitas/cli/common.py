@@ -122,12 +122,13 @@ def as_output(table: "Table", model: "Model | None", output: Path | None) -> "pl
     if not (table.untyped and keeps_types(output)):
         return table.frame
     if model is None:
-        return typed_frame(table, {}, (), ())
+        return typed_frame(table, {}, (), {})
     schema = model.schema
     names = dict(zip(schema.align(table, schema.names).columns, table.frame.columns, strict=True))
     labels = [c.name for c in schema.labels.values() if not c.is_numeric and c.spelling is None and c.name in names]
     spellings = {names[column.name]: column.spelling for column in schema if column.name in names}
-    return typed_frame(table, spellings, [names[name] for name in labels], schema.missing)
+    missing = {names[column.name]: (*schema.missing, *column.missing) for column in schema if column.name in names}
+    return typed_frame(table, spellings, [names[name] for name in labels], missing)
 
 
 def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Path | None) -> None:

@@ -173,7 +173,8 @@ def cast_like(values: pl.Series, dtype: pl.DataType) -> pl.Series:
         return values.cast(pl.String).cast(dtype)
     if values.null_count() == len(values) and dtype != pl.Null:
         return pl.Series(values.name, [None] * len(values), dtype)
-    if dtype == pl.Null or (dtype.is_numeric() and (values.dtype == pl.String or values.dtype.is_temporal())):
+    is_text = values.dtype == pl.String and dtype != pl.Int128  # whose labels are kept as text
+    if dtype == pl.Null or (dtype.is_numeric() and (is_text or values.dtype.is_temporal())):
         return values
     source = values
     if values.dtype.is_numeric() and dtype in (pl.Duration, pl.Time):

@@ -13,7 +13,7 @@ _CODE = r"^\s*(?:\+[0-9 ]+|-?[0-9]{16,})\s*$"  # a telephone number, or more dig
 
 
 def typed_frame(
-    table: Table, fitted: Mapping[str, Spelling | None], labels: Collection[str], missing: Sequence[str]
+    table: Table, fitted: Mapping[str, Spelling | None], labels: Collection[str], missing: Mapping[str, Sequence[str]]
 ) -> pl.DataFrame:
     """`fitted` has the spelling of each modelled column. `labels`, and any column that leaves doubt, stay text."""
 
@@ -22,7 +22,7 @@ def typed_frame(
             return text
         with suppress(DensitasError):
             reader = table.interpreter(text.name, fitted or None, fitted.get(text.name))
-            values = reader.interpret(table.cells(text, missing))
+            values = reader.interpret(table.cells(text, missing.get(text.name, ())))
             is_code = text.name not in fitted and values.dtype.is_numeric() and text.str.contains(_CODE).any()
             if values.dtype != pl.String and not is_code:
                 return values

@@ -95,7 +95,10 @@ def label_column(series: pl.Series, override: Override) -> Labels:
     if isinstance(series.dtype, pl.Enum):
         return Labels(series.name, kind if override.kind else "ordinal", tuple(series.dtype.categories), True)
     if series.dtype == pl.Int128:
-        series = series.cast(pl.String)
+        narrow = series.cast(pl.Int64, strict=False)
+        if narrow.null_count() > series.null_count():  # NumPy has no such integers, so they are kept as text
+            return Labels(series.name, kind, tuple(series.drop_nulls().unique().sort().cast(pl.String)))
+        series = narrow
     if series.dtype.is_float() or series.dtype.is_integer():  # NumPy, unlike Polars, is safe in a forked process
         present = pl.Series([x for x in np.unique(series.drop_nulls().to_numpy()) if x == x])
     else:
