@@ -8,8 +8,8 @@ import numpy as np
 
 from densitas.core.distribution import Bound, Distribution
 from densitas.core.law import Law
-from densitas.core.point_masses import Separation
 from densitas.core.refining import Composite, Fixed, Refiner
+from densitas.core.simplification import Simplification
 from densitas.core.streaming import refine
 from densitas.errors import DensitasError
 from densitas.io.frames import Table, as_array
@@ -82,6 +82,8 @@ class DensityEstimator(ABC):
         self.n_features_in_ = table.frame.width
         if table.library != "numpy":
             self.feature_names_in_ = np.array(table.frame.columns, object)
+        else:
+            vars(self).pop("feature_names_in_", None)  # from an earlier fit
 
     def score_samples(self, X: Any) -> Floats:
         """The log-density of each row."""
@@ -101,15 +103,16 @@ class DensityEstimator(ABC):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density per row."""
-        scores = self.score_samples(X)
+        scores = np.asarray(self.score_samples(X))  # a Dask frame's are lazy
         weights = checked_weights(sample_weight, len(scores))
         return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
 
     def sample(self, n: int = 1, random_state: Seed = None) -> Any:
         """`n` random rows, as an array if the estimator was fitted to one, and otherwise as a frame."""
         schema = self._fitted_distribution.schema
+        random_state = self.random_state if random_state is None else random_state
         are_floats = not schema.labels and all(column.storage == "float" for column in schema.numbers.values())
-        if schema.library == "numpy" and are_floats:
+        if schema.library == "numpy" and are_floats and not schema.set_aside:
             return self.distribution_.sample_coded(n, random_state)
         rows = self.distribution_.sample(n, random_state)
         return as_array(rows) if schema.library == "numpy" else rows
@@ -120,7 +123,7 @@ class DensityEstimator(ABC):
 
 
 class LawEstimator(DensityEstimator):
-    """An estimator whose law handles numbers, labels and gaps. Point masses and surprises are handled for it."""
+    """An estimator of a law of numbers and labels. Point masses, calendars and surprises are handled for it."""
 
     @abstractmethod
     def _learn(self, sample: Sample, rng: np.random.Generator) -> Law | Refiner:
@@ -128,10 +131,10 @@ class LawEstimator(DensityEstimator):
 
     def fit_sample(self, sample: Sample) -> Self:
         sample = sample.narrowed()
-        separation = Separation(sample.schema)
-        plain = sample.recoded(separation.schema, separation.matrix(sample.matrix))
+        simpler = self._simpler = Simplification(sample)
+        plain = sample.recoded(simpler.schema, simpler.matrix(sample.matrix))
         with thread_limit(self.n_jobs), serial_blas:
             learned = self._learn(plain, generator(self.random_state))
             inner = learned if isinstance(learned, Refiner) else Fixed(learned)
-            self._adopt(Composite((inner,), (separation.matrix,), separation.law), sample.schema)
+            self._adopt(Composite((inner,), (simpler.matrix,), simpler.law), sample.schema)
         return self

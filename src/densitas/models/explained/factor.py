@@ -49,7 +49,7 @@ class Rows:
         return self.matrix[:, column] if is_hidden is None else np.where(is_hidden, np.nan, self.matrix[:, column])
 
     def is_hidden(self, column: int, indicator: int = -1) -> Bools | None:
-        is_hidden = self.schema.is_inapplicable(column, self.matrix) if column in self.schema.conditions else None
+        is_hidden = self.schema.is_inapplicable(column, self.matrix) if column in self.schema.applicability else None
         if indicator < 0:
             return is_hidden
         return (self.matrix[:, indicator] == 1) | (False if is_hidden is None else is_hidden)

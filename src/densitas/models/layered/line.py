@@ -55,7 +55,7 @@ class Line:
         for law in self.layers.explained:  # whether a rule gives a valid value here says nothing of other nodes
             if law.is_determined:
                 rows.matrix[np.isnan(rows.matrix[:, law.column]) & ~law.unknown_inputs(rows).any(1), law.column] = 0.0
-        for j in self.layers.schema.conditions:  # nor does whether a column applies
+        for j in self.layers.schema.applicability:  # nor does whether a column applies
             if self.column in self.layers.schema.deciding(j):
                 rows.matrix[:, self.column] = np.nan
                 return self._pending_beside(rows)

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -27,7 +26,7 @@ from densitas.numerics.threads import serial_blas, thread_limit
 from densitas.progress import progress_bar
 from densitas.selection.fit.candidates import Candidates, resolve
 from densitas.selection.fit.cluster import spread_over
-from densitas.selection.fit.inputs import prepare, repeated_rows_note
+from densitas.selection.fit.inputs import prepare
 from densitas.selection.fit.plan import make_plan
 from densitas.selection.fit.procedure import Procedure
 from densitas.selection.fit.rules import with_rules
@@ -105,11 +104,12 @@ def fit(
         sample_weight=sample_weight,
     )
     with thread_limit(n_jobs), serial_blas, time_allowed(time_limit or math.inf):
-        inputs = prepare(data, schema, target, groups, sample_weight, seed, progress)
+        inputs = prepare(data, schema, target, groups, sample_weight, seed, progress, cv)
         column = None if target is None else inputs.sample.schema.index(target)
         inputs = with_rules(inputs, rules, column, sample_weight)
         sample, source = inputs.sample, inputs.source
-        plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed))
+        classes = None if column is None else sample.matrix[:, column]
+        plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed), classes)
         fits = len(resolve(candidates, sample, inputs.rows, inputs.groups, effort).estimators) + 1
         with progress_bar("Fitting", fits * (len(training_sets(plan.splits)) + 1), progress) as tick, spread_over(source):
             procedure = Procedure(inputs, plan, candidates, effort, column, seed, tick)
@@ -141,7 +141,7 @@ def fit(
         "parameters": inputs.rows if passes else len(sample),
     }
     return Model(
-        replace(known, notes=(*known.notes, *repeated_rows_note(inputs))),
+        known,
         built.law,
         winner=choice.winner,
         description=_description(described, built),
