@@ -148,11 +148,17 @@ def test_near_copies_stay_in_one_fold_and_count_once(rng, change):
         assert model.evaluation.mean == pytest.approx(model.logpdf(rng.normal(size=(4000, 6))).mean(), abs=0.4)
 
 
-def test_repeats_of_one_sort_of_row_keep_their_share(rng):
-    party = np.arange(400) < 80
-    table = pd.DataFrame(rng.normal(size=(400, 4))).assign(party=party)
-    inputs = inputs_of(table.loc[table.index.repeat(1 + 4 * party)])
-    assert (inputs.groups.max() + 1, inputs.sample.weights.sum()) == (400, 720)
+def test_one_persons_visits_are_no_near_copies(rng):
+    who = rng.integers(200, size=700)
+    table = pd.DataFrame(rng.normal(size=(200, 5))[who]).assign(spent=rng.gamma(2, size=700), customer_id=who)
+    inputs = inputs_of(table)
+    assert (inputs.sample.weights.sum(), inputs.groups.max() + 1) == (700, len(set(who)))
+
+
+def test_a_repeated_table_keeps_the_rows_that_coincide_in_it(rng):
+    rows = rng.normal(size=(300, 2)).round(1)
+    assert len(np.unique(rows, axis=0)) < 290
+    assert np.array_equal(inputs_of(np.tile(rows, (3, 1))).row_numbers, np.arange(300))
 
 
 @pytest.mark.parametrize(

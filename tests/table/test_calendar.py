@@ -60,6 +60,11 @@ def test_dates_without_a_calendar_get_none(rng):
     assert sum(has_one(rows, unit) for rows in (30, 300, 3000) for unit in ("D", "h", "s") for _ in range(8)) <= 1
 
 
+def test_a_clump_of_rows_is_one_piece_of_evidence(rng):
+    times = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(24 * 900, size=60).repeat(40), unit="h")
+    assert not isinstance(fitted(times, densitas.Independent(schema={"t": {"point_masses": []}})).law, OnCalendar)
+
+
 @pytest.fixture(params=["open", "bounded", "with a point mass"])
 def model(request, rng):
     times = office_hours(rng, 600, "Europe/Paris", step=60)

@@ -57,7 +57,8 @@ def calendar_of(column: Number, values: Floats, weights: Floats) -> Calendar | N
 
 def _clock(column: Number, values: Floats) -> tuple[Floats, Floats]:
     """A calendar's breaks and shifts, with which each cell starts where a part of the day does."""
-    breaks, offsets = np.empty(0), np.array([column.utc_offset / SECONDS_A_DAY])
+    breaks: Floats = np.empty(0)
+    offsets: Floats = np.array([column.utc_offset / SECONDS_A_DAY])
     if column.time_zone not in (None, "UTC"):
         first, last = np.clip([values.min() - _MARGIN, values.max() + _MARGIN], *_ZONED_DAYS) // 365 * 365
         breaks, offsets = clock_changes(column.zone, int(first), int(last))
@@ -109,6 +110,8 @@ def _slots(column: Number, clock: Floats, weights: Floats) -> Floats | None:
     """The pace in each part of each weekday, at the fineness with the most evidence."""
     if np.ptp(clock) < _FEWEST_PERIODS:
         return None
+    dispersion = _dispersion_of_hours(clock, weights)
+    weights, closed_rows = weights / dispersion, _CLOSED_ROWS / dispersion
     cells = 1 / column.resolution if column.resolution else math.inf
     sizes = [size for size in _SLOTS if cells > 10 * _SLOTS[-1] or abs(cells / size - round(cells / size) or 0) < 1e-6]
     sizes += [round(cells)] if 1 < cells < _SLOTS[-1] and abs(cells - round(cells)) < 1e-6 else []
@@ -117,11 +120,20 @@ def _slots(column: Number, clock: Floats, weights: Floats) -> Floats | None:
         table = np.bincount(weekday * size + (clock % 1 * size).astype(int), weights, 7 * size).reshape(7, size)
         for kinds in map(np.array, _KINDS_OF_DAY):
             held = [table[kinds == kind].sum(0) for kind in range(kinds.max() + 1)]
-            factors = [_factor(own if own.any() else table.sum(0), np.ones(size), _CLOSED_ROWS) for own in held]
+            factors = [_factor(own if own.any() else table.sum(0), np.ones(size), closed_rows) for own in held]
             evidence = sum(factor.evidence for factor, own in zip(factors, held, strict=True) if own.any())
             if evidence > best + 1e-6 and evidence >= _LEAST_GAIN * weights.sum():
                 best, found = evidence, np.array([factor.paces / factor.paces.mean() for factor in factors])[kinds]
     return found
+
+
+def _dispersion_of_hours(clock: Floats, weights: Floats) -> float:
+    """How much more the rows of each hour of each day vary than independent ones would."""
+    hours, places = np.unique(np.floor(clock * 24).astype(int), return_inverse=True)
+    counts, days = np.bincount(places, weights), np.unique(hours // 24, return_inverse=True)[1]
+    of_day, shares = np.bincount(days, counts), np.bincount(hours % 24, counts) / counts.sum()
+    squares = counts @ (counts - 2 * of_day[days] * shares[hours % 24]) + (of_day @ of_day) * (shares @ shares)
+    return max(1.0, float(squares / counts.sum()))
 
 
 def _factor(held: Floats, exposure: Floats, closed_rows: float) -> _Factor:

@@ -17,6 +17,7 @@ from densitas.table.columns import PRECISION
 from densitas.table.schema import Schema
 
 _FEWEST_ROWS = 20  # distinct ones
+_FEWEST_COLUMNS = 3  # with fewer, any row has very close neighbours
 _MOST_COLUMNS = 40  # the most varied; the product of their shares cannot underflow
 _PROBES = 120
 _NEIGHBOURS, _MOST_COPIES = 32, 10  # a row that recurs more often is a common one, unless all recur as often
@@ -26,13 +27,6 @@ _NEAR_SHARE = 0.1  # of the rows must have a near-copy, or they are merely alike
 _COMPARISONS = 100_000_000  # of pairs, after which a row meets only those that are near it in a column
 _SORTED_BY = 2  # columns, since a near-copy may differ in any one
 _MOST_PROBED = 50_000  # rows that a probe meets
-
-
-class Copies(NamedTuple):
-    """For each row, the first row that it copies exactly, and the first of its record. Each may be itself."""
-
-    exact: Ints
-    record: Ints
 
 
 class _Ranks(NamedTuple):
@@ -47,39 +41,57 @@ class _Ranks(NamedTuple):
         return self._replace(low=self.low.take(rows, 1), high=self.high.take(rows, 1))
 
 
-def find_copies(schema: Schema, matrix: Floats) -> Copies:
-    rows = np.arange(len(matrix))
-    firsts, kinds = distinct_rows(matrix)
-    if len(firsts) < _FEWEST_ROWS:
-        return Copies(rows, rows)
-    np.minimum.at(firsts, kinds, rows)
-    counts = np.bincount(kinds)
-    is_copied = _all_repeated(schema, matrix, counts)
-    if len(schema) == 1:
-        return Copies(*[firsts[kinds] if is_copied.any() else rows] * 2)
+def exact_copies(schema: Schema, matrix: Floats) -> Ints:
+    """For each row, the first row that it is a copy of, or else itself."""
+    rows = sources = np.arange(len(matrix))
+    firsts, kinds, counts = _distinct(matrix)
+    if not _FEWEST_ROWS <= len(firsts) < len(rows):
+        return rows
+    if (times := _times_repeated(schema, matrix, counts)) > 1:
+        order = np.argsort(kinds, kind="stable")  # equal rows lie together, in runs whose lengths `times` divides
+        place = rows - (counts.cumsum() - counts)[kinds[order]]
+        sources = order[rows - place + place % (counts // times)[kinds[order]]][np.argsort(order)]
+    if len(schema) == 1 or times > 1:  # what is left of a repeated table is judged under a schema of its own
+        return sources
     ranks = _ranks(schema, matrix).take(firsts)
-    probes = _evenly(np.arange(len(firsts)))
+    step = _typical_step(_probed(ranks, _evenly(np.arange(len(firsts))))[0])
+    is_copied = _beyond_chance(ranks, _log_ties(schema, matrix[firsts], ranks), counts, step)
+    return np.where(is_copied[kinds], firsts[kinds], rows)
+
+
+def near_copies(schema: Schema, matrix: Floats) -> Ints:
+    """For each row, the first of the rows that are nearly the same as it, or else itself."""
+    rows = np.arange(len(matrix))
+    if len(schema) < _FEWEST_COLUMNS:
+        return rows
+    firsts, kinds, _ = _distinct(matrix)
+    if len(firsts) < _FEWEST_ROWS:
+        return rows
+    ranks, probes = _ranks(schema, matrix).take(firsts), _evenly(np.arange(len(firsts)))
     logs, nearest = _probed(ranks, probes)
     step = _typical_step(logs)
-    if not is_copied.any():
-        is_copied = _beyond_chance(ranks, _log_ties(schema, matrix[firsts], ranks), counts, step)
-    exact = np.where(is_copied[kinds], firsts[kinds], rows)
-    if len(schema) < 3 or len(np.unique(_links(ranks, probes, logs, nearest, step)[0])) < _NEAR_SHARE * len(probes):
-        return Copies(exact, exact)
-    records = _near_records(ranks, step)[kinds]
-    earliest = np.full(len(firsts), len(rows))
-    np.minimum.at(earliest, records, rows)
-    is_joined = np.bincount(records[firsts], minlength=len(firsts))[records] > 1
-    if is_joined[firsts].sum() < _NEAR_SHARE * len(rows) / 2:
-        return Copies(exact, exact)
-    return Copies(exact, np.where(is_joined, earliest[records], exact))
+    if len(np.unique(_links(ranks, probes, logs, nearest, step)[0])) < _NEAR_SHARE * len(probes):
+        return rows
+    records = _near_records(ranks, step / 2)  # where near-copies are common, a smaller leap is likely one
+    is_joined, earliest = np.bincount(records)[records] > 1, np.full(len(firsts), len(rows))
+    np.minimum.at(earliest, records, firsts)
+    is_common = is_joined.sum() >= _NEAR_SHARE * len(rows)
+    return np.where(is_joined[kinds] & is_common, earliest[records[kinds]], rows)
 
 
-def _all_repeated(schema: Schema, matrix: Floats, counts: Ints) -> Bools:
-    """Whether the whole table was repeated. Coarse labels alone may be a balanced design, so they do not count."""
-    is_so = counts.min() > 1 and np.mean(counts == counts.min()) > 0.8 and not (counts % counts.min()).any()
-    is_so = is_so and any(len(np.unique(matrix[:, j])) >= _FEWEST_ROWS for j in schema.numbers)
-    return (counts == counts.min()) & is_so
+def _distinct(matrix: Floats) -> tuple[Ints, Ints, Ints]:
+    """The first row of each kind, each row's kind, and the rows of each kind."""
+    firsts, kinds = distinct_rows(matrix)
+    np.minimum.at(firsts, kinds, np.arange(len(matrix)))
+    return firsts, kinds, np.bincount(kinds)
+
+
+def _times_repeated(schema: Schema, matrix: Floats, counts: Ints) -> int:
+    """How often the whole table was repeated. Coarse columns alone may be a balanced design, so they give 1."""
+    times = int(np.gcd.reduce(counts))
+    if times == 1 or np.mean(counts == times) < 0.5:
+        return 1
+    return times if any(len(np.unique(matrix[:, j])) >= _FEWEST_ROWS for j in schema.numbers) else 1
 
 
 def _log_ties(schema: Schema, distinct: Floats, ranks: _Ranks) -> Floats:
@@ -88,7 +100,7 @@ def _log_ties(schema: Schema, distinct: Floats, ranks: _Ranks) -> Floats:
     for own, j in zip(shares, ranks.places, strict=True):
         if column := schema.numbers.get(int(j)):
             _, codes, counts = np.unique(distinct[:, j], return_inverse=True, return_counts=True)
-            tied = max(column.resolution / column.spread, PRECISION, (counts @ (counts - 1)) / len(distinct) ** 2)
+            tied = max(column.resolution / column.spread, PRECISION, float(counts @ (counts - 1)) / len(distinct) ** 2)
             np.minimum(own, np.where(counts[codes] == 1, tied, 1), out=own)
     return np.log(shares).sum(0)
 

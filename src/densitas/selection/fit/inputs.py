@@ -13,9 +13,9 @@ from densitas.io.sources import Source, source_of
 from densitas.numerics.arrays import Bools, Ints
 from densitas.numerics.distinct import codes_by_appearance
 from densitas.progress import progress_bar
-from densitas.selection.fit.records import joined, sharing, shifts_shares
+from densitas.selection.fit.records import joined, sharing
 from densitas.table.columns import Number
-from densitas.table.copies import find_copies
+from densitas.table.copies import exact_copies, near_copies
 from densitas.table.identifiers import key_like
 from densitas.table.inference import SchemaLike, declared_kinds, left_out
 from densitas.table.labelling import pooled
@@ -106,31 +106,35 @@ def _with_roles(schema: Schema, table: Table, roles: dict[str, str], groups: Any
 
 def _by_record(table: Table, given: SchemaLike, sample: Sample, rows: Ints, is_weighted: bool) -> Inputs:
     """Rows of one record go in one fold, or they would flatter a model that recalls them, and copies count once."""
-    alone, notes = np.arange(len(sample)), []
-    exact, records = find_copies(sample.schema, sample.matrix)
-    copies = int(np.count_nonzero(records != alone))
-    if copies:
-        is_slip = not is_weighted and not shifts_shares(sample.matrix, records)
-        notes.append(_copies_note(copies, len(sample), bool((records != exact).any()), is_slip))
-        if is_slip and (exact != alone).any():  # the schema is inferred again, since ties misled it
-            is_first = exact == alone
-            rows, records = rows[is_first], (is_first.cumsum() - 1)[records[is_first]]
-            sample = Sample.of(table, given, np.bincount(rows, minlength=len(table)))
-            alone = np.arange(len(sample))
-        if is_slip:
-            sample = Sample(sample.schema, sample.matrix, 1 / np.bincount(records)[records])
-    for own in sample.schema.layout:
-        if own.key and own.name in table.frame:
-            shared = sharing(table.cells(table.frame[own.name]).gather(rows))
-            if (shared != alone).any() and (both := joined(records, shared)) is not None:
-                notes.append(f"Rows with the same {own.name!r} stay in one fold.")
-                records = both
-    schema, groups = replace(sample.schema, notes=(*sample.schema.notes, *notes)), None
-    matrix = sample.matrix
-    if (records != alone).any():
-        groups = codes_by_appearance(records)
-        schema, matrix = pooled(schema, matrix, declared_kinds(table.frame.columns, given), groups)
-    return Inputs(Sample(schema, matrix, sample.weights), rows, groups, len(sample))
+    before, exact = len(sample), exact_copies(sample.schema, sample.matrix)
+    # A weight says how many rows each stands for, so weighted copies stay.
+    while not is_weighted and (is_copy := exact != np.arange(len(sample))).any():
+        rows = rows[~is_copy]
+        sample = Sample.of(table, given, np.bincount(rows, minlength=len(table)))  # the ties misled the schema
+        exact = exact_copies(sample.schema, sample.matrix)
+    alone, (records, names) = np.arange(len(sample)), _by_identifiers(table, sample.schema, rows, exact)
+    # Where an identifier recurs, rows that are alike are one person's several visits, and each counts.
+    near = alone if names else near_copies(sample.schema, sample.matrix)
+    copies = before - int(np.count_nonzero(near[exact] == alone))
+    notes = [_copies_note(copies, before, bool((near != alone).any()), not is_weighted)] if copies else []
+    notes += [f"Rows with the same {name!r} stay in one fold." for name in names]
+    schema, matrix = replace(sample.schema, notes=(*sample.schema.notes, *notes)), sample.matrix
+    if (near[records] == alone).all():
+        return Inputs(Sample(schema, matrix, sample.weights), rows, None, len(sample))
+    groups, weights = codes_by_appearance(near[records]), sample.weights if is_weighted else 1 / np.bincount(near)[near]
+    schema, matrix = pooled(schema, matrix, declared_kinds(table.frame.columns, given), groups)
+    return Inputs(Sample(schema, matrix, weights), rows, groups, len(sample))
+
+
+def _by_identifiers(table: Table, schema: Schema, rows: Ints, records: Ints) -> tuple[Ints, list[str]]:
+    """The records, joined wherever they share an identifier, and the names of the identifiers that did so."""
+    names = []
+    for name in (own.name for own in schema.layout if own.key and own.name in table.frame):
+        shared = sharing(table.cells(table.frame[name]).gather(rows))
+        if (shared != np.arange(len(rows))).any() and (both := joined(records, shared)) is not None:
+            records = both
+            names.append(name)
+    return records, names
 
 
 def _copies_note(copies: int, rows: int, are_near: bool, count_once: bool) -> str:

@@ -1,14 +1,13 @@
-"""Rows that belong together although no groups were given: those that share an identifier, and copies."""
+"""Rows that share an identifier, and so belong together although no groups were given."""
 
 import numpy as np
 import polars as pl
 
 from densitas.io.cells import without_gaps
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Ints
 
 FEWEST_GROUPS = 20  # to choose and judge a model with
 _LARGEST_GROUP = 0.1  # of the rows; a value that more hold stands for nobody, as none@example.com does
-_SHIFT, _SHIFT_ERRORS = 0.05, 3.5  # in a share of the rows, and in its standard errors
 
 
 def sharing(identifier: pl.Series) -> Ints:
@@ -32,18 +31,3 @@ def joined(first: Ints, second: Ints) -> Ints | None:
     links = coo_array((np.ones(2 * len(rows)), (np.r_[rows, rows], np.r_[first, second])), (len(rows),) * 2)
     _, firsts, codes, sizes = np.unique(connected_components(links, directed=False)[1], True, True, True)
     return firsts[codes] if len(sizes) >= FEWEST_GROUPS and sizes.max() <= 2 * _LARGEST_GROUP * len(rows) else None
-
-
-def shifts_shares(matrix: Floats, records: Ints) -> bool:
-    """Whether counting each record once would clearly change how some column is spread.
-
-    Slips copy any row alike. Repeats that favour one sort of row, as the bookings of a coach party do, are real.
-    """
-    firsts, sizes = np.unique(records, return_counts=True)
-    excess = sizes / sizes.sum() - 1 / len(sizes)
-    allowed = max(_SHIFT, _SHIFT_ERRORS * float(np.linalg.norm(excess)) / 2)
-    for values in matrix[firsts].T:
-        by_value = np.bincount(np.unique(values, return_inverse=True)[1], excess)
-        if max(np.abs(by_value).max(), np.abs(by_value.cumsum()).max()) > allowed:
-            return True
-    return False
