@@ -36,7 +36,9 @@ def fit(
         typer.Option("--output", "-o", help="The model file. By default, DATA's name with .densitas, here."),
     ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a report.")] = None,
-    target: Annotated[str | None, typer.Option(metavar="COL", help="Rank models by how well they predict it.")] = None,
+    target: Annotated[str | None, typer.Option(metavar="COL", help="A column to predict as well as can be.")] = None,
+    rules: Annotated[list[str] | None, typer.Option("--rule", metavar="RULE", help='Such as "start <= end".')] = None,
+    no_rules: Annotated[bool, typer.Option("--no-rules", help="Do not search for rules.")] = False,
     types: Types = None,
     bounds: Bounds = None,
     point_masses: PointMasses = None,
@@ -53,6 +55,8 @@ def fit(
     as_json: Json = False,
 ) -> None:
     """Compare models of a table, and save the best."""
+    if rules and no_rules:
+        raise DensitasError("--rule declares a rule beside those that are found, so it cannot go with --no-rules.")
     output = output or Path(data.stem + ".densitas")
     check_output(output, data.path, is_model=True)
     check_output(report, data.path, output)
@@ -68,6 +72,7 @@ def fit(
             Cluster(source) if scheduler and isinstance(source, Files) else source,
             schema=overrides(types, bounds, point_masses),
             target=target,
+            rules=rules or not no_rules,
             groups=groups,
             sample_weight=weights,
             candidates=candidates,

@@ -32,6 +32,7 @@ def sample(
     model_file: ModelFile,
     rows: Annotated[int, typer.Option("--rows", "-n", min=0, help="How many rows.")] = 10,
     given: Given = None,
+    missing: Annotated[bool, typer.Option("--missing", help="Leave values missing as the table did.")] = False,
     output: Output = None,
     seed: Seed = None,
 ) -> None:
@@ -46,7 +47,10 @@ def sample(
     sizes = [min(step, rows - start) for start in range(0, max(rows, 1), step)]
     as_text = output is None or output.suffix.lower() not in (".parquet", ".pq")
     batches = enumerate(tracked(sizes, "Sampling", len(sizes)))
-    emit((as_frame(model.schema, model.sample_coded(size, rng), i * step, as_text) for i, size in batches), output)
+    emit(
+        (as_frame(model.schema, model.sample_coded(size, rng, missing), i * step, as_text) for i, size in batches),
+        output,
+    )
 
 
 def query(

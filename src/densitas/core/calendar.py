@@ -11,7 +11,8 @@ from functools import cache, cached_property
 import numpy as np
 
 from densitas.core.checks import Sizes, check_floats, check_numbers, require
-from densitas.core.law import Law, Profile
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.evidence import Evidence
 
@@ -133,7 +134,7 @@ class Calendar:
 
 
 @dataclass(frozen=True, eq=False)
-class OnCalendar(Law):
+class OnCalendar(ManyDraws):
     """`inner` models the table with each of the dates at `places` in its calendar's warped time."""
 
     inner: Law
@@ -144,11 +145,15 @@ class OnCalendar(Law):
         warped, added = self._warped(evidence)
         return self.inner.log_prob(warped) + added
 
-    def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        draws = self.inner.draw(evidence if evidence.is_blank else self._warped(evidence)[0], rng)
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        draws = self.inner.draw_many(evidence if evidence.is_blank else self._warped(evidence)[0], dice)
         for j, calendar in zip(self.places, self.calendars, strict=True):
             draws[:, j] = calendar.inverse(draws[:, j])
-        return draws if evidence.is_blank else np.fmin(np.fmax(draws, evidence.lower), evidence.upper)
+        return (
+            draws
+            if evidence.is_blank
+            else np.fmin(np.fmax(draws, evidence.lower[dice.rows]), evidence.upper[dice.rows])
+        )
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         warped, of_others = self._warped(evidence.with_column(column, np.nan, np.nan))

@@ -33,10 +33,6 @@ def check(value: Any) -> None:
         require(0 < len(value) == len(set(value.names)), "the columns' names")
         require(not (fault := fault_of(value, value.rules)), fault)
         require(not value.layout or {own.name for own in value.layout} >= {*value.names}, "the table's columns")
-        for relation in value.relations:
-            require(all(isinstance(value[name], Number) for name in relation.names), "a relation's columns")
-            require(1 < len(set(relation.names)) == len(relation.names) == len(relation.slopes), "a relation")
-            require(np.isfinite([*relation.slopes, relation.total]).all() and all(relation.slopes), "its slopes")
     elif isinstance(value, Labels):
         require(0 < len(value.labels) == len(set(value.labels)), "the labels")
         require(len({isinstance(label, str) for label in value.labels}) == 1, "the labels' type")

@@ -5,12 +5,13 @@ from typing import TypeAlias
 
 import numpy as np
 
+from densitas.core.applicability import implied_limits, with_limits, within
 from densitas.core.law import Law, Profile
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
 from densitas.numerics.roots import rising_roots
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
-from densitas.table.columns import Labels, Number
+from densitas.table.columns import Column, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 
@@ -93,12 +94,10 @@ def _normal_score(log_shares: Floats) -> Floats:
 
 
 class LabelGiven:
-    def __init__(self, law: Law, column: Labels, index: int, evidence: Evidence) -> None:
-        self.column, self.rows = column, np.arange(len(evidence))
-        codes = np.tile(np.arange(len(column.labels), dtype=float), len(evidence))
-        joint = law.profile(evidence, index)(self.rows.repeat(len(column.labels)), codes, codes).reshape(
-            len(evidence), -1
-        )
+    def __init__(self, profile: Profile, column: Labels, rows: int) -> None:
+        self.column, self.rows = column, np.arange(rows)
+        codes = np.tile(np.arange(len(column.labels), dtype=float), rows)
+        joint = profile(self.rows.repeat(len(column.labels)), codes, codes).reshape(rows, -1)
         self.log_total = log_sum(joint, axis=1)
         self.log_probs = joint - np.where(np.isfinite(self.log_total), self.log_total, 0)[:, None]
 
@@ -136,10 +135,11 @@ Question: TypeAlias = Callable[[Given, Floats], Floats]
 
 
 def given_rest(law: Law, schema: Schema, index: int, evidence: Evidence) -> Given:
-    column = schema.columns[index]
-    if isinstance(column, Number):
-        return NumberGiven(law.profile(evidence, index), column, len(evidence))
-    return LabelGiven(law, column, index, evidence)
+    return _given(law.profile(evidence, index), schema.columns[index], len(evidence))
+
+
+def _given(profile: Profile, column: Column, rows: int) -> Given:
+    return NumberGiven(profile, column, rows) if isinstance(column, Number) else LabelGiven(profile, column, rows)
 
 
 def ask(law: Law, schema: Schema, matrix: Floats, rows: Ints, index: int, question: Question) -> Floats:
@@ -149,7 +149,9 @@ def ask(law: Law, schema: Schema, matrix: Floats, rows: Ints, index: int, questi
 
     def answer(part: slice) -> Floats:
         some = matrix[rows[part]]
-        given = given_rest(law, schema, index, schema.conditions(some))
+        limits = implied_limits(schema, some, index)
+        profile = law.profile(with_limits(schema.conditions(some), limits), index)
+        given = _given(within(profile, limits.select([index])), column, len(some))
         check_possible(given.log_total, rows[part])
         return question(given, some[:, index])
 

@@ -20,10 +20,12 @@ def tail_shares(score: Callable[[Floats], Floats], matrix: Floats, simulated: Fl
     scores, gaps, shares = score(matrix), np.isnan(matrix), np.empty(len(matrix))
     for rows in row_groups(gaps):
         pattern = gaps[rows[0]]
+        has_values = ~np.isnan(simulated[:, ~pattern]).any(1)  # the rows to which these columns apply
+        alike = simulated[has_values] if has_values.sum() >= _STAGES[0] else simulated
         for size in _STAGES if pattern.any() else _STAGES[-1:]:
-            reference = np.sort(score(np.where(pattern, np.nan, simulated[:size])))
+            reference = np.sort(score(np.where(pattern, np.nan, alike[:size])))
             below = np.searchsorted(reference, scores[rows] + 1e-9, side="right")
             shares[rows] = (below + 1) / (len(reference) + 1)
-            if not len(rows := rows[below < _ENOUGH_BELOW]) or size >= len(simulated):
+            if not len(rows := rows[below < _ENOUGH_BELOW]) or size >= len(alike):
                 break
     return shares

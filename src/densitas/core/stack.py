@@ -29,6 +29,10 @@ class Stack(ManyDraws):
     def average(cls, members: Sequence[Law]) -> Law:
         return cls.of([1 / len(members)] * len(members), members)
 
+    @property
+    def is_estimated(self) -> bool:
+        return any(member.is_estimated for member in self.members)
+
     def log_prob(self, evidence: Evidence) -> Floats:
         return log_sum(self._joint(evidence))
 

@@ -17,20 +17,21 @@ import numpy as np
 
 from densitas import __version__
 from densitas.core.checks import check
+from densitas.core.migrations import from_version_1
 from densitas.core.tags import CLASSES
 from densitas.errors import DensitasError, DensitasWarning
 from densitas.io.destinations import MODEL_DOCUMENT, atomic_write, check_model_destination
 from densitas.io.limits import LARGEST_DOCUMENT, LARGEST_MODEL
 from densitas.io.source import expanded
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _IN_MEMORY = 1 << 26  # bytes of an archive, past which it waits on disk
 _TAGS = {f"densitas.{home}": tag for tag, home in CLASSES.items()}
 
 
 def write(value: Any, path: Path) -> None:
     check_model_destination(path := expanded(path))
-    arrays: list[np.ndarray[Any, Any]] = []
+    arrays: dict[int, tuple[int, np.ndarray[Any, Any]]] = {}  # by identity, since laws share parts
     document = {
         "format": "densitas",
         "version": FORMAT_VERSION,
@@ -50,7 +51,7 @@ def write(value: Any, path: Path) -> None:
             archive.writestr(
                 zipfile.ZipInfo(MODEL_DOCUMENT), json.dumps(document, allow_nan=False), zipfile.ZIP_DEFLATED
             )
-            for index, array in enumerate(arrays):
+            for index, array in arrays.values():
                 with archive.open(zipfile.ZipInfo(f"{index}.npy"), "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
             _check_size(archive, path)  # or the file could never be opened
@@ -82,8 +83,9 @@ def read(path: Path) -> Any:
                     f"{path} has format version {document['version']}, and densitas {__version__} reads up to "
                     f"{FORMAT_VERSION}. Upgrade densitas to open this newer file."
                 )
+            model = from_version_1(document["model"]) if document["version"] == 1 else document["model"]
             with np.errstate(all="ignore"):
-                return _rebuilt(document["model"], _arrays(archive))
+                return _rebuilt(model, _arrays(archive))
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise DensitasError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except _RefusalError:
@@ -131,15 +133,14 @@ def _arrays(archive: zipfile.ZipFile) -> dict[str, np.ndarray[Any, Any]]:
     return arrays
 
 
-def _plain(value: Any, arrays: list[np.ndarray[Any, Any]]) -> Any:
+def _plain(value: Any, arrays: dict[int, tuple[int, np.ndarray[Any, Any]]]) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray):
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
+        return {"array": arrays.setdefault(id(value), (len(arrays), value))[0]}
     if isinstance(value, tuple):
         return [_plain(item, arrays) for item in value]
     if isinstance(value, list):
@@ -166,7 +167,7 @@ def _rebuilt(node: Any, arrays: dict[str, np.ndarray[Any, Any]]) -> Any:
         case {"float": spelling}:
             return float(spelling)
         case {"array": index}:
-            return arrays.pop(f"{index}.npy")
+            return arrays[f"{index}.npy"]
         case {"list": items}:
             return list(_rebuilt(items, arrays))
         case {"dict": pairs}:

@@ -15,7 +15,6 @@ from densitas.numerics.arrays import Floats
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import serial_blas
 from densitas.table.columns import Number
-from densitas.table.relations import implied
 from densitas.table.schema import Schema
 from densitas.table.training import checked_weights
 
@@ -53,7 +52,7 @@ def refine(
     return Passes(refiner, objectives, False)
 
 
-def _weights(column: str | None, table: Table) -> Floats:
+def batch_weights(column: str | None, table: Table) -> Floats:
     if column is None:
         return np.ones(len(table))
     weights = Number(column).encode(table.typed(column, "sample_weight"))
@@ -67,17 +66,17 @@ def _mean_weight(source: Source, column: str) -> float:
 
 
 def _weight_and_rows(column: str, table: Table, _: Any) -> Floats:
-    weights = _weights(column, table)
+    weights = batch_weights(column, table)
     return np.array([weights.sum(), np.count_nonzero(weights)])
 
 
 def _gather(
     refiner: Refiner, schema: Schema, weight_column: str | None, unit: float, table: Table, _: Any
 ) -> tuple[Gathered, float] | None:
-    weights = _weights(weight_column, table) / unit
+    weights = batch_weights(weight_column, table) / unit
     if not weights.any():
         return None
-    matrix = implied(schema, schema.unsurprising(schema.encode(table)))
+    matrix = schema.unsurprising(schema.encode(table))
     with serial_blas:
         return refiner.gather(matrix, weights), weights.sum()
 

@@ -28,7 +28,22 @@ class Marginal(Law):
     width: int
 
     def log_prob(self, evidence: Evidence) -> Floats:
+        if self.is_estimated and len(self.columns) == 1 and evidence.absent is not None and not evidence.masks:
+            return self._by_profile(evidence.lower[:, 0], evidence.upper[:, 0])
         return self.joint.log_prob(evidence.embed(self.columns, self.width))
+
+    def _by_profile(self, lower: Floats, upper: Floats) -> Floats:
+        """One set of draws then serves every row."""
+        found, known = np.zeros(len(lower)), np.flatnonzero(~np.isnan(lower))
+        found[known] = self._alone(np.zeros(len(known), int), lower[known], upper[known]) if len(known) else 0.0
+        return found
+
+    @cached_property
+    def _alone(self) -> Profile:
+        return self.profile(Evidence.nothing(1, 1), 0)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_alone"}
 
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
         return self.joint.draw(evidence.embed(self.columns, self.width), rng)[:, self.columns]
@@ -39,10 +54,9 @@ class Marginal(Law):
     def profile(self, evidence: Evidence, column: int) -> Profile:
         return self.joint.profile(evidence.embed(self.columns, self.width), self.columns[column])
 
-    def validate(self, sizes: Sizes) -> None:
-        require(len(self.sizes) == self.width and sizes == tuple(self.sizes[j] for j in self.columns), "a marginal")
-        require(len({*self.columns}) == len(self.columns) and min(*self.columns, *self.sizes) >= 0, "its columns")
-        self.joint.validate(self.sizes)
+    @property
+    def is_estimated(self) -> bool:
+        return self.joint.is_estimated
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +82,10 @@ class Conditioned(Law):
     joint: Law
     boxes: Evidence
     fixed: Mapping[int, float]
+
+    @property
+    def is_estimated(self) -> bool:
+        return self.joint.is_estimated
 
     @cached_property
     def log_total(self) -> float:
@@ -147,5 +165,4 @@ def fix_columns(schema: Schema, fixed: Mapping[int, float], boxes: Evidence) -> 
             declared = (column.declared[0] or low >= column.lower, column.declared[1] or high <= column.upper)
             narrowed = replace(column, lower=max(column.lower, low), upper=min(column.upper, high), declared=declared)
             schema = schema.with_column(j, replace(narrowed, reserve=column.reserve * narrowed.can_surprise))
-    split = tuple(name for name, lower in zip(schema.names, boxes.lower.T, strict=True) if (lower > lower[0]).any())
-    return replace(schema, relations=tuple(replace(own, held=own.held + split) for own in schema.relations))
+    return schema

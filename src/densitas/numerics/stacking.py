@@ -14,9 +14,6 @@ def mixing_weights(log_densities: Floats, weights: Floats, prior: float) -> Floa
     return _iterate(densities, np.ascontiguousarray(weights, float), float(prior))
 
 
-
-
-
 @summing_kernel
 def _iterate(densities: Floats, weights: Floats, prior: float) -> Floats:
     """EM."""

@@ -1,4 +1,4 @@
-"""Conditions as typed on the command line, parsed into events. Nothing in them is ever evaluated."""
+"""Conditions as typed, parsed into events. Nothing in them is ever evaluated."""
 
 import csv
 import itertools
@@ -10,10 +10,10 @@ from densitas.errors import DensitasError
 from densitas.table.events import Both, Event, Interval, Not
 from densitas.table.schema import Schema
 
-_OPERATOR = r"\s*(?:[<>!=]=|[<>=≤≥≠])|\s+(?i:not\s+in|in|between)\s"
+_OPERATOR = r"\s*(?:[<>!=]=|[<>=≤≥≠])|\s+(?i:not\s+in|in|between)\s|\s+(?i:is(?:\s+not)?(?=\s+missing\b))"
 _SPELLINGS = {"==": "=", "≤": "<=", "≥": ">=", "≠": "!="}
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
-_EXAMPLES = '"age >= 60", "pain = strong", "pain in mild,strong" or "40 <= age < 60"'
+_EXAMPLES = '"age >= 60", "pain = strong", "pain in mild,strong", "income is missing" or "40 <= age < 60"'
 
 
 def parse_conditions(schema: Schema, texts: Iterable[str]) -> Event:
@@ -61,6 +61,10 @@ def _wanted(operator: str, text: str, clause: str) -> Any:
     ends = re.split(r"\s+(?i:and)\s+", text.strip())
     if not value or "\n" in value or "\r" in value or (operator == "between" and len(ends) != 2):
         raise DensitasError(f"Cannot read the value in the condition {clause!r}. Write it like {_EXAMPLES}.")
+    if operator in ("is", "is not"):
+        if value.lower() != "missing":
+            raise DensitasError(f"Cannot read the condition {clause!r}. Write it like {_EXAMPLES}.")
+        return None if operator == "is" else Not(None)
     if operator == "between":
         return Interval(_unquoted(ends[0]), _unquoted(ends[1]))
     if operator.endswith("in"):

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -53,8 +53,6 @@ def boxes_of(schema: Schema, event: Event, as_condition: bool = False) -> Eviden
 
     A single value that has no probability (unrounded, or off the grid) can still be a condition.
     """
-    if not isinstance(event, Mapping):
-        raise DensitasError(f"An event is a dict such as {{'age': (60, None), 'sex': 'F'}}, not {event!r}.")
     choices, masks = [[_Piece(math.nan, math.nan, False)] for _ in schema], {}
     for name, wanted in event.items():
         j = schema.index(name)
@@ -71,12 +69,40 @@ def boxes_of(schema: Schema, event: Event, as_condition: bool = False) -> Eviden
     return Evidence(lower, upper, spans > 0, {j: np.tile(mask, (len(lower), 1)) for j, mask in masks.items()})
 
 
+def on_indicators(schema: Schema, event: Event, incomplete: Sequence[int]) -> tuple[Event, list[int]]:
+    """The event with "missing" (None) and "not missing" put to the indicators of the `incomplete` columns.
+
+    Also returns the columns of which it asks a value.
+    """
+    if not isinstance(event, Mapping):
+        raise DensitasError(f"An event is a dict such as {{'age': (60, None), 'sex': 'F'}}, or a text, not {event!r}.")
+    found: dict[str, Any] = {}
+    valued = []
+    for name, given in event.items():
+        j = schema.index(name)
+        for wanted in _conjuncts(given):
+            key, is_missing = schema.names[j], wanted is None
+            if not (is_missing or (isinstance(wanted, Not) and wanted.part is None)):
+                valued.append(j)
+            elif j in incomplete:
+                key, wanted = schema.indicator_name(j), is_missing
+            elif is_missing:
+                wanted = []  # no training row lacked it
+            else:
+                continue
+            found[key] = Both(found[key], wanted) if key in found else wanted
+    return found, valued
+
+
+def _conjuncts(wanted: Any) -> list[Any]:
+    return [*_conjuncts(wanted.first), *_conjuncts(wanted.second)] if isinstance(wanted, Both) else [wanted]
+
+
 def fixed_values(schema: Schema, event: Event) -> dict[int, float]:
     """The code of each column that the event holds to one value."""
     fixed = {}
     for name, wanted in event.items():
-        members = [wanted.first, wanted.second] if isinstance(wanted, Both) else [wanted]
-        for member in (_normalised(schema[name], member) for member in members):
+        for member in (_normalised(schema[name], member) for member in _conjuncts(wanted)):
             if isinstance(member, list) and len(member) == 1:
                 fixed[schema.index(name)] = schema[name].code_of(member[0])
     return fixed

@@ -56,9 +56,11 @@ def infer_schema(data: Any, schema: SchemaLike = None) -> Schema:
     schema
         A dict of overrides by column name, or "continuous" to take every number as exact and unbounded.
     """
+    from densitas.table.rules.search import find_rules  # here, since a single estimator needs none
+
     table = Table.of(data, verbatim=False)
     found, matrix = schema_and_matrix(table, schema, len(table))
-    return found.narrowed(matrix, np.ones(len(matrix)))
+    return replace(found, rules=find_rules(found, matrix)).narrowed(matrix, np.ones(len(matrix)))
 
 
 def schema_and_matrix(table: Table, given: SchemaLike, rows: int) -> tuple[Schema, Floats]:

@@ -22,7 +22,6 @@ from densitas.table.columns import PRECISION, Column, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.kinds import check_finite, is_moderate
 from densitas.table.layout import Original, in_order, in_style
-from densitas.table.relations import Relation
 from densitas.table.rules.kinds import OnlyIf, Rule
 from densitas.text_table import text_table
 
@@ -48,8 +47,6 @@ class Schema:
         The frame library that the data came in, and that samples go back to.
     missing
         The user's own spellings of a gap.
-    relations
-        The exact linear relations that every training row kept.
     rules
         What the training rows obey. Derived columns come after their sources.
     """
@@ -60,7 +57,6 @@ class Schema:
     notes: tuple[str, ...] = ()
     library: str = "polars"
     missing: tuple[str, ...] = ()
-    relations: tuple[Relation, ...] = ()
     rules: tuple[Rule, ...] = ()
 
     @cached_property
@@ -131,7 +127,6 @@ class Schema:
 
     def select(self, columns: Sequence[int]) -> "Schema":
         kept = {self.names[j] for j in columns}
-        relations = tuple(relation for relation in self.relations if kept.issuperset(relation.names))
         rules = tuple(rule for rule in self.rules if kept.issuperset(rule.names))
         chosen, layout = (
             tuple(self.columns[j] for j in columns),
@@ -308,6 +303,8 @@ class Schema:
             if (surprising := column.is_surprise(values)).any():
                 terms[surprising] = column.log_surprise(values[surprising])
             total += terms
+        for rule in (rule for rule in self.rules if isinstance(rule, OnlyIf)):
+            total += np.log(rule.chance_of_breaking) * rule.breaks(self, matrix)
         return total
 
     def narrowed(self, matrix: Floats, weights: Floats) -> "Schema":

@@ -11,7 +11,6 @@ from densitas.io.frames import Table
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.columns import Labels
 from densitas.table.inference import SchemaLike, schema_and_matrix
-from densitas.table.relations import implied
 from densitas.table.schema import LONG, Schema
 
 Result = TypeVar("Result")
@@ -61,14 +60,11 @@ class Sample:
         return Sample(self.schema, matrix, self.weights)
 
     def narrowed(self) -> "Sample":
-        """These rows as a model learns from them: labels that they lack are unknown, and surprises are gaps.
-
-        A gap that an exact relation gives is filled, since EM would crawl towards it.
-        """
+        """These rows as a model learns from them: labels that they lack are unknown, and surprises are gaps."""
 
         def narrow() -> tuple[Schema, Floats]:
             schema = self.schema.narrowed(self.matrix, self.weights)
-            return schema, implied(schema, schema.unsurprising(self.coded_for(schema)))
+            return schema, schema.unsurprising(self.coded_for(schema))
 
         return self.recoded(*self.once("narrowed", narrow))
 

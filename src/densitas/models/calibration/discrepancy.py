@@ -10,7 +10,16 @@ from densitas.models.calibration.law import Features
 from densitas.models.calibration.moments import PairMoments
 from densitas.numerics.arrays import Bools, Floats
 
-TUNE = {"clear": 3.5, "resid": 3.0, "most": 0.999, "null": 1.0, "budget": 0.2, "skip": 0.45, "least": 0.25, "partial": 3.5}
+TUNE = {
+    "clear": 3.5,
+    "resid": 3.0,
+    "most": 0.999,
+    "null": 1.0,
+    "budget": 0.2,
+    "skip": 0.45,
+    "least": 0.25,
+    "partial": 3.5,
+}
 _FALSE_ALARMS = 0.05  # the chance that noise alone calls for calibration
 _RIDGE = 0.01  # on the features' correlations
 _FAR_MEAN = 0.8  # sds of a rank, by which a group's mean may be off and still be in a weight's reach
@@ -86,7 +95,10 @@ class Discrepancy:
     def effects(self) -> Floats:
         """How clearly the rows show each pair to depend on each other, alone or in a regression, in standard errors."""
         roots = np.sqrt(self._precision.diagonal())
-        alone, partial = np.abs(self.data.means), np.abs(self._precision) / np.outer(roots, roots) * TUNE["clear"] / TUNE["partial"]
+        alone, partial = (
+            np.abs(self.data.means),
+            np.abs(self._precision) / np.outer(roots, roots) * TUNE["clear"] / TUNE["partial"],
+        )
         return self.is_pair * np.maximum(alone, partial) * np.sqrt(self._counts / np.maximum(self.variances, 1))
 
     @cached_property
@@ -101,7 +113,9 @@ class Discrepancy:
     def matters(self) -> bool:
         """Whether some difference is beyond chance, or the clear effects are on the whole less right than counting."""
         is_clear = self.effects > TUNE["clear"]
-        return self.surprises.max() > self._beyond_chance or (is_clear.any() and np.mean(self.surprises[is_clear] ** 2) > TUNE["skip"] ** 2)
+        return self.surprises.max() > self._beyond_chance or (
+            is_clear.any() and np.mean(self.surprises[is_clear] ** 2) > TUNE["skip"] ** 2
+        )
 
     @cached_property
     def credences(self) -> Floats:

@@ -39,7 +39,9 @@ def features_of(sample: Sample, columns: Sequence[int]) -> Features | None:
     return Features(*zip(*parts, strict=True)) if len(parts) > 1 else None
 
 
-def _of_labels(sample: Sample, j: int, codes: Floats, weights: Floats, most: int) -> tuple[Floats, Ints, Floats, Floats]:
+def _of_labels(
+    sample: Sample, j: int, codes: Floats, weights: Floats, most: int
+) -> tuple[Floats, Ints, Floats, Floats]:
     """The commonest labels each have a bin, and the others share one."""
     size = len(sample.schema.labels[j].labels)
     counts, rows = np.bincount(codes.astype(int), weights, size), np.bincount(codes.astype(int), minlength=size)
@@ -54,7 +56,9 @@ def _of_labels(sample: Sample, j: int, codes: Floats, weights: Floats, most: int
     return np.empty(0), merged, counts, table - counts @ table / counts.sum()
 
 
-def _of_number(sample: Sample, j: int, values: Floats, weights: Floats, most: int) -> tuple[Floats, Ints, Floats, Floats]:
+def _of_number(
+    sample: Sample, j: int, values: Floats, weights: Floats, most: int
+) -> tuple[Floats, Ints, Floats, Floats]:
     column, knots = sample.schema.numbers[j], knots_of(sample, j)
     wanted = quantile_values(sample, j, int(np.clip(len(values) / _ROWS_A_BIN, _FEWEST_BINS, _MOST_BINS)))
     masses = np.array(column.point_masses)
@@ -67,7 +71,9 @@ def _of_number(sample: Sample, j: int, values: Floats, weights: Floats, most: in
     ranks = 2 * shares.cumsum() - shares - 1
     # One wild value must not set the mean of the last bin.
     tame = np.clip(values, *np.sort(values)[[min(2, len(values) - 1), -min(3, len(values))]])
-    means = np.bincount(bins, weights * (tame - column.centre) / column.spread, len(counts)) / np.maximum(counts, 1e-300)
+    means = np.bincount(bins, weights * (tame - column.centre) / column.spread, len(counts)) / np.maximum(
+        counts, 1e-300
+    )
     heaps = [np.arange(len(counts)) == np.searchsorted(cuts, mass) for mass in masses]
     cube = [ranks**3] * (len(values) >= _ROWS_FOR_A_CUBE)
     return cuts, np.empty(0, int), counts, _orthonormal([ranks, *heaps, ranks**2, *cube, means], shares)[:, :most]

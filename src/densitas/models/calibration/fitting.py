@@ -64,7 +64,9 @@ class Calibrator:
         codes, weights = np.unique(self.groups, return_inverse=True)[1], self.sample.weights
         sums = np.zeros((codes.max() + 1, self.features.starts[-1]))
         for rows in chunks(len(codes), _CHUNK_DRAWS):
-            np.add.at(sums, codes[rows], self.features.values(np.ascontiguousarray(bins[:, rows])) * weights[rows, None])
+            np.add.at(
+                sums, codes[rows], self.features.values(np.ascontiguousarray(bins[:, rows])) * weights[rows, None]
+            )
         excess = np.maximum((sums**2).sum(0) / (weights @ weights) - 1, 0)
         return excess / np.sqrt(max(excess[0], 1e-9))
 
@@ -79,9 +81,15 @@ class Calibrator:
         if (whole := self.discrepancy(draws, weights)) is None or not whole.matters:
             return None
         is_kept = whole.most_affected(_MOST_USED)
-        features, data, pairs = subset(whole.features, is_kept), whole.data.subset(whole.features, is_kept), np.ix_(is_kept, is_kept)
+        features, data, pairs = (
+            subset(whole.features, is_kept),
+            whole.data.subset(whole.features, is_kept),
+            np.ix_(is_kept, is_kept),
+        )
         model = whole.model.subset(whole.features, is_kept)
-        credences = np.where(whole.is_pair, whole.credences, TUNE["most"] * (whole.is_measured & ~whole.is_within_labels) + 1e-6)[pairs]
+        credences = np.where(
+            whole.is_pair, whole.credences, TUNE["most"] * (whole.is_measured & ~whole.is_within_labels) + 1e-6
+        )[pairs]
         of_pairs = 2 * whole.variances[pairs] * (1 - credences) / credences
         # Moments from different rows need not be those of any one law, so they bind less.
         of_pairs += 4 * np.sqrt((1 / np.maximum(data.known_shares, 1e-9) - 1).clip(0) / whole.rows) * 0.1
@@ -97,10 +105,14 @@ class Calibrator:
         solver = Solver(features, bins[:, some], weights[some], penalties)
         tolerance = _LEFT_TO_GAIN * credences.sum() / 2 / min(whole.rows, whole.draws)
         for step in range(_CORRECTIONS + (len(some) < len(weights))):
-            differences = np.r_[(data.means - model.means).ravel(), data.bin_shares(features) - model.bin_shares(features)]
+            differences = np.r_[
+                (data.means - model.means).ravel(), data.bin_shares(features) - model.bin_shares(features)
+            ]
             solver.solve(solver.moments / solver.moments[0] + is_measured * differences, tolerance * (1 if step else 3))
             calibration = solver.calibration
-            parts = parallel_map(lambda own: calibration.log_weight_of(bins[:, own]), chunks(len(weights), _CHUNK_DRAWS))  # noqa: B023
+            parts = parallel_map(
+                lambda own: calibration.log_weight_of(bins[:, own]), chunks(len(weights), _CHUNK_DRAWS)
+            )
             found = np.exp(np.concatenate(parts))
             model = PairMoments.of(features, recorded, weights * found, with_squares=False)
         return calibration, found
@@ -111,6 +123,10 @@ def _level_penalties(features: Features, data: PairMoments, model: PairMoments, 
     ours, theirs = data.bin_shares(features), model.bin_shares(features)
     shares, sizes = (ours + theirs) / 2 + 1e-9, np.diff(features.bin_starts)
     known = rows * np.add.reduceat(data.bin_weights, features.bin_starts[:-1]) / data.weight
-    mean_squares = known * np.add.reduceat((ours - theirs) ** 2 / shares, features.bin_starts[:-1]) / np.maximum(sizes - 2, 1)
-    credences = np.repeat(np.clip(1 - TUNE.get("lnull", 0.5) / np.maximum(mean_squares, 1e-9), TUNE.get("lleast", 0.3), 0.98), sizes)
+    mean_squares = (
+        known * np.add.reduceat((ours - theirs) ** 2 / shares, features.bin_starts[:-1]) / np.maximum(sizes - 2, 1)
+    )
+    credences = np.repeat(
+        np.clip(1 - TUNE.get("lnull", 0.5) / np.maximum(mean_squares, 1e-9), TUNE.get("lleast", 0.3), 0.98), sizes
+    )
     return (shares + 3 / rows) * (1 - credences) / credences

@@ -51,7 +51,9 @@ class PairMoments:
         return reduce(cls.merge, parallel_map(of_part, chunks(len(weights), _CHUNK_ROWS)))
 
     def merge(self, other: "PairMoments") -> "PairMoments":
-        return PairMoments(*(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return PairMoments(
+            *(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
     @property
     def means(self) -> Floats:

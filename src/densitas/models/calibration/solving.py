@@ -25,7 +25,10 @@ class Solver:
 
     def __init__(self, features: Features, bins: Ints, weights: Floats, penalties: Floats) -> None:
         self._features, self._penalties, self._size = features, penalties, int(features.starts[-1])
-        parts = [(np.ascontiguousarray(bins[:, own]), weights[own] / weights.sum()) for own in chunks(len(weights), _CHUNK_DRAWS)]
+        parts = [
+            (np.ascontiguousarray(bins[:, own]), weights[own] / weights.sum())
+            for own in chunks(len(weights), _CHUNK_DRAWS)
+        ]
         self._parts = parallel_map(lambda part: (*part, features.values(part[0], np.float32)), parts)
         moments = PairMoments.of(features, bins, weights)
         self._means, self._bin_shares = moments.means, moments.bin_shares(features)

@@ -77,8 +77,16 @@ class Chooser:
         waiting, fresh = dict[int, Trial](), set[int]()
         while len(chosen) < _MOST_EXPLAINED:
             trials = parallel_map(lambda j: self._best_trial(j, left, joint), stale)
-            if stale: LOG.append(" ".join(f"{self.sample.schema.names[j]}:{t.gain:.2f}/{t.from_parents:.2f}" for j, t in zip(stale, trials)))
-            waiting = {j: trial for j, trial in (waiting | dict(zip(stale, trials, strict=True))).items() if trial.is_clear}
+            if stale:
+                LOG.append(
+                    " ".join(
+                        f"{self.sample.schema.names[j]}:{t.gain:.2f}/{t.from_parents:.2f}"
+                        for j, t in zip(stale, trials)
+                    )
+                )
+            waiting = {
+                j: trial for j, trial in (waiting | dict(zip(stale, trials, strict=True))).items() if trial.is_clear
+            }
             if not waiting:
                 break
             ranked, fresh = sorted(waiting, key=lambda j: -round(waiting[j].gain, 6)), fresh.union(stale)
@@ -86,7 +94,9 @@ class Chooser:
             stale = [] if ranked[0] in fresh else [j for j in ranked if j not in fresh][:_REFITTED]
             if not stale and (fit := waiting.pop(ranked[0]).fit):
                 chosen.append(_pruned(fit))
-                LOG.append(f"  => {self.sample.schema.names[ranked[0]]} {chosen[-1].scales} {len(chosen[-1].parents)} {chosen[-1].offset}")
+                LOG.append(
+                    f"  => {self.sample.schema.names[ranked[0]]} {chosen[-1].scales} {len(chosen[-1].parents)} {chosen[-1].offset}"
+                )
                 left.remove(ranked[0])
                 fresh = set()
         return chosen
@@ -116,7 +126,9 @@ class Chooser:
         is_dependent = has_wide | (p_values.min(0) * len(p_values) < 0.01)
         np.fill_diagonal(information, 0)
         order = np.argsort(-np.sort(information, axis=0)[-3:].sum(0).round(9), kind="stable")
-        return [self.modelled[i] for i in order if is_dependent[i] and self._can_explain(self.modelled[i])][:_MOST_CANDIDATES]
+        return [self.modelled[i] for i in order if is_dependent[i] and self._can_explain(self.modelled[i])][
+            :_MOST_CANDIDATES
+        ]
 
     def _parents(self, j: int, left: Sequence[int], first: int) -> tuple[int, ...]:
         schema, is_known = self.sample.schema, ~np.isnan(self.sample.matrix[:, j])
@@ -134,9 +146,18 @@ class Chooser:
 
     def _best_trial(self, j: int, left: Sequence[int], joint: Law) -> Trial:
         recipe = Recipe(j, self._parents(j, left, -1))
-        recipes = [recipe, *(replace(recipe, offset=k, scales=("scores",)) for k in self._offsets(j) if k in recipe.parents)]
-        fits = [] if out_of_time() or not recipe.parents else [fit_regression(self.sample, own, self.folds, QUICK) for own in recipes]
-        return max((self._judged(fit, left, joint) for fit in fits if fit), key=lambda t: t.gain, default=Trial(None, 0.0, 0.0))
+        recipes = [
+            recipe,
+            *(replace(recipe, offset=k, scales=("scores",)) for k in self._offsets(j) if k in recipe.parents),
+        ]
+        fits = (
+            []
+            if out_of_time() or not recipe.parents
+            else [fit_regression(self.sample, own, self.folds, QUICK) for own in recipes]
+        )
+        return max(
+            (self._judged(fit, left, joint) for fit in fits if fit), key=lambda t: t.gain, default=Trial(None, 0.0, 0.0)
+        )
 
     def _offsets(self, j: int) -> list[int]:
         """The column that this one is ordered with and stays nearest to, if the span between them is the steadier."""
@@ -157,13 +178,17 @@ class Chooser:
         rows, ours, theirs = np.intersect1d(fit.rows, judged, return_indices=True)
         if len(rows) < 10:
             return Trial(fit, 0.0, 0.0)
-        gains = np.clip(np.nan_to_num(fit.scores[ours] - (with_column - without)[theirs]), -_LARGEST_GAIN, _LARGEST_GAIN)
+        gains = np.clip(
+            np.nan_to_num(fit.scores[ours] - (with_column - without)[theirs]), -_LARGEST_GAIN, _LARGEST_GAIN
+        )
         shares = self.sample.weights[rows] / self.sample.weights[rows].sum()
         gain = float(shares @ gains)
         alone = fit.margin_scores[ours] - self._joint_scores(joint, (fit.recipe.column,))[theirs]
         from_parents = gain - float(shares @ np.clip(np.nan_to_num(alone), -_LARGEST_GAIN, _LARGEST_GAIN))
         # The same rows stopped the trees and shaped the residual, which flatters by about this many nats in all.
-        return Trial(fit, gain - 4 / len(rows), float(np.linalg.norm(shares * (gains - gain))), from_parents - 4 / len(rows))
+        return Trial(
+            fit, gain - 4 / len(rows), float(np.linalg.norm(shares * (gains - gain))), from_parents - 4 / len(rows)
+        )
 
     @property
     def _judged_rows(self) -> Ints:

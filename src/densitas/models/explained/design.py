@@ -93,7 +93,9 @@ class Design:
         bins = np.zeros(self.values.shape[::-1], np.float32)
         for place, (values, knots) in enumerate(zip(self.values, self.knots, strict=True)):
             if self.sizes[place] <= MOST_SPLIT_LABELS:
-                bins[:, place] = np.where(np.isnan(values), np.nan, np.searchsorted(knots, values)) if len(knots) else values
+                bins[:, place] = (
+                    np.where(np.isnan(values), np.nan, np.searchsorted(knots, values)) if len(knots) else values
+                )
         return bins
 
     def terms(self, scale: Scale) -> tuple[list[Floats], Floats]:

@@ -32,7 +32,9 @@ class Folds:
     @cached_property
     def splits(self) -> list[tuple[Ints, Ints]]:
         is_used = self.of_row >= 0
-        return [(np.flatnonzero(is_used & (self.of_row != k)), np.flatnonzero(self.of_row == k)) for k in range(self.bags)]
+        return [
+            (np.flatnonzero(is_used & (self.of_row != k)), np.flatnonzero(self.of_row == k)) for k in range(self.bags)
+        ]
 
     @property
     def held_out(self) -> Ints:
@@ -127,7 +129,9 @@ def fit_location(design: Design, scale: Scale, values: Floats, folds: Folds, sch
         options = _shape(len(rows[0])) | {"objective": "huber", "alpha": TUNE.get("cap", 1.5) * cap, "metric": "l1"}
         return grow(design, rows, residuals, (0 * starts[0], 0 * starts[1]), options, schedule), 0
 
-    return _ensemble(design, scale, folds, lambda *given: number_start(*given[:3], values[given[3]], weights[given[3]]), fit_trees)
+    return _ensemble(
+        design, scale, folds, lambda *given: number_start(*given[:3], values[given[3]], weights[given[3]]), fit_trees
+    )
 
 
 def fit_logits(design: Design, labels: Ints, count: int, folds: Folds, schedule: Schedule) -> Ensemble:
@@ -161,7 +165,9 @@ def fit_log_spread(design: Design, distances: Floats, folds: Folds, schedule: Sc
 def stacked(predictors: Sequence[Predictor]) -> Predictor:
     """One predictor with the outputs of several that have the same parents."""
     firsts = np.cumsum([0, *(len(own.intercepts) for own in predictors)])
-    forests = [replace(own.forest, outputs=own.forest.outputs + first) for own, first in zip(predictors, firsts, strict=False)]
+    forests = [
+        replace(own.forest, outputs=own.forest.outputs + first) for own, first in zip(predictors, firsts, strict=False)
+    ]
     effects = tuple(map(np.hstack, zip(*(own.effects for own in predictors), strict=True)))
     intercepts = np.concatenate([own.intercepts for own in predictors])
     return replace(predictors[0], effects=effects, intercepts=intercepts, forest=joined(forests))

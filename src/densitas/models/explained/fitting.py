@@ -43,7 +43,9 @@ class Recipe:
         return Design(sample, self.parents, self.indicators or (-1,) * len(self.parents))
 
     def keeping(self, places: Ints) -> "Recipe":
-        parents, indicators = (tuple(np.array(x, int)[places].tolist()) if x else () for x in (self.parents, self.indicators))
+        parents, indicators = (
+            tuple(np.array(x, int)[places].tolist()) if x else () for x in (self.parents, self.indicators)
+        )
         return replace(self, parents=parents, indicators=indicators)
 
 
@@ -84,7 +86,10 @@ class Fit:
         rows = self.folds.splits[index][1]
         rows = rows[some_rows(len(rows), _PERMUTED_ROWS // self.folds.bags)]
         predictor, values = ensemble.predictor([ensemble.bags[index]]), ensemble.design.values[:, rows].copy()
-        before, rises = loss(predictor.at(values, np.arange(len(rows))), rows), np.zeros((len(values), max(len(rows), 1)))
+        before, rises = (
+            loss(predictor.at(values, np.arange(len(rows))), rows),
+            np.zeros((len(values), max(len(rows), 1))),
+        )
         copies, rng = max(1, 300 // max(len(rows), 1)), np.random.default_rng(0)
         for place in range(len(values) * bool(len(rows))):
             shuffled = values.repeat(copies, axis=1)
@@ -131,12 +136,24 @@ def fit_regression(sample: Sample, recipe: Recipe, folds: Folds, schedule: Sched
         return None
     if recipe.column in sample.schema.numbers:
         return _fit_number(design, recipe, folds, schedule)
-    labels, count = np.nan_to_num(sample.matrix[:, recipe.column]).astype(int), len(sample.schema.labels[recipe.column].labels)
+    labels, count = (
+        np.nan_to_num(sample.matrix[:, recipe.column]).astype(int),
+        len(sample.schema.labels[recipe.column].labels),
+    )
     if count < 2:
         return None
     logits, rows = fit_logits(design, labels, count, folds, schedule), folds.held_out
     scores = _scores(LabelLaws(logits.values[:, rows] - log_sum(logits.values[:, rows])), sample, recipe.column, rows)
-    return Fit(recipe, sample, folds, rows, scores, [logits], [_log_loss(labels)], lambda *parts: LabelRegression(recipe.column, *parts))
+    return Fit(
+        recipe,
+        sample,
+        folds,
+        rows,
+        scores,
+        [logits],
+        [_log_loss(labels)],
+        lambda *parts: LabelRegression(recipe.column, *parts),
+    )
 
 
 def _log_loss(labels: Ints) -> Callable[[Floats, Ints], Floats]:
@@ -168,7 +185,9 @@ def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule
         location = fit_location(design, link.scale, middles, own, schedule)
         residuals = np.nan_to_num(link.spread_out() - location.values[0])
         floor = max(0.02 * np.abs(residuals[own.of_row >= 0]).mean(), PRECISION * np.nanstd(middles), 1e-12)
-        distances = np.clip(np.abs(residuals), floor, max(np.quantile(np.abs(residuals[own.of_row >= 0]), 0.995), floor))
+        distances = np.clip(
+            np.abs(residuals), floor, max(np.quantile(np.abs(residuals[own.of_row >= 0]), 0.995), floor)
+        )
         spread = fit_log_spread(design, distances, own, _SPREAD)
         scales, held = np.exp(spread.values[0]), own.held_out
         residual = normal_scores(Number("residual"), (residuals / scales)[held], sample.weights[held])
@@ -206,5 +225,14 @@ def _without_masses(sample: Sample, recipe: Recipe, offsets: Floats) -> Sample:
         least, most = np.nanmin(values), np.nanmax(values)
         spread = max(float(np.nanstd(values)), column.resolution, PRECISION * column.spread)
         lower, upper = 0.0 if least >= 0 else -np.inf, 0.0 if most <= 0 < -least else np.inf
-        plain = Number("span", "rounded", column.resolution, origin, lower, upper, centre=float(np.nanmedian(values)), spread=spread)
+        plain = Number(
+            "span",
+            "rounded",
+            column.resolution,
+            origin,
+            lower,
+            upper,
+            centre=float(np.nanmedian(values)),
+            spread=spread,
+        )
     return Sample(Schema((plain,)), values[:, None], sample.weights)

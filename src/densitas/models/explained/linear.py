@@ -65,7 +65,9 @@ class _Line:
             self.coefficients = _ridge(gram, pull, largest_sd)
             if is_sparse:
                 least_sd = min(0.3 / math.sqrt(gram.diagonal().max() + 1e-300), largest_sd / 10)
-                _sweep(gram, pull, np.r_[0.0, np.geomspace(least_sd, largest_sd, _PRIOR_WIDTHS) ** 2], self.coefficients)
+                _sweep(
+                    gram, pull, np.r_[0.0, np.geomspace(least_sd, largest_sd, _PRIOR_WIDTHS) ** 2], self.coefficients
+                )
         self.intercept = level - means @ self.coefficients
         self._of_terms = self.intercept + self._terms @ self.coefficients
         for place, codes in enumerate(self._codes):
@@ -90,7 +92,10 @@ def number_start(terms: Floats, codes: Sequence[Ints], sizes: Sequence[int], val
         residuals = np.abs(values - line.fitted)
         cap = _HUBER * robust_sd(residuals, sd)
         # The first residuals are those of a constant; later ones are flattered by as many terms as were fitted.
-        used = min(np.count_nonzero(np.abs(line.coefficients) > cap / _HUBER / math.sqrt(len(values))) + sum(sizes), 0.7 * len(values))
+        used = min(
+            np.count_nonzero(np.abs(line.coefficients) > cap / _HUBER / math.sqrt(len(values))) + sum(sizes),
+            0.7 * len(values),
+        )
         variance = np.minimum(residuals, 2 * cap) ** 2 @ weights / weights.sum() / (1 - used / len(values))
         precisions = weights * np.minimum(1, cap / (residuals + 1e-300)) / max(variance, 1e-14 * sd**2)
         line.update(values, precisions, 3 * sd, is_sparse=step > 0)

@@ -39,7 +39,9 @@ class Link:
             return cls(scale, warp, middles, middles, log_slopes)
         lower, upper = warp.forward(values - half), warp.forward(values + half)
         # A cell on a bound reaches to infinity, so it is taken as symmetric.
-        lower, upper = (np.where(np.isinf(end), 2 * middles - other, end) for end, other in ((lower, upper), (upper, lower)))
+        lower, upper = (
+            np.where(np.isinf(end), 2 * middles - other, end) for end, other in ((lower, upper), (upper, lower))
+        )
         return cls(scale, warp, lower, upper, np.log(np.maximum(upper - lower, 1e-300) / column.resolution))
 
     @property

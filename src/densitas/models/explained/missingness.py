@@ -49,7 +49,9 @@ class Indicated:
         matrix = self.sample.matrix.copy("F")
         for j, indicator in self.indicators.items():
             matrix[self.sample.schema.is_inapplicable(j, matrix), indicator] = np.nan
-        return dependence_of(Sample(self.sample.schema, matrix, self.sample.weights / self.sample.weights.mean())).p_values
+        return dependence_of(
+            Sample(self.sample.schema, matrix, self.sample.weights / self.sample.weights.mean())
+        ).p_values
 
     def telling(self, target: int) -> dict[int, int]:
         """The `indicators` that say something of the target."""
@@ -65,8 +67,14 @@ class Indicated:
         folds = folds.among(~schema.is_inapplicable(j, sample.matrix))
         is_missing, p_values = sample.matrix[:, indicator].astype(int), self._p_values[indicator]
         fuller = [k for k in range(len(schema)) if self.indicators.get(k, -1) < indicator]
-        chances = {k: min(p_values[k], p_values[self.indicators.get(k, k)]) for k in fuller if not {*spared} & ancestors(schema, k)}
-        parents = [k for k in sorted(chances, key=chances.__getitem__) if chances[k] * 2 * len(chances) < _FALSE_PARENTS]
+        chances = {
+            k: min(p_values[k], p_values[self.indicators.get(k, k)])
+            for k in fuller
+            if not {*spared} & ancestors(schema, k)
+        }
+        parents = [
+            k for k in sorted(chances, key=chances.__getitem__) if chances[k] * 2 * len(chances) < _FALSE_PARENTS
+        ]
         count = int(is_missing[folds.of_row >= 0].sum())
         if count < _FEWEST_MISSING or not parents:
             parents, folds = [], Folds(np.where(folds.of_row >= 0, 1, -1), 1)

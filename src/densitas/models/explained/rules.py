@@ -15,19 +15,14 @@ from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
 from densitas.table.columns import Column, Labels, Number
 from densitas.table.evidence import Evidence
-from densitas.table.rules.kinds import Bands, Derived, Formula, Linear, Order, Power, Rule
+from densitas.table.rules.kinds import Bands, Derived, Formula, Linear, Order, Power
 from densitas.table.rules.values import quantities
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
-NEVER = 1e-9  # the chance of breaking a rule that no training row broke: a low score, and no sample in practice
 _MOST_VALUES, _MOST_CUTS = 20_000, 600  # of a source that are tried, and of the steps found among them
-_LEAST_ERROR = 0.3
+LEAST_ERROR = 0.3
 _SLACKS = np.array([-1, -0.5, 0, 0.5, 1])
-
-
-def chance_of_breaking(rule: Rule) -> float:
-    return max(rule.broken / max(rule.rows, 1), NEVER)
 
 
 def fitted_error(rule: Derived, sample: Sample) -> float:
@@ -35,11 +30,11 @@ def fitted_error(rule: Derived, sample: Sample) -> float:
     schema, column = sample.schema, sample.schema[rule.column]
     checked, broken = rule.verdicts(schema, sample.matrix)
     if isinstance(column, Labels) or not (kept := checked & ~broken).any():
-        return _LEAST_ERROR
+        return LEAST_ERROR
     errors = sample.matrix[:, schema.index(rule.column)] - rule.value(schema, sample.matrix)
     slacks = np.broadcast_to(rule.slack(schema, sample.matrix) - column.resolution / 2, errors.shape)[kept]
     variance = np.mean((errors[kept] ** 2 - column.resolution**2 / 12) / slacks**2)
-    return float(np.clip(math.sqrt(max(variance, 0)), _LEAST_ERROR, 1))
+    return float(np.clip(math.sqrt(max(variance, 0)), LEAST_ERROR, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +66,7 @@ class ByRule(Explained):
         column, values = rows.schema.columns[self.column], self.rule.value(rows.schema, rows.matrix)
         slack = self.rule.slack(rows.schema, rows.matrix) - getattr(column, "resolution", 0.0) / 2
         slacks = np.array(np.broadcast_to(slack, values.shape))
-        return RuleLaws(column, self.margin, chance_of_breaking(self.rule), self.error, values, slacks)
+        return RuleLaws(column, self.margin, self.rule.chance_of_breaking, self.error, values, slacks)
 
     def implied(self, rows: Rows) -> Floats:
         """The rule's value in each row, or NaN if it has no valid one."""
@@ -104,9 +99,14 @@ class ByRule(Explained):
         own = rows.schema.columns[self.column]
         if isinstance(own, Labels):
             values = np.sort(np.array(own.labels, float))
-            targets = np.broadcast_to(np.add.outer(values, [-self.rule.reach, self.rule.reach]).ravel(), (1, 2 * len(values)))
+            targets = np.broadcast_to(
+                np.add.outer(values, [-self.rule.reach, self.rule.reach]).ravel(), (1, 2 * len(values))
+            )
             return np.column_stack([self.solved(rows, column, target) for target in targets.T])
-        limits = np.fmax(known.lower[:, self.column], own.support[0]), np.fmin(known.upper[:, self.column], own.support[1])
+        limits = (
+            np.fmax(known.lower[:, self.column], own.support[0]),
+            np.fmin(known.upper[:, self.column], own.support[1]),
+        )
         cuts = []
         for limit in limits:
             slacks = self.given(rows.with_column(column, self.solved(rows, column, limit))).slacks
@@ -196,7 +196,9 @@ class RuleLaws(RowLaws):
         else:
             codes = np.where(is_valid, self.values, 0).astype(int)
             given = known.lower[owners, 0]
-            kept = quiet_log(1.0 * (known.masks[0][owners, codes] if known.masks else np.isnan(given) | (given == codes)))
+            kept = quiet_log(
+                1.0 * (known.masks[0][owners, codes] if known.masks else np.isnan(given) | (given == codes))
+            )
         of_margin = np.zeros(len(known)) if known.is_blank else self.margin.log_prob(known)
         broken = of_margin[owners] + np.where(np.isnan(self.values), 0.0, math.log(self.breaking))
         return np.where(is_valid, kept + math.log1p(-self.breaking), -np.inf), broken

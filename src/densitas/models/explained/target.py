@@ -48,14 +48,20 @@ def fit_target(data: Indicated, target: int, joint: Law, folds: Folds) -> Fit | 
         draws = np.concatenate(parallel_map(drawn, chunks(len(rows), 1024)))
         matrix[rows] = np.where(np.isnan(matrix[rows]), draws, matrix[rows])
         sample = Sample(sample.schema, matrix, sample.weights)
-    schedule = QUICK if labels > MOST_CLASSES else CAREFUL if len(sample) * max(labels / 2, 1) <= _CAREFUL_ROWS else USUAL
+    schedule = (
+        QUICK if labels > MOST_CLASSES else CAREFUL if len(sample) * max(labels / 2, 1) <= _CAREFUL_ROWS else USUAL
+    )
     return fit_regression(sample, recipe, folds, schedule)
 
 
 def features_of(fit: Fit) -> list[int]:
     """The parents that clearly matter, from the most important."""
     rises, se = fit.importance
-    return [fit.recipe.parents[place] for place in np.argsort(-rises, kind="stable") if rises[place] > max(2 * se[place], 1e-4)]
+    return [
+        fit.recipe.parents[place]
+        for place in np.argsort(-rises, kind="stable")
+        if rises[place] > max(2 * se[place], 1e-4)
+    ]
 
 
 def share_of_trees(fit: Fit, rival: Rival) -> float:

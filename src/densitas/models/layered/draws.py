@@ -47,7 +47,9 @@ class Draws:
         return self if is_kept.all() else Draws(self.rows[is_kept], self.matrix[each], self.logs[:, each])
 
 
-def throw(layers: Layers, known: Known, dice: Dice, wanted: Bools | None = None, each: int = 0) -> tuple[Floats, Floats]:
+def throw(
+    layers: Layers, known: Known, dice: Dice, wanted: Bools | None = None, each: int = 0
+) -> tuple[Floats, Floats]:
     """A completion for each of `dice`, as far as the factors and the `wanted` columns need one, and its logs.
 
     `each` is how many draws a row gets in all, if not just these.
@@ -88,7 +90,9 @@ def _draw_core(layers: Layers, evidence: Evidence, dice: Dice, matrix: Floats, p
             matrix[:, j][places[free]] = column.settle(drawn[free]) if column else drawn[free]
 
 
-def many_draws(layers: Layers, known: Known, count: int, seed: int, wanted: Bools | None = None) -> tuple[Floats, Floats]:
+def many_draws(
+    layers: Layers, known: Known, count: int, seed: int, wanted: Bools | None = None
+) -> tuple[Floats, Floats]:
     """`throw` for one row, on every core."""
 
     def part(draws: slice) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ import numpy as np
 from densitas.core.distribution import Distribution
 from densitas.core.law import Law
 from densitas.core.stack import Stack
-from densitas.core.views import Marginal, Recorded
+from densitas.core.views import Recorded
 from densitas.models.calibration.fitting import Calibrator
 from densitas.models.calibration.law import Calibration, Features
 from densitas.models.calibration.moments import PairMoments
@@ -21,20 +21,19 @@ from densitas.models.explained.factor import Explained, Rows
 from densitas.models.explained.fitting import USUAL, Fit, Recipe, fit_regression, margin_of
 from densitas.models.explained.missingness import Indicated
 from densitas.models.explained.regression import Missingness
-from densitas.models.explained.rules import NEVER, ByRule, Ordered, fitted_error
+from densitas.models.explained.rules import ByRule, Ordered, fitted_error
 from densitas.models.explained.target import Rival, features_of, fit_target, share_of_trees
-from densitas.models.layered.law import MOST_POOLED, Layered
+from densitas.models.layered.law import LEAST_POOLED, MOST_POOLED, Layered
 from densitas.models.layered.layers import Layers
 from densitas.models.layered.pool import Pool
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map
-from densitas.table.rules.kinds import Derived, Order
+from densitas.table.rules.kinds import NEVER, Derived, Order
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
 _DRAWS_A_ROW = 25  # which keeps the error of drawing to a fifth of the rows' own
-_LEAST_POOLED = 2**16
 _POOLED_TO_JUDGE = 2**14, 2**16  # the least and the most, for a model that is only scored
 _MOST_POOLED_CELLS = 12_000_000
 _BAGGED_ROWS = 2500  # with fewer, no row can be spared, so each fold is held out in turn
@@ -63,7 +62,7 @@ class Branch:
     @property
     def law(self) -> Layered:
         if self.pool is None:
-            return Layered(self.layers, 0.0, _LEAST_POOLED)
+            return Layered(self.layers, 0.0, LEAST_POOLED)
         law = Layered(self.layers, math.log(self.pool.weights.mean()), len(self.pool.weights))
         vars(law)["pool"] = self.pool  # the same that it would draw
         return law
@@ -97,7 +96,7 @@ class Builder:
         orders = tuple(Ordered(rule, NEVER) for rule in self._schema.rules if isinstance(rule, Order))
         fit, share = None, 0.0
         if target is not None and rival is not None:
-            joint = Layered(self._layers(core, laws, orders), 0.0, _LEAST_POOLED)
+            joint = Layered(self._layers(core, laws, orders), 0.0, LEAST_POOLED)
             if fit := fit_target(self._data, target, joint, self._folds(self.sample.matrix.size <= _MOST_BAGGED_CELLS)):
                 share = 1.0 if self._data.telling(target) else share_of_trees(fit, rival)
         branches = self._branches(core, laws, orders, fit, share)
@@ -141,7 +140,10 @@ class Builder:
     def _by_rules(self) -> list[Explained]:
         sample, rules = self.sample, [rule for rule in self.sample.schema.rules if isinstance(rule, Derived)]
         columns = [sample.schema.index(rule.column) for rule in rules]
-        return [ByRule(j, margin_of(sample, j), rule, fitted_error(rule, sample)) for j, rule in zip(columns, rules, strict=True)]
+        return [
+            ByRule(j, margin_of(sample, j), rule, fitted_error(rule, sample))
+            for j, rule in zip(columns, rules, strict=True)
+        ]
 
     def _missingness(self, spared: list[int]) -> list[Explained]:
         folds = self._folds(False)
@@ -150,10 +152,14 @@ class Builder:
     def _layers(self, core: Distribution, laws: Sequence[Explained], orders: tuple[Ordered, ...]) -> Layers:
         schema, law_of = self._schema, {law.column: law for law in laws}
         order = TopologicalSorter({j: sorted(law.inputs(schema)) for j, law in law_of.items()}).static_order()
-        kept = tuple(core.schema.index(name) for j, name in enumerate(schema.names) if j not in law_of)
-        own = core.unbound if len(kept) == len(core.schema) else Marginal(core.unbound, kept, len(core.schema))
         bare = Schema(schema.columns, rules=schema.rules)
-        return Layers(bare, own, tuple(law_of[j] for j in order if j in law_of), orders)
+        return Layers(
+            bare,
+            core.unbound,
+            tuple(map(schema.index, core.columns)),
+            tuple(law_of[j] for j in order if j in law_of),
+            orders,
+        )
 
     def _branches(
         self, core: Distribution, laws: list[Explained], orders: tuple[Ordered, ...], fit: Fit | None, share: float
@@ -167,7 +173,7 @@ class Builder:
 
     def _with_pool(self, branch: Branch) -> Branch:
         """Also sets the weight of breaking each order, so that draws break it as often as the rows do."""
-        least, most = (_LEAST_POOLED, MOST_POOLED) if self.is_final else _POOLED_TO_JUDGE
+        least, most = (LEAST_POOLED, MOST_POOLED) if self.is_final else _POOLED_TO_JUDGE
         most = min(most, max(_MOST_POOLED_CELLS // len(self._schema), _POOLED_TO_JUDGE[0]))
         wanted = _DRAWS_A_ROW * self.sample.weights.sum() if self.gather is None else most
         pool = Pool.of(replace(branch.layers, weights=()), int(min(max(wanted, least), most)))
@@ -191,7 +197,7 @@ class Builder:
     ) -> list[Recipe]:
         assert self._calibrator
         draws, weights = _draws_of(branches[-1:])
-        discrepancy = self._calibrator.discrepancy(draws[:_LEAST_POOLED], weights[:_LEAST_POOLED])
+        discrepancy = self._calibrator.discrepancy(draws[:LEAST_POOLED], weights[:LEAST_POOLED])
         modelled, explained = list(map(self._schema.index, core.columns)), [recipe.column for recipe in recipes]
         chooser = Chooser(self.sample, self._folds(len(self.sample) < _BAGGED_ROWS), modelled, spared, explained)
         return chooser.forced(discrepancy.out_of_reach(), core.unbound) if discrepancy else []
@@ -207,7 +213,9 @@ class Builder:
 def _draws_of(branches: Sequence[Branch]) -> tuple[Floats, Floats]:
     pools = [(branch.share, branch.pool) for branch in branches if branch.pool]
     weights = np.concatenate([share * pool.weights / pool.weights.mean() for share, pool in pools])
-    return np.concatenate([pool.matrix.T for _, pool in pools], axis=1).T if len(pools) > 1 else pools[0][1].matrix, weights
+    return np.concatenate([pool.matrix.T for _, pool in pools], axis=1).T if len(pools) > 1 else pools[0][
+        1
+    ].matrix, weights
 
 
 def _weighted(branches: Sequence[Branch], calibration: Calibration, values: Floats) -> list[Branch]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from densitas.core.checks import Sizes, require, sizes_of
 from densitas.core.law import Law, Profile
-from densitas.models.explained.regression import LabelRegression
+from densitas.models.explained.regression import LabelRegression, Missingness
 from densitas.models.layered.draws import Effort, enough_draws
 from densitas.models.layered.layers import Known, Layers, is_given, needed, pending, settled_logs
 from densitas.models.layered.line import Line, can_scan
@@ -23,7 +23,7 @@ from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.columns import Labels
 from densitas.table.evidence import Evidence
 
-MOST_POOLED = 2**19
+LEAST_POOLED, MOST_POOLED = 2**16, 2**19
 _EVENT = Effort(2048, 2**19, 0.006)
 _ROW = Effort(64, 2048, 0.02)
 _ROW_PROFILE = Effort(128, 512, 0.04)  # a cumulative probability errs by at most half as much as a mean weight
@@ -50,7 +50,7 @@ class Layered(Law):
 
     @property
     def is_estimated(self) -> bool:
-        return True
+        return any(not isinstance(law, Missingness) for law in self.layers.factors)
 
     def log_prob(self, evidence: Evidence) -> Floats:
         def of(rows: slice) -> Floats:
@@ -90,7 +90,9 @@ class Layered(Law):
         for j, indicator in self.layers.telling_indicators.items():  # the pool does not hold these to what is given
             among = among & (np.isnan(known.values[:, indicator]) | is_given(evidence, indicator))
         for j, column in self.layers.schema.numbers.items():
-            among = among & ((evidence.lower[:, j] != evidence.upper[:, j]) | column.is_point_mass(evidence.lower[:, j]))
+            among = among & (
+                (evidence.lower[:, j] != evidence.upper[:, j]) | column.is_point_mass(evidence.lower[:, j])
+            )
         for row in np.flatnonzero(among & known.is_event).tolist():
             if (members := self.pool.within(evidence.take(slice(row, row + 1)))) is not None:
                 yield row, members
@@ -134,12 +136,17 @@ class Layered(Law):
         for row, members in self._pooled(given, np.ones(len(given), bool)):
             log_weights = quiet_log(self.pool.weights[members])[None]
             groups.add(np.array([row]), self.pool.matrix[:, column][members][None], log_weights, log_weights)
-            log_totals[row], is_counted[row] = math.log(self.pool.weights[members].sum() / self.pool.weights.sum()), True
+            log_totals[row], is_counted[row] = (
+                math.log(self.pool.weights[members].sum() / self.pool.weights.sum()),
+                True,
+            )
         if len(rows := np.flatnonzero(np.isnan(log_totals))):
             known = narrowed(layers, others.take(rows)).with_implied(layers)
             log_totals[rows] = self._log_settled(known)
             wanted, own = np.arange(len(layers.schema)) == column, np.flatnonzero(np.isfinite(log_totals[rows]))
-            for draws in enough_draws(layers, known.take(own), _EVENT_PROFILE if known.is_event else _ROW_PROFILE, wanted):
+            for draws in enough_draws(
+                layers, known.take(own), _EVENT_PROFILE if known.is_event else _ROW_PROFILE, wanted
+            ):
                 done, log_weights = rows[own[draws.rows]], draws.log_weights
                 in_line = ~line.left_out[:, done, None]
                 log_base = np.where(in_line, draws.logs.reshape(-1, *log_weights.shape), 0.0).sum(0)
@@ -151,7 +158,8 @@ class Layered(Law):
         layers, schema = self.layers, self.layers.schema
         require(sizes_of(schema) == sizes and len(layers.law_of) == len(layers.explained), "the columns of a law")
         require(math.isfinite(self.log_total) and 0 < self.pooled <= MOST_POOLED, "a law's total")
-        layers.core.validate(tuple(sizes[j] for j in layers.core_columns))
+        require({*layers.core_columns} <= {*layers.modelled} <= {*range(len(sizes))}, "the columns of a core")
+        layers.joint.validate(tuple(sizes[j] for j in layers.modelled))
         ready = set(layers.core_columns)
         for factor in layers.factors:
             factor.validate(sizes)

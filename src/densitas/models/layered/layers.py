@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from densitas.core.law import Law
+from densitas.core.views import Marginal
 from densitas.models.explained.factor import Explained, Factor, Rows, Weight
 from densitas.models.explained.regression import Missingness, Regression
 from densitas.models.explained.rules import ByRule
@@ -19,13 +20,22 @@ from densitas.table.schema import Schema
 class Layers:
     """A row's probability is in proportion to that of the core, times each explained column's, times the weights.
 
-    `core` is the law of the columns that are not explained. An explained column comes after its parents.
+    `joint` is a law of the columns `modelled`, of which the core is those that are not explained. An explained column
+    comes after its parents.
     """
 
     schema: Schema
-    core: Law
+    joint: Law
+    modelled: tuple[int, ...]
     explained: tuple[Explained, ...] = ()
     weights: tuple[Weight, ...] = ()
+
+    @cached_property
+    def core(self) -> Law:
+        kept = tuple(map(self.modelled.index, self.core_columns))
+        return (
+            self.joint if kept == tuple(range(len(self.modelled))) else Marginal(self.joint, kept, len(self.modelled))
+        )
 
     @cached_property
     def core_columns(self) -> list[int]:

@@ -38,7 +38,9 @@ class Line:
         """Whatever was known of the column is set aside."""
         values = known.values.copy("F")
         values[:, column] = np.nan
-        return cls(layers, replace(known, evidence=known.evidence.with_column(column, np.nan, np.nan), values=values), column)
+        return cls(
+            layers, replace(known, evidence=known.evidence.with_column(column, np.nan, np.nan), values=values), column
+        )
 
     @cached_property
     def lacks_parents(self) -> Bools:
@@ -166,4 +168,6 @@ class Line:
     def _row_cuts(self, k: int) -> Floats | None:
         factor, evidence = self.layers.factors[k], self.known.evidence
         cuts = factor.row_cuts(self.known.rows(self.layers), self.column, evidence)
-        return None if cuts is None else np.where((is_active(factor, evidence) & ~self.left_out[k])[:, None], cuts, np.nan)
+        return (
+            None if cuts is None else np.where((is_active(factor, evidence) & ~self.left_out[k])[:, None], cuts, np.nan)
+        )

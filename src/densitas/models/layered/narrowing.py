@@ -52,7 +52,9 @@ def _narrowed_labels(line: Line, known: Known, rows: Ints) -> Known:
     mask[rows[is_worth]] = is_kept[is_worth]
     values[rows, j] = np.where(is_kept.sum(1) == 1, is_kept.argmax(1), np.nan)
     blank = evidence.with_column(j, np.nan, np.nan)
-    return replace(known, evidence=replace(blank, masks={**blank.masks, j: mask}, absent=evidence.absent), values=values)
+    return replace(
+        known, evidence=replace(blank, masks={**blank.masks, j: mask}, absent=evidence.absent), values=values
+    )
 
 
 def _narrowed_number(line: Line, known: Known, rows: Ints) -> Known:

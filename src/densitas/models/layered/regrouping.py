@@ -22,7 +22,11 @@ class Regrouping:
         if isinstance(column, Number):
             self._edges = bin_edges(column, np.zeros((rows, len(self._levels) + len(_PLAIN_LEVELS))))
         groups = self._edges.shape[1] + 1 if isinstance(column, Number) else len(column.labels)
-        self._shares, self._base_shares, self._counts = np.zeros((rows, groups)), np.zeros((rows, groups)), np.ones(rows)
+        self._shares, self._base_shares, self._counts = (
+            np.zeros((rows, groups)),
+            np.zeros((rows, groups)),
+            np.ones(rows),
+        )
 
     def add(self, rows: Ints, values: Floats, log_weights: Floats, log_base_weights: Floats) -> None:
         """(row, draw) values, with the weights under which they follow the wanted law, and the base law."""
@@ -34,7 +38,9 @@ class Regrouping:
             ranks = counts_below(np.ascontiguousarray(running[:, :-1].cumsum(1)), *asked).reshape(len(rows), -1)
             # Cuts at the draws' own quantiles keep a far tail from sharing the weight of a near one.
             plain = ordered[:, (_PLAIN_LEVELS * values.shape[1]).astype(int)]
-            edges = self._edges[rows] = bin_edges(self._column, np.hstack([np.take_along_axis(ordered, ranks, 1), plain]))
+            edges = self._edges[rows] = bin_edges(
+                self._column, np.hstack([np.take_along_axis(ordered, ranks, 1), plain])
+            )
             groups = counts_below(edges, owners.repeat(values.shape[1]), values.ravel())
         else:
             groups = values.ravel().astype(int)
@@ -54,7 +60,9 @@ class Regrouping:
             log_masses = base(rows, codes * 1.0, codes * 1.0).reshape(self._shares.shape)
         exact, prior = _normalised(log_masses), _PRIOR_DRAWS / self._counts[:, None]
         counted = quiet_log(self._shares + prior * exact) - np.log(np.maximum(exact, 1e-300))
-        log_ratios = np.where(is_counted[:, None], counted, np.log((self._shares + prior) / (self._base_shares + prior)))
+        log_ratios = np.where(
+            is_counted[:, None], counted, np.log((self._shares + prior) / (self._base_shares + prior))
+        )
         log_ratios += (log_totals - np.nan_to_num(log_sum(log_masses + log_ratios, axis=1), neginf=0.0))[:, None]
         if isinstance(self._column, Number):
             return Piecewise(bins, log_ratios)

@@ -48,7 +48,9 @@ def draw_for_each(layers: Layers, known: Known, rng: np.random.Generator) -> Flo
         drawn = np.empty(part.values.shape, order="F")
         for draws in enough_draws(layers, part, _FOR_A_ROW, np.ones(len(layers.schema), bool), rng):
             log_weights = np.nan_to_num(draws.log_weights, neginf=-1e6)
-            drawn[draws.rows] = draws.matrix[np.arange(len(draws.rows)) * log_weights.shape[1] + pick(log_weights.T, rng)]
+            drawn[draws.rows] = draws.matrix[
+                np.arange(len(draws.rows)) * log_weights.shape[1] + pick(log_weights.T, rng)
+            ]
         is_broken = mend(layers, part, drawn, np.arange(len(rows)))
         found[rows] = drawn
         if not len(rows := rows[is_broken]):
@@ -62,10 +64,14 @@ def mend(layers: Layers, known: Known, matrix: Floats, owners: np.ndarray) -> Bo
     Returns the draws that still break one.
     """
     schema, evidence = layers.schema, known.evidence
-    laws = [law for law in layers.explained if isinstance(law, ByRule) and law.can_fail and law.column in schema.numbers]
+    laws = [
+        law for law in layers.explained if isinstance(law, ByRule) and law.can_fail and law.column in schema.numbers
+    ]
     is_free = np.isnan(known.values)
     is_loose = {law: is_free[:, law.inputs(schema)].any(1) for law in laws}
-    is_fixed = {law.column: (is_given(evidence, law.column) & ~is_free[:, law.column] & is_loose[law])[owners] for law in laws}
+    is_fixed = {
+        law.column: (is_given(evidence, law.column) & ~is_free[:, law.column] & is_loose[law])[owners] for law in laws
+    }
     if not any(flags.any() for flags in is_fixed.values()):
         return np.zeros(len(matrix), bool)
     is_free, before = is_free[owners], matrix.copy("F")
@@ -87,8 +93,13 @@ def mend(layers: Layers, known: Known, matrix: Floats, owners: np.ndarray) -> Bo
         breaks = law.rule.breaks(schema, matrix)
         own = np.flatnonzero(has_moved & breaks & is_free[:, law.column] & ~is_given(evidence, law.column)[owners])
         values = law.implied(Rows.of(schema, matrix[own]))
-        matrix[own, law.column], breaks[own] = np.where(np.isnan(values), matrix[own, law.column], values), np.isnan(values)
-        is_broken |= breaks & ~law.rule.breaks(schema, known.values)[owners] & (has_moved | is_fixed.get(law.column, False))
+        matrix[own, law.column], breaks[own] = (
+            np.where(np.isnan(values), matrix[own, law.column], values),
+            np.isnan(values),
+        )
+        is_broken |= (
+            breaks & ~law.rule.breaks(schema, known.values)[owners] & (has_moved | is_fixed.get(law.column, False))
+        )
     for rule in (rule for rule in schema.rules if isinstance(rule, Order)):
         is_broken |= rule.breaks(schema, matrix) & ~rule.breaks(schema, before)
     return is_broken

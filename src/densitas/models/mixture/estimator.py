@@ -173,4 +173,4 @@ def _without_inferred_limits(schema: Schema) -> Schema:
     for j, column in schema.numbers.items():
         lower, upper = np.where(column.declared, column.bounds, (-np.inf, np.inf)).tolist()
         schema = schema.with_column(j, replace(column, lower=lower, upper=upper))
-    return replace(schema, relations=())
+    return replace(schema, rules=())

@@ -33,10 +33,19 @@ class Contest:
     """Every fit and score is made when it is first needed, and then kept."""
 
     def __init__(
-        self, sample: Sample, field: Field, groups: Ints | None, seed: int, time_limit: float, on_fit: Callable[[], None]
+        self,
+        sample: Sample,
+        field: Field,
+        groups: Ints | None,
+        seed: int,
+        time_limit: float,
+        on_fit: Callable[[], None],
     ) -> None:
         self._sample, self._seed, self._on_fit = sample, seed, on_fit
-        self._estimators, self._judge = dict(field.estimators), Judge(sample.weights, groups, field.stackable, field.untied)
+        self._estimators, self._judge = (
+            dict(field.estimators),
+            Judge(sample.weights, groups, field.stackable, field.untied),
+        )
         self._ends = time.time() + time_limit
         self._choosing_ends = time.time() + _CHOOSING_TIME * time_limit
         self._samples: dict[bytes, Sample] = {}
@@ -87,7 +96,9 @@ class Contest:
             choice = self.choice(splits)
             seconds = 0.7 * (self._ends - time.time()) / math.ceil(len(choice.weights) / thread_count())
             with self._threads():
-                members = parallel_map(partial(self._on_all_rows, seconds), list(choice.weights)[::-1])  # costliest first
+                members = parallel_map(
+                    partial(self._on_all_rows, seconds), list(choice.weights)[::-1]
+                )  # costliest first
             if all(members):
                 return choice, [member for member in reversed(members) if member]
 
@@ -102,12 +113,20 @@ class Contest:
             self._on_fit()
 
     def run(
-        self, splits: Sequence[Split], names: Iterable[str] | None = None, seconds: float | None = None, may_skip: bool = True
+        self,
+        splits: Sequence[Split],
+        names: Iterable[str] | None = None,
+        seconds: float | None = None,
+        may_skip: bool = True,
     ) -> dict[str, list[Outcome]]:
         """The outcomes of some candidates, or of all."""
         names, keys = list(names or self._estimators), [b"|".join(map(np.ndarray.tobytes, split)) for split in splits]
         new = [name for name in names if any((name, key) not in self._outcomes for key in keys)]
-        if unscored := {key: split for key, split in zip(keys, splits, strict=True) if any((n, key) not in self._outcomes for n in new)}:
+        if unscored := {
+            key: split
+            for key, split in zip(keys, splits, strict=True)
+            if any((n, key) not in self._outcomes for n in new)
+        }:
             seconds = self._choosing_ends - time.time() if seconds is None else seconds
             share = seconds * thread_count() / max(len(new) * len(training_sets([*unscored.values()])), thread_count())
             learners = {name: partial(self._learn, name, share, may_skip and name != names[0]) for name in new}

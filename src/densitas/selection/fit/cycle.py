@@ -111,7 +111,10 @@ def fit(
         classes = None if column is None else sample.matrix[:, column]
         plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed), classes)
         fits = len(resolve(candidates, sample, inputs.rows, inputs.groups, effort).estimators) + 1
-        with progress_bar("Fitting", fits * (len(training_sets(plan.splits)) + 1), progress) as tick, spread_over(source):
+        with (
+            progress_bar("Fitting", fits * (len(training_sets(plan.splits)) + 1), progress) as tick,
+            spread_over(source),
+        ):
             procedure = Procedure(inputs, plan, candidates, effort, column, seed, tick)
             *judged, outline = procedure.outlines()
             choice, members = outline.contest.refit(plan.choosing)

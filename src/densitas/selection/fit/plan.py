@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from densitas.errors import DensitasError, check_count
-from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.arrays import Floats, Ints
 from densitas.selection.nested import Plan, nested_folds
 from densitas.selection.splits import Split, check_apart
 
@@ -16,9 +16,6 @@ _FOLDS = {"quick": 3, "standard": 4, "thorough": 5}
 _MOST_CHOOSING = {"quick": 5_000, "standard": 15_000, "thorough": 60_000}
 _HELD_OUT_SHARE = 0.125
 _MOST_HELD_OUT = 10_000
-
-
-
 
 
 def make_plan(

@@ -70,14 +70,19 @@ class Procedure:
             sample, groups = self.inputs.sample.select(columns), self.inputs.groups
             field = resolve(self.candidates, sample, self.inputs.rows, groups, self.effort)
             share = (0.5 if self.candidates is None else 0.9) / (2 if self.inputs.source else 1)
-            contest = self._contests[columns] = Contest(sample, field, groups, self.seed, share * time_left(), self.on_fit)
+            contest = self._contests[columns] = Contest(
+                sample, field, groups, self.seed, share * time_left(), self.on_fit
+            )
             if self.candidates is None and len(self.plan.choosing) == 1:
                 contest.drop_hopeless(self.plan.choosing[0])
         return self._contests[columns]
 
     def outlines(self) -> list[Outline]:
         """One for each of the plan's held-out splits, and last one for all rows."""
-        first, choosing = self._contest(self._modelled), [*(inner for _, inner in self.plan.judging), self.plan.choosing]
+        first, choosing = (
+            self._contest(self._modelled),
+            [*(inner for _, inner in self.plan.judging), self.plan.choosing],
+        )
         first.run(self.plan.splits)
         largest = [max(splits, key=lambda split: len(split.train)) for splits in choosing]
         tasks = {id(split): (split, splits) for split, splits in zip(largest, choosing, strict=True)}
@@ -86,12 +91,19 @@ class Procedure:
         return [self._outline(recipes[id(split)], splits) for split, splits in zip(largest, choosing, strict=True)]
 
     def _to_explain(self, split: Split, joint: Distribution) -> list[Recipe]:
-        if self.candidates is not None or len(split.train) < _FEWEST_TO_EXPLAIN or len(self._modelled) < 2 or out_of_time():
+        if (
+            self.candidates is not None
+            or len(split.train) < _FEWEST_TO_EXPLAIN
+            or len(self._modelled) < 2
+            or out_of_time()
+        ):
             return []
         schema, rows = self.inputs.sample.take(split.train).narrowed().schema, self.inputs.sample.take(np.r_[split])
         sample = Sample(schema, schema.unsurprising(rows.coded_for(schema)), rows.weights)
         folds = Folds((np.arange(len(rows)) < len(split.train)) * 1, 1)
-        return Chooser(sample, folds, self._modelled, [] if self.target is None else [self.target]).greedy(joint.unbound)
+        return Chooser(sample, folds, self._modelled, [] if self.target is None else [self.target]).greedy(
+            joint.unbound
+        )
 
     def _outline(self, recipes: list[Recipe], splits: Sequence[Split]) -> Outline:
         columns = tuple(j for j in self._modelled if j not in {recipe.column for recipe in recipes})
@@ -101,12 +113,21 @@ class Procedure:
         weights, scores = contest.choice(splits).weights, []
         for split in splits:
             joint, rows = contest.fitted(weights, split.train), self.inputs.sample.take(split.test).select(columns)
-            both = (joint.schema.evidence(own.coded_for(joint.schema)) for own in (rows, rows.without(columns.index(self.target))))
+            both = (
+                joint.schema.evidence(own.coded_for(joint.schema))
+                for own in (rows, rows.without(columns.index(self.target)))
+            )
             scores.append(np.subtract(*map(joint.log_prob, both)))
-        return Outline(recipes, contest, Rival(np.concatenate([split.test for split in splits]), np.concatenate(scores)))
+        return Outline(
+            recipes, contest, Rival(np.concatenate([split.test for split in splits]), np.concatenate(scores))
+        )
 
     def build(
-        self, outline: Outline, core: Distribution, rows: Ints | None, gather: Callable[[Features], PairMoments] | None = None
+        self,
+        outline: Outline,
+        core: Distribution,
+        rows: Ints | None,
+        gather: Callable[[Features], PairMoments] | None = None,
     ) -> tuple[Bound, Built]:
         """The layers around a core that was fitted to the same `rows`. None is all, for the final model."""
         sample, units, rival = self.inputs.sample, self._units, outline.rival
@@ -128,11 +149,15 @@ class Procedure:
         """
         sample, tasks = self.inputs.sample, []
         for outline, (outer, inner) in zip(outlines, self.plan.judging, strict=True):
-            scored = outer.test if self.target is None else outer.test[~np.isnan(sample.matrix[outer.test, self.target])]
+            scored = (
+                outer.test if self.target is None else outer.test[~np.isnan(sample.matrix[outer.test, self.target])]
+            )
             if len(scored):
                 tasks.append((outline, outline.contest.chosen_for(outer, inner), Split(outer.train, scored)))
         if not tasks:
-            raise DensitasError("The target is missing from every held-out row. Give it more values, or use more folds.")
+            raise DensitasError(
+                "The target is missing from every held-out row. Give it more values, or use more folds."
+            )
 
         def judged(task: tuple[Outline, Distribution, Split]) -> tuple[Distribution, Floats]:
             model = self.build(*task[:2], task[2].train)[0]
@@ -142,5 +167,10 @@ class Procedure:
             return model, scores
 
         splits, (models, scores) = [task[2] for task in tasks], zip(*parallel_map(judged, tasks), strict=True)
-        held_out = [(model, sample.take(split.test).coded_for(model.schema)) for model, split in zip(models, splits, strict=True)]
-        return summarise_rows([np.concatenate(scores)], splits, sample.weights, self.inputs.groups, self.plan.method), held_out
+        held_out = [
+            (model, sample.take(split.test).coded_for(model.schema))
+            for model, split in zip(models, splits, strict=True)
+        ]
+        return summarise_rows(
+            [np.concatenate(scores)], splits, sample.weights, self.inputs.groups, self.plan.method
+        ), held_out

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from densitas.core.streaming import batch_weights
 from densitas.io.frames import Table
 from densitas.io.sources import Source
 from densitas.models.calibration.law import Features
@@ -13,7 +14,6 @@ from densitas.models.calibration.moments import PairMoments, recorded_bins
 from densitas.models.explained.factor import Rows
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.threads import serial_blas
-from densitas.table.columns import Number
 from densitas.table.schema import Schema
 
 
@@ -31,7 +31,7 @@ def rule_counts(source: Source, schema: Schema, weight_column: str | None) -> In
 
 
 def _coded(schema: Schema, weight_column: str | None, table: Table) -> tuple[Floats, Floats]:
-    weights = np.ones(len(table)) if weight_column is None else Number(weight_column).encode(table.frame[weight_column])
+    weights = batch_weights(weight_column, table)
     matrix = schema.unsurprising(schema.encode(table))
     return (matrix, weights) if weights.all() else (matrix[weights > 0], weights[weights > 0])
 

@@ -14,6 +14,7 @@ from densitas.table.rules.values import Part, by_code, codes_of, date_part, look
 if TYPE_CHECKING:
     from densitas.table.schema import Schema
 
+NEVER = 1e-9  # the chance of breaking a rule that no training row broke: a low score, and no sample in practice
 FLOAT_ERROR = 1e-13  # of a value, after a few dozen operations
 _GRID_ERROR = 1e-6  # of a cell or a spread: what may tip a value that lies midway between two grid points
 
@@ -52,8 +53,14 @@ class Rule:
         return replace(self, rows=int(checked.sum()), broken=int(broken.sum()))
 
     @property
+    def chance_of_breaking(self) -> float:
+        return max(self.broken / max(self.rows, 1), NEVER)
+
+    @property
     def record(self) -> str:
         kept = f"{self.rows - self.broken:,} of {self.rows:,}" if self.broken else f"all {self.rows:,}"
+        if not self.rows:  # an older model file has no counts
+            return "declared" if self.declared else "kept by all rows"
         return "declared; " * self.declared + f"kept by {kept} rows"
 
     def __str__(self) -> str:
