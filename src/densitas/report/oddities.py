@@ -35,7 +35,7 @@ def oddest(trials: Sequence[Trial], schema: Schema, data: Rows) -> tuple[list[di
     """A record of each of the oddest rows, and the number of rows that were searched."""
     simulations, ranked = [], list[tuple[float, int, int]]()
     for number, (model, matrix, _) in enumerate(trials):
-        simulations.append(model.reference_rows(max(_SIMULATED // len(trials), _SIMULATED_WITH_GAPS)))
+        simulations.append(model.sample_coded(max(_SIMULATED // len(trials), _SIMULATED_WITH_GAPS), 0))
         rows = _searched(model, matrix)
         rows = rows[~np.isnan(matrix[rows]).all(1)]
         worth = _worth_of_gaps(model, np.isnan(matrix[rows]), simulations[-1][:_TYPICAL_ROWS])

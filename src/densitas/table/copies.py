@@ -19,6 +19,8 @@ from densitas.table.schema import Schema
 _FEWEST_ROWS = 20  # distinct ones
 _FEWEST_COLUMNS = 3  # with fewer, any row has very close neighbours
 _MOST_COLUMNS = 40  # the most varied; the product of their shares cannot underflow
+_ROWS_A_LABEL = 50
+_NEARLY_CONSTANT = 0.7  # the chance that two rows agree
 _PROBES = 120
 _NEIGHBOURS, _MOST_COPIES = 32, 10  # a row that recurs more often is a common one, unless all recur as often
 _LEAP = 3.0  # typical steps; chance exceeds it for about one row in twenty
@@ -53,6 +55,8 @@ def exact_copies(schema: Schema, matrix: Floats) -> Ints:
         sources = order[rows - place + place % (counts // times)[kinds[order]]][np.argsort(order)]
     if len(schema) == 1 or times > 1:  # what is left of a repeated table is judged under a schema of its own
         return sources
+    if _fills_its_space(matrix, counts):
+        return rows
     ranks = _ranks(schema, matrix).take(firsts)
     step = _typical_step(_probed(ranks, _evenly(np.arange(len(firsts))))[0])
     is_copied = _beyond_chance(ranks, _log_ties(schema, matrix[firsts], ranks), counts, step)
@@ -62,10 +66,14 @@ def exact_copies(schema: Schema, matrix: Floats) -> Ints:
 def near_copies(schema: Schema, matrix: Floats) -> Ints:
     """For each row, the first of the rows that are nearly the same as it, or else itself."""
     rows = np.arange(len(matrix))
-    if len(schema) < _FEWEST_COLUMNS:
+    # Rows that share a customer or a postcode are close in that alone, and are no copies.
+    most_labels = max(len(matrix) // _ROWS_A_LABEL, _FEWEST_ROWS)
+    kept = [j for j in range(len(schema)) if j not in schema.labels or len(schema.labels[j].labels) <= most_labels]
+    if len(kept) < _FEWEST_COLUMNS:
         return rows
-    firsts, kinds, _ = _distinct(matrix)
-    if len(firsts) < _FEWEST_ROWS:
+    schema, matrix = schema.select(kept), matrix[:, kept]
+    firsts, kinds, counts = _distinct(matrix)
+    if len(firsts) < _FEWEST_ROWS or (2 * len(firsts) < len(rows) and _fills_its_space(matrix, counts)):
         return rows
     ranks, probes = _ranks(schema, matrix).take(firsts), _evenly(np.arange(len(firsts)))
     logs, nearest = _probed(ranks, probes)
@@ -84,6 +92,26 @@ def _distinct(matrix: Floats) -> tuple[Ints, Ints, Ints]:
     firsts, kinds = distinct_rows(matrix)
     np.minimum.at(firsts, kinds, np.arange(len(matrix)))
     return firsts, kinds, np.bincount(kinds)
+
+
+def _fills_its_space(matrix: Floats, counts: Ints) -> bool:
+    """Whether rows that agree in all other columns agree in some one only about as often as any two rows do.
+
+    Equal rows are then a matter of chance, however much the columns repeat each other. Copies agree in every one.
+    """
+
+    def pairs(counts: Ints) -> float:
+        return float(counts @ (counts - 1.0))
+
+    rng, codes = np.random.default_rng(0), [np.unique(values, return_inverse=True)[1] for values in matrix.T]
+    hashes = [rng.integers(2**64, size=own.max() + 1, dtype=np.uint64)[own] for own in codes]
+    whole = np.sum(hashes, axis=0)
+    for own, part in zip(codes, hashes, strict=True):
+        by_chance = pairs(np.bincount(own)) / len(own) ** 2
+        agreement = pairs(counts) / pairs(np.unique(whole - part, return_counts=True)[1])
+        if agreement < min(_LEAP * by_chance, (1 + by_chance) / 2) and by_chance < _NEARLY_CONSTANT:
+            return True
+    return False
 
 
 def _times_repeated(schema: Schema, matrix: Floats, counts: Ints) -> int:

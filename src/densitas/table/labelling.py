@@ -24,6 +24,7 @@ POOL = "(other)"
 _LONG = 10**6  # a number of seven digits
 _SECONDS_SINCE_1970 = (9e8, 2e9)  # 1998 to 2033
 _FEWEST_UNTICKED = 0.1  # of the rows; fewer are missing values in a constant column, unless the text is a tick
+_WORTH_A_POOL = 0.03  # of the rows; fewer count as new labels, which samples leave out
 _TICKS = ("x", "y", "yes", "true", "on", "checked", "selected", "✓", "✔")
 _AMOUNTS = ("population", "pop", "price", "amount", "total", "revenue", "salary", "income", "value", "area", "size")
 _SCALES = (
@@ -126,7 +127,7 @@ def label_column(series: pl.Series, override: Override) -> Labels:
 
 
 def pooled(schema: Schema, matrix: Floats, kept: Collection[str], units: Ints | None = None) -> tuple[Schema, Floats]:
-    """In each column of many labels, those that one row holds become one. Such a label can point to a person.
+    """In each column of many labels, those that one row holds become one, or are forgotten. Such a label can point to a person.
 
     Columns in `kept` stay as they are. Rows with the same number in `units` count as one.
     """
@@ -139,7 +140,9 @@ def pooled(schema: Schema, matrix: Floats, kept: Collection[str], units: Ints | 
         codes = codes if units is None else np.unique(units[known] * size + codes) % size
         own = column.labels[: size - bool(column.pooled)]
         common = tuple(x for x, rows in zip(own, np.bincount(codes, minlength=size), strict=False) if rows > 1)
-        if rare := len(own) - len(common):
+        if 0 < len(own) - len(common) < _WORTH_A_POOL * known.sum() and common and not column.pooled:
+            narrower = narrower.with_column(j, replace(column, labels=common))
+        elif rare := len(own) - len(common):
             labels = *(x for x in common if x != POOL), column.labels[-1] if column.pooled else _pool(own)
             narrower = narrower.with_column(j, replace(column, labels=labels, pooled=column.pooled + rare))
     return narrower.without_lost_levels(schema), narrower.recode(matrix, schema)

@@ -150,7 +150,7 @@ class Schema:
 
     def without_lost_levels(self, before: "Schema") -> "Schema":
         """A frame's categories list every label, so those that were pooled must leave its type too."""
-        pools = {c.name: c.labels for j, c in self.labels.items() if c.pooled > before.labels[j].pooled}
+        pools = {c.name: c.labels for j, c in self.labels.items() if c.labels != before.labels[j].labels}
         layout = [
             replace(own, type=replace(own.type, levels=pools[own.name]))
             if own.name in pools and own.type.levels
@@ -366,7 +366,8 @@ def _narrowed_labels(column: Labels, codes: Floats, weights: Floats, share: floa
     labels = tuple(label for label, keep in zip(column.labels, kept, strict=True) if keep)
     if column.pooled:  # new labels fall in the pool, so nothing is reserved for them
         return replace(column, labels=labels)
-    total, singles = counts.sum(), counts[counts <= 1]
+    forgotten = weights[codes < 0]  # labels that were left out for being held by one row
+    total, singles = counts.sum() + forgotten.sum(), np.r_[counts[counts <= 1], forgotten]
     common = not column.declared and np.count_nonzero(singles) >= _COMMON_NEW_LABELS
     reserve = max(share, singles.sum() / (total + 1)) if common else share  # Good and Turing's estimate
     # Any one new label stays well below the rarest label that was seen.

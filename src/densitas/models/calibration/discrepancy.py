@@ -16,7 +16,7 @@ TUNE = {
     "most": 0.999,
     "null": 1.0,
     "budget": 0.2,
-    "skip": 0.45,
+    "spare": 0.1, "skip": 0.45,
     "least": 0.25,
     "partial": 3.5,
 }
@@ -80,24 +80,21 @@ class Discrepancy:
         return self.is_pair * (self.data.means - self.model.means) * np.sqrt(self._counts / self.variances)
 
     @cached_property
-    def _precision(self) -> Floats:
-        values, vectors = np.linalg.eigh(self.data.means)  # pairwise moments need not be positive definite
-        return vectors / (np.maximum(values, 0) + _RIDGE) @ vectors.T
-
-    @cached_property
     def _partial_scores(self) -> Floats:
         """The differences with the other columns held fixed, as a regression would see them."""
-        scaled = self._precision / np.sqrt(self._precision.diagonal())
+        precision = _precision(self.model)
+        scaled = precision / np.sqrt(precision.diagonal())
         differences = scaled.T @ (self.is_measured * (self.data.means - self.model.means)) @ scaled
         return self.is_pair * differences * np.sqrt(self._counts / np.maximum(self.variances, 1))
 
     @cached_property
     def effects(self) -> Floats:
         """How clearly the rows show each pair to depend on each other, alone or in a regression, in standard errors."""
-        roots = np.sqrt(self._precision.diagonal())
+        precision, freedom = _precision(self.data), max(1 - 2 * len(self.owners) / self.rows, 0)
+        roots = np.sqrt(precision.diagonal())
         alone, partial = (
             np.abs(self.data.means),
-            np.abs(self._precision) / np.outer(roots, roots) * TUNE["clear"] / TUNE["partial"],
+            np.abs(precision) / np.outer(roots, roots) * np.sqrt(freedom),
         )
         return self.is_pair * np.maximum(alone, partial) * np.sqrt(self._counts / np.maximum(self.variances, 1))
 
@@ -129,7 +126,7 @@ class Discrepancy:
         clear = np.maximum(kept_whole, expit((self.surprises - threshold) * 3))
         doubtful = self.is_pair * (1 - clear)
         mean_square = (doubtful * self.scores**2).sum() / max(doubtful.sum(), 1e-9)
-        usual = max(1 - TUNE["null"] / max(mean_square, 1e-9), TUNE["least"])
+        usual = max(1 - TUNE["null"] / max(mean_square, 1e-9), min(TUNE["least"], np.sqrt(TUNE["spare"] * self.rows / self.is_pair.sum())))
         return np.clip(usual + (1 - usual) * clear, 0, TUNE["most"])
 
     def most_affected(self, count: int) -> Bools:
@@ -155,3 +152,8 @@ class Discrepancy:
                 pair = features.columns[self.owners[b]], features.columns[self.owners[a]]
                 found[pair] = max(found.get(pair, 0), abs(self.scores[a, b]))
         return sorted(found, key=lambda pair: -found[pair])
+
+
+def _precision(moments: PairMoments) -> Floats:
+    values, vectors = np.linalg.eigh(moments.means)  # pairwise moments need not be positive definite
+    return vectors / (np.maximum(values, 0) + _RIDGE) @ vectors.T

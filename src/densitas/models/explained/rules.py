@@ -15,7 +15,7 @@ from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
 from densitas.table.columns import Column, Labels, Number
 from densitas.table.evidence import Evidence
-from densitas.table.rules.kinds import Bands, Derived, Formula, Linear, Order, Power
+from densitas.table.rules.kinds import Bands, Calendar, Derived, Formula, Linear, Order, Power
 from densitas.table.rules.values import quantities
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
@@ -56,7 +56,7 @@ class ByRule(Explained):
 
     @property
     def can_fail(self) -> bool:
-        return isinstance(self.rule, Formula)
+        return isinstance(self.rule, Formula | Calendar)
 
     @property
     def is_determined(self) -> bool:
@@ -219,17 +219,31 @@ class Ordered(Weight):
     breaking: float
 
     def inputs(self, schema: Schema) -> tuple[int, ...]:
+        return tuple({k for j in self._pair(schema) for k in (j, *schema.deciding(j))})
+
+    def unknown_inputs(self, rows: Rows) -> Bools:
+        is_hidden = np.any([rows.schema.is_inapplicable(j, rows.matrix) for j in self._pair(rows.schema)], axis=0)
+        return super().unknown_inputs(rows) & ~is_hidden[:, None]
+
+    def _pair(self, schema: Schema) -> tuple[int, ...]:
         return tuple(map(schema.index, self.rule.names))
+
+    def breaks(self, rows: Rows) -> Bools:
+        """A value that does not apply breaks nothing."""
+        is_broken = self.rule.breaks(rows.schema, rows.matrix)
+        for j in self._pair(rows.schema):
+            is_broken &= ~rows.schema.is_inapplicable(j, rows.matrix)
+        return is_broken
 
     @property
     def is_tight(self) -> bool:
         return True
 
     def log_weight(self, rows: Rows) -> Floats:
-        return math.log(self.breaking) * self.rule.breaks(rows.schema, rows.matrix)
+        return math.log(self.breaking) * self.breaks(rows)
 
     def row_cuts(self, rows: Rows, column: int, known: Evidence) -> Floats | None:
-        if column not in (places := self.inputs(rows.schema)):
+        if column not in (places := self._pair(rows.schema)):
             return None
         other = places[places[0] == column]
         return quantities(rows.schema.columns[other], rows.matrix[:, other])[:, None]

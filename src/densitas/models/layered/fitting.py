@@ -179,8 +179,10 @@ class Builder:
         pool = Pool.of(replace(branch.layers, weights=()), int(min(max(wanted, least), most)))
         rows, orders = Rows.of(self._schema, pool.matrix), []
         for order in (own for own in branch.layers.weights if isinstance(own, Ordered)):
-            share = np.average(order.rule.breaks(self._schema, pool.matrix), weights=pool.weights)
-            odds = order.rule.broken / max(order.rule.rows - order.rule.broken, 1) * (1 - share) / max(share, 1e-12)
+            applies = ~np.isnan([rows.shown(self._schema.index(name)) for name in order.rule.names]).any(0)
+            broken = pool.weights @ order.breaks(rows)
+            odds = order.rule.broken / max(order.rule.rows - order.rule.broken, 1)
+            odds *= (pool.weights @ applies - broken) / max(broken, 1e-300)
             orders.append(replace(order, breaking=float(np.clip(odds, NEVER, 1))))
             pool = replace(pool, weights=pool.weights * np.exp(orders[-1].log_weight(rows)))
         return Branch(branch.share, replace(branch.layers, weights=tuple(orders)), pool)

@@ -1,5 +1,6 @@
 """Integration over one column, on nodes: its law given the rest of each row, under every factor that is then known."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,6 +14,8 @@ from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.threads import chunks
 from densitas.table.columns import Labels, Number
 from densitas.table.evidence import Evidence
+from densitas.table.rules.kinds import OnlyIf
+from densitas.table.schema import Schema
 
 MOST_LABELS = 4096  # a column with more is integrated by draws
 _CHUNK_NODES = 32_768
@@ -23,6 +26,13 @@ def can_scan(layers: Layers, column: int) -> bool:
     if isinstance(own := layers.schema.columns[column], Labels):
         return len(own.labels) <= MOST_LABELS
     return all(layers.factors[k].cuts(layers.schema, column) is not None for k in layers.affected_by(column))
+
+
+def _applicability_cuts(schema: Schema, column: Number) -> list[float]:
+    """Both sides of each value of a number at which another column starts or stops to apply."""
+    rules = [rule for rule in schema.rules if isinstance(rule, OnlyIf) and rule.source == column.name]
+    ends = [column.code_of(end) if isinstance(end, str) else end for x in rules for end in (x.low, x.high) if end is not None]
+    return [*ends, *(end - column.resolution if column.resolution else math.nextafter(end, -math.inf) for end in ends)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +157,7 @@ class Line:
         layers, column, rows = self.layers, self.layers.schema.numbers[self.column], self.known.rows(self.layers)
         factors = [layers.factors[k] for k in layers.affected_by(self.column)]
         shared = [own for factor in factors if (own := factor.cuts(layers.schema, self.column)) is not None]
-        fixed = np.unique(np.concatenate([[column.centre], *shared]))
+        fixed = np.unique(np.concatenate([[column.centre], *shared, _applicability_cuts(layers.schema, column)]))
         cuts = [np.broadcast_to(fixed, (len(rows), len(fixed))), *([] if more_cuts is None else [more_cuts])]
         is_constant = all(not isinstance(factor, Explained) and not factor.is_tight for factor in factors)
         with np.errstate(all="ignore"):  # rows that lack a parent give NaN, which makes an empty bin

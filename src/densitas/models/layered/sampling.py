@@ -8,7 +8,7 @@ from densitas.models.explained.rules import ByRule
 from densitas.models.layered.draws import CHUNK_DRAWS, Effort, enough_draws, throw
 from densitas.models.layered.layers import Known, Layers, is_given
 from densitas.numerics.arrays import Bools, Floats, pick
-from densitas.table.rules.kinds import Order
+from densitas.table.rules.kinds import Formula, Order
 
 _FOR_A_ROW = Effort(32, 2048, 0.15)  # one draw is picked among these, which errs by about the square of that
 _FIRST_DRAWS = 2048
@@ -65,7 +65,7 @@ def mend(layers: Layers, known: Known, matrix: Floats, owners: np.ndarray) -> Bo
     """
     schema, evidence = layers.schema, known.evidence
     laws = [
-        law for law in layers.explained if isinstance(law, ByRule) and law.can_fail and law.column in schema.numbers
+        law for law in layers.explained if isinstance(law, ByRule) and isinstance(law.rule, Formula) and law.column in schema.numbers
     ]
     is_free = np.isnan(known.values)
     is_loose = {law: is_free[:, law.inputs(schema)].any(1) for law in laws}

@@ -66,6 +66,8 @@ def date_part(column: Number, days: Floats, part: Part) -> Floats:
     seconds = np.floor(np.where(known, days, 0) * _DAY + 1e-4).astype(np.int64)
     if column.time_zone not in (None, "UTC"):
         seconds += _offsets(seconds, ZoneInfo(str(column.time_zone)))
+    else:
+        seconds += column.utc_offset
     whole = seconds // _DAY
     if part in ("hour", "weekday"):
         return np.where(known, seconds // 3600 % 24 if part == "hour" else (whole + 3) % 7 + 1, np.nan)
