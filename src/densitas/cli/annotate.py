@@ -143,7 +143,9 @@ def predict(
             }
             results |= {f"p({name}={shares.name})": shares for shares in model.predict_proba(table, name)}
         else:
-            found = model.predict_coded(table, name, lambda law, _: np.c_[law.typical(), central_interval(law, share)], 3)
+            found = model.predict_coded(
+                table, name, lambda law, _: np.c_[law.typical(), central_interval(law, share)], 3
+            )
             parts = zip(("predicted", "low", "high"), found.reshape(-1, 3).T, strict=True)
             results = {f"{name}_{part}": column.decode(values) for part, values in parts}
         return replace(table, frame=as_output(table, model, output)).with_results(results)

@@ -1,6 +1,6 @@
 """One column's law in each of some rows, given the rest of its row. Every one-column query rests on this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -8,14 +8,14 @@ import numpy as np
 from densitas.core.applicability import implied_limits, with_limits, within
 from densitas.core.law import Law, Profile
 from densitas.errors import DensitasError
-from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
+from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.roots import rising_roots
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.columns import Column, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS, _ESTIMATED_ROWS = 4096, 500
 _CHUNK_CELLS = 2_000_000
 _LARGEST_LOGIT = 760.0  # past it, a probability underflows
 _ROUNDING = 1e-10
@@ -145,7 +145,7 @@ def _given(profile: Profile, column: Column, rows: int) -> Given:
 def ask(law: Law, schema: Schema, matrix: Floats, rows: Ints, index: int, question: Question) -> Floats:
     """Put `question` to a column's law in each of `rows`: in chunks, on every core."""
     column = schema.columns[index]
-    size = _CHUNK_ROWS if isinstance(column, Number) else max(1, min(_CHUNK_ROWS, _CHUNK_CELLS // len(column.labels)))
+    size = _chunk_rows(law, [column])
 
     def answer(part: slice) -> Floats:
         some = matrix[rows[part]]
@@ -157,6 +157,39 @@ def ask(law: Law, schema: Schema, matrix: Floats, rows: Ints, index: int, questi
 
     with serial_blas:
         return np.concatenate(parallel_map(answer, chunks(len(rows), size))) if len(rows) else np.empty(0)
+
+
+def ask_where_missing(
+    law: Law, schema: Schema, matrix: Floats, is_wanted: Bools, question: Question, size: int
+) -> Floats:
+    """The (row, column, `size`) answers to a question about each wanted value, and NaN elsewhere."""
+    found = np.full((*matrix.shape, size), np.nan)
+    # What is asked of a column changes what is known of those that decide whether it applies.
+    deciding = [source for j in schema.applicability for source in schema.deciding(j)]
+    is_apart = (
+        np.isnan(schema.unsurprising(matrix)[:, deciding]).any(1) | (is_wanted.sum(1) < 2) | (not law.is_estimated)
+    )
+    for j in np.flatnonzero(is_wanted.any(0)).tolist():
+        rows = np.flatnonzero(is_wanted[:, j] & is_apart)
+        found[rows, j] = ask(law, schema, matrix, rows, j, question).reshape(len(rows), size)
+
+    def answer(part: slice) -> None:
+        rows = together[part]
+        wanted = {j: np.flatnonzero(is_wanted[rows, j]) for j in np.flatnonzero(is_wanted[rows].any(0)).tolist()}
+        for j, profile in law.profiles(schema.conditions(matrix[rows]), wanted).items():
+            own, given = rows[wanted[j]], _given(profile, schema.columns[j], len(wanted[j]))
+            check_possible(given.log_total, own)
+            found[own, j] = question(given, matrix[own, j]).reshape(len(own), size)
+
+    together = np.flatnonzero(~is_apart)
+    with serial_blas:
+        parallel_map(answer, chunks(len(together), _chunk_rows(law, schema.columns)))
+    return found
+
+
+def _chunk_rows(law: Law, columns: Sequence[Column]) -> int:
+    labels = max(len(column.labels) if isinstance(column, Labels) else 1 for column in columns)
+    return max(1, min(_ESTIMATED_ROWS if law.is_estimated else _CHUNK_ROWS, _CHUNK_CELLS // labels))
 
 
 def central_interval(given: Given, level: float) -> Floats:

@@ -1,6 +1,6 @@
 """A law with a schema, and the one vocabulary of queries that every model answers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +19,7 @@ from densitas.core.views import Conditioned, Marginal, Recorded, fix_columns
 from densitas.errors import DensitasError, check_count, check_level, listing
 from densitas.io.frames import Table
 from densitas.io.sources import batches_of, is_dask
-from densitas.numerics.arrays import Floats, Seed, generator
+from densitas.numerics.arrays import Floats, Ints, Seed, generator
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.columns import Labels, Number
 from densitas.table.conditions import parse_conditions
@@ -337,6 +337,9 @@ class Bound(Distribution):
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         return self.law.profile(evidence, column)
+
+    def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
+        return self.law.profiles(evidence, wanted)
 
     def __repr__(self) -> str:
         return f"<Distribution of {', '.join(self.columns)}>"

@@ -1,7 +1,9 @@
 """The contract that every model meets. It sees only coded matrices; `Distribution` adds names and queries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +18,23 @@ Profile: TypeAlias = Callable[[Ints, Floats, Floats], Floats]
 """One column's law in each row: maps (rows, lower, upper), three equally long vectors, to log-probabilities."""
 
 _CHUNK_ROWS = 4096
+
+
+_rough = ContextVar("densitas_rough", default=False)
+
+
+@contextmanager
+def rough_scores() -> Iterator[None]:
+    """Within this block, a law that integrates by draws takes few. That will do where scores are only ranked."""
+    token = _rough.set(True)
+    try:
+        yield
+    finally:
+        _rough.reset(token)
+
+
+def is_rough() -> bool:
+    return _rough.get()
 
 
 class Law(ABC):
@@ -54,6 +73,13 @@ class Law(ABC):
             return self.log_prob(evidence.take(rows).with_column(column, lower, upper, span=True))
 
         return log_prob
+
+    def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
+        """For each column, its `profile` in the `wanted` rows, in which nothing is known of it.
+
+        A law that integrates by draws overrides this, so that a row's columns share them.
+        """
+        return {column: self.profile(evidence.take(rows), column) for column, rows in wanted.items()}
 
     @property
     def is_estimated(self) -> bool:

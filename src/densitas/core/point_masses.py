@@ -16,7 +16,6 @@ from densitas.core.checks import (
 from densitas.core.dice import Dice
 from densitas.core.law import Law, ManyDraws, Profile
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.search import pick_by_row
 from densitas.table.columns import ON_GRID, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
@@ -68,6 +67,8 @@ class PointMasses(ManyDraws):
         if len(owners) == len(evidence):
             draws = self.inner.draw_many(branches, dice.part(0))
         else:
+            from densitas.numerics.search import pick_by_row  # it needs the compiler, which a plain family does not
+
             first = np.searchsorted(owners, np.arange(len(evidence)))
             ranks = np.arange(len(owners)) - first[owners]
             log_probs = np.full((ranks.max() + 1, len(evidence)), -np.inf)

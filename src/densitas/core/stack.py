@@ -1,6 +1,6 @@
 """A weighted average of laws. It is a mixture, so its queries are as exact as its members'."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from densitas.core.checks import (
 )
 from densitas.core.dice import Dice
 from densitas.core.law import Law, ManyDraws, Profile
-from densitas.numerics.arrays import Floats, log_sum
+from densitas.numerics.arrays import Floats, Ints, log_sum
 from densitas.numerics.search import pick_by_row
 from densitas.table.evidence import Evidence
 
@@ -48,7 +48,13 @@ class Stack(ManyDraws):
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
-        profiles = [member.profile(evidence, column) for member in self.members]
+        return self._mixed([member.profile(evidence, column) for member in self.members])
+
+    def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
+        found = [member.profiles(evidence, wanted) for member in self.members]
+        return {column: self._mixed([own[column] for own in found]) for column in wanted}
+
+    def _mixed(self, profiles: Sequence[Profile]) -> Profile:
         return lambda *limits: log_sum(np.array([profile(*limits) for profile in profiles]) + self._log_weights)
 
     def _joint(self, evidence: Evidence) -> Floats:

@@ -54,6 +54,11 @@ class Marginal(Law):
     def profile(self, evidence: Evidence, column: int) -> Profile:
         return self.joint.profile(evidence.embed(self.columns, self.width), self.columns[column])
 
+    def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
+        inner = {self.columns[j]: rows for j, rows in wanted.items()}
+        found = self.joint.profiles(evidence.embed(self.columns, self.width), inner)
+        return {j: found[self.columns[j]] for j in wanted}
+
     @property
     def is_estimated(self) -> bool:
         return self.joint.is_estimated
@@ -100,7 +105,12 @@ class Conditioned(Law):
         else:
             log_probs = self._by_box(evidence.take(slice(1)) if evidence.is_blank else evidence)
             chosen = pick(np.broadcast_to(log_probs, (len(self.boxes), len(evidence))), rng).astype(int)
-        draws = self.joint.draw(evidence.intersect(self.boxes.take(chosen))[0], rng)
+        both = evidence.intersect(self.boxes.take(chosen))[0]
+        # An estimated law is far quicker at many draws from one box than at one draw from each of many.
+        parts = [np.flatnonzero(chosen == box) for box in np.unique(chosen)] if self.is_estimated else [slice(None)]
+        draws = np.empty(evidence.lower.shape)
+        for rows in parts:
+            draws[rows] = self.joint.draw(both.take(rows), rng)
         draws[:, list(self.fixed)] = list(self.fixed.values())
         return draws
 

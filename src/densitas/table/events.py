@@ -196,5 +196,5 @@ def _span(column: Number, interval: Interval) -> _Piece:
 def _can_happen(column: Number, piece: _Piece, as_condition: bool) -> bool:
     lower, upper = max(piece.lower, column.support[0]), min(piece.upper, column.support[1])
     if column.resolution:
-        return upper - lower > ON_GRID * column.resolution
+        return lower < upper and upper - lower > ON_GRID * column.resolution
     return lower < upper or (lower == upper and (lower in column.point_masses or (as_condition and not piece.is_span)))

@@ -16,7 +16,8 @@ TUNE = {
     "most": 0.999,
     "null": 1.0,
     "budget": 0.2,
-    "spare": 0.1, "skip": 0.45,
+    "spare": 0.1,
+    "skip": 0.45,
     "least": 0.25,
     "partial": 3.5,
 }
@@ -126,13 +127,17 @@ class Discrepancy:
         clear = np.maximum(kept_whole, expit((self.surprises - threshold) * 3))
         doubtful = self.is_pair * (1 - clear)
         mean_square = (doubtful * self.scores**2).sum() / max(doubtful.sum(), 1e-9)
-        usual = max(1 - TUNE["null"] / max(mean_square, 1e-9), min(TUNE["least"], np.sqrt(TUNE["spare"] * self.rows / self.is_pair.sum())))
+        usual = max(
+            1 - TUNE["null"] / max(mean_square, 1e-9),
+            min(TUNE["least"], np.sqrt(TUNE["spare"] * self.rows / self.is_pair.sum())),
+        )
         return np.clip(usual + (1 - usual) * clear, 0, TUNE["most"])
 
     def most_affected(self, count: int) -> Bools:
-        """Marks the constant, and up to `count` features."""
+        """Marks the constant, and up to `count` features; beyond a third of that, only those with a clear difference."""
         harms = (self.credences * self.surprises**2).sum(1)
         harms[0] = np.inf
+        count = min(count, max(int((self.is_pair & (self.credences > 0.5)).any(1).sum()), count // 3))
         return np.isin(np.arange(len(harms)), np.argsort(-harms.round(6), kind="stable")[: count + 1])
 
     def out_of_reach(self) -> list[tuple[int, int]]:

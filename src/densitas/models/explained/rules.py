@@ -13,7 +13,7 @@ from densitas.models.explained.factor import Explained, RowLaws, Rows, Weight, s
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
-from densitas.table.columns import Column, Labels, Number
+from densitas.table.columns import PRECISION, Column, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.rules.kinds import Bands, Calendar, Derived, Formula, Linear, Order, Power
 from densitas.table.rules.values import quantities
@@ -22,7 +22,8 @@ from densitas.table.training import Sample
 
 _MOST_VALUES, _MOST_CUTS = 20_000, 600  # of a source that are tried, and of the steps found among them
 LEAST_ERROR = 0.3
-_SLACKS = np.array([-1, -0.5, 0, 0.5, 1])
+_EXACT = 2 * PRECISION
+_SLACKS = np.array([-1, -0.55, -0.2, 0.2, 0.55, 1])
 
 
 def fitted_error(rule: Derived, sample: Sample) -> float:
@@ -174,7 +175,9 @@ class RuleLaws(RowLaws):
         values = self.values.copy()
         if isinstance(self.column, Number):
             low, high = self._scores(known, dice.rows)
-            values += self.error * self.slacks * interval_quantiles(low, high, dice.uniform())
+            is_exact = self.slacks < _EXACT * self.column.spread  # such slack is only there to give a density
+            errors = np.where(is_exact & (low < -1) & (high > 1), 0.0, interval_quantiles(low, high, dice.uniform()))
+            values += self.error * self.slacks * errors
         with np.errstate(invalid="ignore"):
             breaks = np.flatnonzero(~(np.log1p(-dice.uniform(1)) <= kept - np.logaddexp(kept, broken)))
         if len(breaks):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from densitas.core.law import Law
 from densitas.models.explained.choice import MOST_CLASSES, ancestors
@@ -17,6 +18,7 @@ from densitas.table.training import Sample
 _MOST_LABELS = 100
 _MOST_FILLED = 20_000
 _CAREFUL_ROWS = 20_000
+_FALSE_FEATURES = 0.1  # useless columns that may be expected among the features
 _PRIOR_ROWS = 2.0
 _LEAST_SHARE = 0.05  # a lighter part is not worth its time in every query
 
@@ -56,11 +58,11 @@ def fit_target(data: Indicated, target: int, joint: Law, folds: Folds) -> Fit | 
 
 def features_of(fit: Fit) -> list[int]:
     """The parents that clearly matter, from the most important."""
-    rises, se = fit.importance
+    (rises, se), least = fit.importance, max(2, -ndtri(_FALSE_FEATURES / max(len(fit.recipe.parents), 1)))
     return [
         fit.recipe.parents[place]
         for place in np.argsort(-rises, kind="stable")
-        if rises[place] > max(2 * se[place], 1e-4)
+        if rises[place] > max(least * se[place], 1e-4)
     ]
 
 

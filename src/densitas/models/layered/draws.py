@@ -13,6 +13,7 @@ from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
 CHUNK_DRAWS = 16_384
+_BROKEN = -4.0  # a log-weight below that of any near-rule's exceptions
 _MOST_FIXED = 4096  # draws for one row that come from a Latin hypercube
 
 
@@ -41,6 +42,12 @@ class Draws:
     @property
     def log_means(self) -> Floats:
         return log_sum(self.log_weights, axis=1) - np.log(len(self.matrix) / len(self.rows))
+
+    @property
+    def have_missed(self) -> Bools:
+        """The rows in which every draw breaks the same rule. Their weights are equal, but say nothing."""
+        logs = self.logs.reshape(len(self.logs), len(self.rows), -1)
+        return np.asarray(((logs.max(2) == logs.min(2)) & (logs[:, :, 0] < _BROKEN)).any(0))
 
     def take(self, is_kept: Bools) -> "Draws":
         each = is_kept.repeat(len(self.matrix) // len(self.rows))
@@ -111,10 +118,11 @@ def enough_draws(
 
     def thrown(rows: Ints) -> Draws:
         count, part = int(counts[rows[0]]), known.take(rows)
+        own = None if wanted is None else np.broadcast_to(wanted, known.values.shape)[rows]
         if count > _MOST_FIXED:
-            return Draws(rows, *many_draws(layers, part, count, int(rng.integers(2**63)) if rng else count, wanted))
+            return Draws(rows, *many_draws(layers, part, count, int(rng.integers(2**63)) if rng else count, own))
         dice = Dice.random(len(rows), count, rng) if rng else Dice.fixed(len(rows), count, 0)
-        return Draws(rows, *throw(layers, part, dice, wanted))
+        return Draws(rows, *throw(layers, part, dice, own))
 
     while counts.any():
         count = int(counts[counts > 0].min())
@@ -123,6 +131,7 @@ def enough_draws(
         for window in chunks(len(groups), 16):  # which bounds the memory
             for draws in map(thrown, groups[window]) if rng else parallel_map(thrown, groups[window]):
                 wanted_count = _relative_variances(draws.log_weights) / effort.error**2
+                wanted_count[draws.have_missed] = 8 * count
                 is_done = (wanted_count <= 1.5 * count) | (count >= effort.most)
                 steps = np.ceil(np.log2(np.maximum(wanted_count / count, 1)))
                 counts[draws.rows] = np.where(is_done, 0, np.minimum(count * 2**steps, effort.most))

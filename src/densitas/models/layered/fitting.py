@@ -23,9 +23,9 @@ from densitas.models.explained.missingness import Indicated
 from densitas.models.explained.regression import Missingness
 from densitas.models.explained.rules import ByRule, Ordered, fitted_error
 from densitas.models.explained.target import Rival, features_of, fit_target, share_of_trees
-from densitas.models.layered.law import LEAST_POOLED, MOST_POOLED, Layered
+from densitas.models.layered.law import Layered
 from densitas.models.layered.layers import Layers
-from densitas.models.layered.pool import Pool
+from densitas.models.layered.pool import MOST_POOLED, Pool, pool_size
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map
@@ -35,7 +35,7 @@ from densitas.table.training import Sample
 
 _DRAWS_A_ROW = 25  # which keeps the error of drawing to a fifth of the rows' own
 _POOLED_TO_JUDGE = 2**14, 2**16  # the least and the most, for a model that is only scored
-_MOST_POOLED_CELLS = 12_000_000
+_LEAST_DRAWS = 2**16
 _BAGGED_ROWS = 2500  # with fewer, no row can be spared, so each fold is held out in turn
 _BAGS, _FOLDS = 5, 10
 _MOST_BAGGED_CELLS = 1_500_000
@@ -62,9 +62,12 @@ class Branch:
     @property
     def law(self) -> Layered:
         if self.pool is None:
-            return Layered(self.layers, 0.0, LEAST_POOLED)
-        law = Layered(self.layers, math.log(self.pool.weights.mean()), len(self.pool.weights))
-        vars(law)["pool"] = self.pool  # the same that it would draw
+            return Layered(self.layers, 0.0, pool_size(self.layers.schema))
+        law = Layered(
+            self.layers, math.log(self.pool.weights.mean()), max(len(self.pool.weights), pool_size(self.layers.schema))
+        )
+        if law.pooled == len(self.pool.weights):
+            vars(law)["pool"] = self.pool  # the same that it would draw
         return law
 
 
@@ -96,7 +99,7 @@ class Builder:
         orders = tuple(Ordered(rule, NEVER) for rule in self._schema.rules if isinstance(rule, Order))
         fit, share = None, 0.0
         if target is not None and rival is not None:
-            joint = Layered(self._layers(core, laws, orders), 0.0, LEAST_POOLED)
+            joint = Branch(1.0, self._layers(core, laws, orders)).law
             if fit := fit_target(self._data, target, joint, self._folds(self.sample.matrix.size <= _MOST_BAGGED_CELLS)):
                 share = 1.0 if self._data.telling(target) else share_of_trees(fit, rival)
         branches = self._branches(core, laws, orders, fit, share)
@@ -173,8 +176,8 @@ class Builder:
 
     def _with_pool(self, branch: Branch) -> Branch:
         """Also sets the weight of breaking each order, so that draws break it as often as the rows do."""
-        least, most = (LEAST_POOLED, MOST_POOLED) if self.is_final else _POOLED_TO_JUDGE
-        most = min(most, max(_MOST_POOLED_CELLS // len(self._schema), _POOLED_TO_JUDGE[0]))
+        least, most = (_LEAST_DRAWS, MOST_POOLED) if self.is_final else _POOLED_TO_JUDGE
+        most = pool_size(self._schema, most)
         wanted = _DRAWS_A_ROW * self.sample.weights.sum() if self.gather is None else most
         pool = Pool.of(replace(branch.layers, weights=()), int(min(max(wanted, least), most)))
         rows, orders = Rows.of(self._schema, pool.matrix), []
@@ -199,7 +202,7 @@ class Builder:
     ) -> list[Recipe]:
         assert self._calibrator
         draws, weights = _draws_of(branches[-1:])
-        discrepancy = self._calibrator.discrepancy(draws[:LEAST_POOLED], weights[:LEAST_POOLED])
+        discrepancy = self._calibrator.discrepancy(draws[:_LEAST_DRAWS], weights[:_LEAST_DRAWS])
         modelled, explained = list(map(self._schema.index, core.columns)), [recipe.column for recipe in recipes]
         chooser = Chooser(self.sample, self._folds(len(self.sample) < _BAGGED_ROWS), modelled, spared, explained)
         return chooser.forced(discrepancy.out_of_reach(), core.unbound) if discrepancy else []

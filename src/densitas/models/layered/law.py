@@ -1,21 +1,21 @@
 """The layered law. Each row is integrated in the cheapest way that its evidence allows."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from densitas.core.checks import Sizes, require, sizes_of
-from densitas.core.law import Law, Profile
+from densitas.core.law import Law, Profile, is_rough
 from densitas.models.explained.regression import LabelRegression, Missingness
-from densitas.models.layered.draws import Effort, enough_draws
+from densitas.models.layered.draws import Draws, Effort, enough_draws
 from densitas.models.layered.layers import Known, Layers, is_given, needed, pending, settled_logs
 from densitas.models.layered.line import Line, can_scan
 from densitas.models.layered.narrowing import narrowed
-from densitas.models.layered.pool import Pool
+from densitas.models.layered.pool import MOST_POOLED, Pool
 from densitas.models.layered.regrouping import Regrouping
 from densitas.models.layered.sampling import draw_for_each, draws_for_one
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
@@ -23,9 +23,9 @@ from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.columns import Labels
 from densitas.table.evidence import Evidence
 
-LEAST_POOLED, MOST_POOLED = 2**16, 2**19
 _EVENT = Effort(2048, 2**19, 0.006)
 _ROW = Effort(64, 2048, 0.02)
+_ROUGH = Effort(8, 8, 1.0)
 _ROW_PROFILE = Effort(128, 512, 0.04)  # a cumulative probability errs by at most half as much as a mean weight
 _EVENT_PROFILE = Effort(2**15, 2**19, 0.01)
 _CHUNK_ROWS = 1024
@@ -65,7 +65,7 @@ class Layered(Law):
         found[~np.any([is_given(known.evidence, j) for j in range(len(layers.schema))], axis=0)] = 0.0
         is_root = needed(layers, known.rows(layers), waiting)
         is_root[:, [law.column for law in layers.explained if law.is_determined]] = False
-        is_root &= ((is_root.sum(1) == 1) & np.isnan(found))[:, None]
+        is_root &= ((is_root.sum(1) == 1) & np.isnan(found) & (not is_rough()))[:, None]
         for j in (j for j in np.flatnonzero(is_root.any(0)).tolist() if can_scan(layers, j)):
             part = known.take(rows := np.flatnonzero(is_root[:, j]))
             line = Line.through(layers, part, j)
@@ -76,7 +76,9 @@ class Layered(Law):
             known = narrowed(layers, given.take(rows)).with_implied(layers)
             found[rows] = log_probs = self._log_settled(known)
             own = np.flatnonzero(pending(layers, known.rows(layers), known.evidence).any(0) & np.isfinite(log_probs))
-            for draws in enough_draws(layers, known.take(own), _EVENT if known.is_event else _ROW):
+            for draws in enough_draws(
+                layers, known.take(own), _EVENT if known.is_event else _ROUGH if is_rough() else _ROW
+            ):
                 found[rows[own[draws.rows]]] += draws.log_means
         return found
 
@@ -87,7 +89,7 @@ class Layered(Law):
     def _pooled(self, known: Known, among: Bools) -> Iterator[tuple[int, Ints]]:
         """The events that are common in the pool, each with its draws."""
         evidence = known.evidence
-        for j, indicator in self.layers.telling_indicators.items():  # the pool does not hold these to what is given
+        for indicator in self.layers.telling_indicators.values():  # the pool does not hold these to what is given
             among = among & (np.isnan(known.values[:, indicator]) | is_given(evidence, indicator))
         for j, column in self.layers.schema.numbers.items():
             among = among & (
@@ -109,50 +111,55 @@ class Layered(Law):
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         layers, rest = self.layers, evidence.with_column(column, np.nan, np.nan)
-        known = Known.of(layers, rest, asked=column)
+        known = Known.of(layers, rest, np.broadcast_to(np.arange(len(layers.schema)) == column, rest.lower.shape))
         line, own = Line.through(layers, known.with_implied(layers), column), layers.schema.columns[column]
-        is_drawn = line.left_out.any(0) | line.lacks_parents
         labels = len(own.labels) if isinstance(own, Labels) else math.inf
         matters = known.is_event | (line.lacks_parents & isinstance(layers.law_of.get(column), LabelRegression))
-        by_label = is_drawn & (labels <= np.where(matters, _SOME_LABELS, _FEW_LABELS))
+        by_label = line.is_partial & (labels <= np.where(matters, _SOME_LABELS, _FEW_LABELS))
+        return _joined(
+            (by_label, lambda rows: Law.profile(self, rest.take(rows), column)),
+            (~by_label, lambda rows: self._profiles(known.take(rows), {column: np.arange(len(rows))})[column]),
+        )
+
+    def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
+        is_asked = np.zeros(evidence.lower.shape, bool)
+        for column, rows in wanted.items():
+            is_asked[rows, column] = True
+        return self._profiles(Known.of(self.layers, evidence, is_asked), wanted)
+
+    def _profiles(self, given: Known, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
+        implied = given.with_implied(self.layers)
+        lines = {j: Line.through(self.layers, implied.take(rows), j) for j, rows in wanted.items()}
         with serial_blas:
-            return _joined(
-                (~is_drawn, lambda rows: self._exact_profile(known.take(rows), column)),
-                (by_label, lambda rows: Law.profile(self, rest.take(rows), column)),
-                (is_drawn & ~by_label, lambda rows: self._drawn_profile(known.take(rows), column)),
-            )
+            groups = {j: Regrouping(line) for j, line in lines.items()}
+            places = np.full(given.values.shape, -1)  # of each row among those of each column that need draws
+            for j, rows in wanted.items():
+                places[rows[lines[j].is_partial], j] = np.flatnonzero(lines[j].is_partial)
+            for draws, log_totals, is_from_line in self._draws_for(given, places >= 0):
+                for j, own in groups.items():
+                    own.add(places[draws.rows, j], draws, log_totals, is_from_line)
+            return {j: own.profile(self.log_total) for j, own in groups.items()}
 
-    def _exact_profile(self, known: Known, column: int) -> Profile:
-        line = Line.through(self.layers, known.with_implied(self.layers), column)
-        profile, log_constant = line.profile, line.log_constant - self.log_total
-        return lambda rows, lower, upper: profile(rows, lower, upper) + log_constant[rows]
-
-    def _drawn_profile(self, given: Known, column: int) -> Profile:
-        layers, log_totals = self.layers, np.full(len(given), np.nan)
-        groups = Regrouping(layers.schema.columns[column], len(given), given.is_event)
-        others = narrowed(layers, given, spared=column)
-        line = Line.through(layers, others.with_implied(layers), column)
-        is_counted = line.lacks_parents.copy()
-        for row, members in self._pooled(given, np.ones(len(given), bool)):
-            log_weights = quiet_log(self.pool.weights[members])[None]
-            groups.add(np.array([row]), self.pool.matrix[:, column][members][None], log_weights, log_weights)
-            log_totals[row], is_counted[row] = (
-                math.log(self.pool.weights[members].sum() / self.pool.weights.sum()),
-                True,
-            )
-        if len(rows := np.flatnonzero(np.isnan(log_totals))):
-            known = narrowed(layers, others.take(rows)).with_implied(layers)
-            log_totals[rows] = self._log_settled(known)
-            wanted, own = np.arange(len(layers.schema)) == column, np.flatnonzero(np.isfinite(log_totals[rows]))
-            for draws in enough_draws(
-                layers, known.take(own), _EVENT_PROFILE if known.is_event else _ROW_PROFILE, wanted
-            ):
-                done, log_weights = rows[own[draws.rows]], draws.log_weights
-                in_line = ~line.left_out[:, done, None]
-                log_base = np.where(in_line, draws.logs.reshape(-1, *log_weights.shape), 0.0).sum(0)
-                groups.add(done, draws.matrix[:, column].reshape(log_weights.shape), log_weights, log_base)
-                log_totals[done] += draws.log_means
-        return groups.profile(line.profile, is_counted, log_totals)
+    def _draws_for(self, given: Known, is_wanted: Bools) -> Iterator[tuple[Draws, Floats, Bools]]:
+        """Draws for each row that wants some, with its log-probability, and whether they follow its own evidence."""
+        is_left = is_wanted.any(1)
+        for row, members in self._pooled(given, is_left.copy()):
+            weights, is_left[row] = self.pool.weights[members], False
+            matrix = self.pool.matrix if len(members) == len(self.pool.matrix) else self.pool.matrix.T[:, members].T
+            draws = Draws(np.array([row]), matrix, quiet_log(weights)[None])
+            yield draws, np.log([weights.sum() / self.pool.weights.sum()]), np.zeros(1, bool)
+        if not len(rows := np.flatnonzero(is_left)):
+            return
+        known = narrowed(self.layers, before := given.take(rows))
+        is_plain = ~known.narrowed.any(1) & (np.isnan(known.values) == np.isnan(before.values)).all(1)
+        for j, mask in known.evidence.masks.items():
+            is_plain &= (mask == before.evidence.allowed(j, mask.shape[1])).all(1)
+        known = known.with_implied(self.layers)
+        log_settled, effort = self._log_settled(known), _EVENT_PROFILE if known.is_event else _ROW_PROFILE
+        own = np.flatnonzero(np.isfinite(log_settled))
+        for draws in enough_draws(self.layers, known.take(own), effort, is_wanted[rows[own]]):
+            done = own[draws.rows]
+            yield replace(draws, rows=rows[done]), log_settled[done] + draws.log_means, is_plain[done]
 
     def validate(self, sizes: Sizes) -> None:
         layers, schema = self.layers, self.layers.schema

@@ -88,8 +88,8 @@ class Known:
     log_offset: Floats
 
     @classmethod
-    def of(cls, layers: Layers, evidence: Evidence, asked: int = -1) -> "Known":
-        """The column `asked` counts as present in the table."""
+    def of(cls, layers: Layers, evidence: Evidence, asked: Bools | None = None) -> "Known":
+        """The (row, column) values that are `asked` for count as present in the table."""
         with np.errstate(invalid="ignore"):
             middles = evidence.lower + (evidence.upper - evidence.lower) / 2
         values = np.asfortranarray(np.where(evidence.span_flags, np.nan, middles))
@@ -100,7 +100,8 @@ class Known:
         for j, indicator in layers.telling_indicators.items():
             # A table's own missing values are taken as they come, and are not scored.
             is_absent = np.zeros(len(values), bool) if evidence.absent is None else evidence.absent[:, j]
-            state = np.where(is_absent, 1.0, np.where(is_given(evidence, j) | (j == asked), 0.0, np.nan))
+            is_present = is_given(evidence, j) if asked is None else is_given(evidence, j) | asked[:, j]
+            state = np.where(is_present, 0.0, np.where(is_absent, 1.0, np.nan))
             values[:, indicator] = np.where(is_given(evidence, indicator), values[:, indicator], state)
         return cls(evidence, values, np.zeros(values.shape, bool), np.zeros(len(values)))
 

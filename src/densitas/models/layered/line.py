@@ -31,7 +31,12 @@ def can_scan(layers: Layers, column: int) -> bool:
 def _applicability_cuts(schema: Schema, column: Number) -> list[float]:
     """Both sides of each value of a number at which another column starts or stops to apply."""
     rules = [rule for rule in schema.rules if isinstance(rule, OnlyIf) and rule.source == column.name]
-    ends = [column.code_of(end) if isinstance(end, str) else end for x in rules for end in (x.low, x.high) if end is not None]
+    ends = [
+        column.code_of(end) if isinstance(end, str) else end
+        for x in rules
+        for end in (x.low, x.high)
+        if end is not None
+    ]
     return [*ends, *(end - column.resolution if column.resolution else math.nextafter(end, -math.inf) for end in ends)]
 
 
@@ -58,6 +63,11 @@ class Line:
         if (law := self.layers.law_of.get(self.column)) is None:
             return np.zeros(len(self.known), bool)
         return np.asarray(law.unknown_inputs(self.known.rows(self.layers)).any(1))
+
+    @property
+    def is_partial(self) -> Bools:
+        """The rows in which `profile` is not the whole story."""
+        return self.left_out.any(0) | self.lacks_parents
 
     @cached_property
     def left_out(self) -> Bools:

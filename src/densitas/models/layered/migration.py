@@ -9,8 +9,9 @@ from densitas.core.checks import Sizes, require, sizes_of
 from densitas.core.law import Law, Profile
 from densitas.core.views import Marginal
 from densitas.models.explained.rules import LEAST_ERROR, ByRule
-from densitas.models.layered.law import LEAST_POOLED, Layered
+from densitas.models.layered.law import Layered
 from densitas.models.layered.layers import Layers
+from densitas.models.layered.pool import pool_size
 from densitas.numerics.arrays import Floats
 from densitas.table.evidence import Evidence
 from densitas.table.rules.kinds import Linear
@@ -32,7 +33,7 @@ class WithSums(Law):
             ByRule(j, Marginal(self.inner, (j,), width), rule, LEAST_ERROR)
             for j, rule in zip(columns, rules, strict=True)
         )
-        return Layered(Layers(self.schema, self.inner, tuple(range(width)), tuple(laws)), 0.0, LEAST_POOLED)
+        return Layered(Layers(self.schema, self.inner, tuple(range(width)), tuple(laws)), 0.0, pool_size(self.schema))
 
     def log_prob(self, evidence: Evidence) -> Floats:
         return self.inner.log_prob(evidence)

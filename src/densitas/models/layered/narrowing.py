@@ -16,10 +16,8 @@ _ONE_VALUE = 1e-3  # of a column's spread
 _MOST_ROUNDS = 6  # each value that is found may leave another alone in its rule
 
 
-def narrowed(layers: Layers, known: Known, spared: int = -1) -> Known:
-    """The column `spared` stays as it is."""
+def narrowed(layers: Layers, known: Known) -> Known:
     tried = np.zeros(known.values.shape, bool)
-    tried[:, [spared] * (spared >= 0)] = True
     for _ in range(_MOST_ROUNDS):
         is_alone = _alone_in_a_tight_factor(layers, known) & ~tried
         columns = [j for j in np.flatnonzero(is_alone.any(0)).tolist() if can_scan(layers, j)]

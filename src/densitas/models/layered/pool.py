@@ -8,8 +8,17 @@ from densitas.models.layered.draws import many_draws
 from densitas.models.layered.layers import Known, Layers, is_given
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.evidence import Evidence
+from densitas.table.schema import Schema
 
+MOST_POOLED = 2**19
+_USUAL_POOLED, _LEAST_POOLED = 2**18, 2**14
+_MOST_VALUES = 12_000_000
 _LEAST_EFFECTIVE = 10_000  # draws in an event, for a relative error of 0.01
+
+
+def pool_size(schema: Schema, wanted: int = _USUAL_POOLED) -> int:
+    """A wide table gets fewer draws, for the sake of memory."""
+    return min(wanted, max(_MOST_VALUES // len(schema), _LEAST_POOLED))
 
 
 @dataclass(frozen=True, eq=False)

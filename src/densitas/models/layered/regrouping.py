@@ -4,54 +4,81 @@ import numpy as np
 from scipy.special import ndtr
 
 from densitas.core.law import Profile
+from densitas.models.layered.draws import Draws
+from densitas.models.layered.line import Line
 from densitas.models.layered.piecewise import Bins, Piecewise, bin_edges
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.search import counts_below
-from densitas.table.columns import Column, Number
+from densitas.table.columns import PRECISION, Number
 
 _PRIOR_DRAWS = 0.3  # so that a group which no draw reached keeps some probability
-_SCORES = {False: np.linspace(-2.4, 2.4, 13), True: np.linspace(-3.8, 3.8, 51)}  # of the cuts, for rows and events
-_PLAIN_LEVELS = np.array([0.02, 0.15, 0.5, 0.85, 0.98])
+_SCORES = {False: np.linspace(-2.4, 2.4, 13), True: np.linspace(-3.8, 3.8, 31)}  # of the cuts, for rows and events
+_PLAIN_LEVELS = np.array([0, 0.15, 0.5, 0.85, 1])
 
 
 class Regrouping:
-    """Collects each row's draws of a column, and then gives its profile."""
+    """Collects draws of a line's column in the rows where the line is partial, and then gives the profile of all.
 
-    def __init__(self, column: Column, rows: int, is_event: bool) -> None:
-        self._column, self._levels = column, ndtr(_SCORES[is_event])
-        if isinstance(column, Number):
-            self._edges = bin_edges(column, np.zeros((rows, len(self._levels) + len(_PLAIN_LEVELS))))
-        groups = self._edges.shape[1] + 1 if isinstance(column, Number) else len(column.labels)
-        self._shares, self._base_shares, self._counts = (
-            np.zeros((rows, groups)),
-            np.zeros((rows, groups)),
-            np.ones(rows),
+    Where the draws follow the line's own law, its exact masses are only corrected. Elsewhere the draws are counted.
+    """
+
+    def __init__(self, line: Line) -> None:
+        layers, rows = line.layers, len(line.known)
+        self._line, self._column, self._levels = (
+            line,
+            layers.schema.columns[line.column],
+            ndtr(_SCORES[line.known.is_event]),
         )
-
-    def add(self, rows: Ints, values: Floats, log_weights: Floats, log_base_weights: Floats) -> None:
-        """(row, draw) values, with the weights under which they follow the wanted law, and the base law."""
-        weights, base_weights, owners = _normalised(log_weights), _normalised(log_base_weights), np.arange(len(rows))
         if isinstance(self._column, Number):
-            order = np.argsort(values, axis=1)
-            ordered, running = (np.take_along_axis(x, order, axis=1) for x in (values, weights))
-            asked = owners.repeat(len(self._levels)), np.tile(self._levels, len(rows))
-            ranks = counts_below(np.ascontiguousarray(running[:, :-1].cumsum(1)), *asked).reshape(len(rows), -1)
-            # Cuts at the draws' own quantiles keep a far tail from sharing the weight of a near one.
-            plain = ordered[:, (_PLAIN_LEVELS * values.shape[1]).astype(int)]
-            edges = self._edges[rows] = bin_edges(
-                self._column, np.hstack([np.take_along_axis(ordered, ranks, 1), plain])
+            steps = [own.cuts(layers.schema, line.column) for own in layers.weights if line.known.is_event]
+            self._steps = np.concatenate([np.empty(0), *(own for own in steps if own is not None)])
+            self._edges = bin_edges(
+                self._column, np.zeros((rows, len(self._levels) + len(_PLAIN_LEVELS) + 1 + len(self._steps)))
             )
-            groups = counts_below(edges, owners.repeat(values.shape[1]), values.ravel())
-        else:
-            groups = values.ravel().astype(int)
-        size = self._shares.shape[1]
-        keys = groups + size * owners.repeat(values.shape[1])
-        for table, own in ((self._shares, weights), (self._base_shares, base_weights)):
-            table[rows] = np.bincount(keys, own.ravel(), size * len(rows)).reshape(-1, size)
-        self._counts[rows] = values.shape[1]
+        groups = self._edges.shape[1] + 1 if isinstance(self._column, Number) else len(self._column.labels)
+        self._shares, self._line_shares = np.zeros((2, rows * line.is_partial.any(), groups))
+        self._counts, self._log_totals, self._is_counted = np.ones(rows), np.full(rows, -np.inf), np.ones(rows, bool)
 
-    def profile(self, base: Profile, is_counted: Bools, log_totals: Floats) -> Profile:
-        """Where the draws came from `base`, its exact masses are corrected. Where `is_counted`, they are replaced."""
+    def add(self, places: Ints, draws: Draws, log_totals: Floats, is_from_line: Bools) -> None:
+        """`places` has the line's row for each row of `draws`, or -1."""
+        if not len(own := np.flatnonzero(places >= 0)):
+            return
+        rows, logs = places[own], draws.logs.reshape(len(draws.logs), len(places), -1)[:, own]
+        values = draws.matrix[:, self._line.column].reshape(len(places), -1)[own]
+        self._counts[rows], self._log_totals[rows] = values.shape[1], log_totals[own]
+        self._is_counted[rows] = ~is_from_line[own] | self._line.lacks_parents[rows]
+        weights, size = _normalised(logs.sum(0)), self._shares.shape[1]
+        groups = self._grouped(rows, values, weights) if isinstance(self._column, Number) else values.astype(int)
+        keys = (groups + size * np.arange(len(rows))[:, None]).ravel()
+        self._shares[rows] = np.bincount(keys, weights.ravel(), size * len(rows)).reshape(-1, size)
+        if not self._is_counted[rows].all():
+            weights = _normalised(np.where(self._line.left_out[:, rows, None], 0.0, logs).sum(0))
+            self._line_shares[rows] = np.bincount(keys, weights.ravel(), size * len(rows)).reshape(-1, size)
+
+    def _grouped(self, rows: Ints, values: Floats, weights: Floats) -> Ints:
+        """Cut each row at its weighted quantiles, and at plain ones, which keep a far tail apart from a near one."""
+        assert isinstance(self._column, Number)
+        order, owners = np.argsort(values, axis=1), np.arange(len(rows))
+        ordered, running = (np.take_along_axis(x, order, axis=1) for x in (values, weights))
+        asked = owners.repeat(len(self._levels)), np.tile(self._levels, len(rows))
+        ranks = counts_below(np.ascontiguousarray(running[:, :-1].cumsum(1)), *asked).reshape(len(rows), -1)
+        cuts = [
+            np.take_along_axis(ordered, ranks, axis=1),
+            ordered[:, (_PLAIN_LEVELS * (values.shape[1] - 1)).astype(int)],
+            ordered[:, :1] - max(self._column.resolution, PRECISION * self._column.spread),
+            np.tile(self._steps, (len(rows), 1)),
+        ]
+        edges = self._edges[rows] = bin_edges(self._column, np.hstack(cuts))
+        return counts_below(edges, owners.repeat(values.shape[1]), values.ravel()).reshape(values.shape)
+
+    def profile(self, log_normaliser: float) -> Profile:
+        line, is_partial = self._line, self._line.is_partial
+        base, log_constant = (
+            line.profile,
+            line.log_constant - log_normaliser if not is_partial.all() else 0 * self._counts,
+        )
+        if not is_partial.any():
+            return lambda rows, lower, upper: base(rows, lower, upper) + log_constant[rows]
         if isinstance(self._column, Number):
             bins = Bins(self._column, self._edges, base)
             log_masses = bins.log_masses
@@ -60,13 +87,14 @@ class Regrouping:
             log_masses = base(rows, codes * 1.0, codes * 1.0).reshape(self._shares.shape)
         exact, prior = _normalised(log_masses), _PRIOR_DRAWS / self._counts[:, None]
         counted = quiet_log(self._shares + prior * exact) - np.log(np.maximum(exact, 1e-300))
-        log_ratios = np.where(
-            is_counted[:, None], counted, np.log((self._shares + prior) / (self._base_shares + prior))
-        )
-        log_ratios += (log_totals - np.nan_to_num(log_sum(log_masses + log_ratios, axis=1), neginf=0.0))[:, None]
+        corrected = np.log((self._shares + prior) / (self._line_shares + prior))
+        log_ratios = np.where(self._is_counted[:, None], counted, corrected)
+        log_ratios += (self._log_totals - np.nan_to_num(log_sum(log_masses + log_ratios, axis=1), neginf=0.0))[:, None]
+        log_ratios[~is_partial] = log_constant[~is_partial, None]
         if isinstance(self._column, Number):
             return Piecewise(bins, log_ratios)
-        return lambda rows, codes, _: (log_masses + log_ratios)[rows, codes.astype(int)]
+        log_masses += log_ratios
+        return lambda rows, codes, _: log_masses[rows, codes.astype(int)]
 
 
 def _normalised(logs: Floats) -> Floats:

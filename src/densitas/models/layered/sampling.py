@@ -65,7 +65,9 @@ def mend(layers: Layers, known: Known, matrix: Floats, owners: np.ndarray) -> Bo
     """
     schema, evidence = layers.schema, known.evidence
     laws = [
-        law for law in layers.explained if isinstance(law, ByRule) and isinstance(law.rule, Formula) and law.column in schema.numbers
+        law
+        for law in layers.explained
+        if isinstance(law, ByRule) and isinstance(law.rule, Formula) and law.column in schema.numbers
     ]
     is_free = np.isnan(known.values)
     is_loose = {law: is_free[:, law.inputs(schema)].any(1) for law in laws}
