@@ -90,8 +90,8 @@ def test_a_mistake_gets_a_short_message_and_status_2(tmp_path, arguments, messag
     "arguments, unwanted",
     [
         (["--help"], {"numpy", "numba", "polars", "sklearn"}),
-        (["query", "MODEL", "age > 60"], {"sklearn", "matplotlib", "pandas"}),
-        (["fit", "DATA", "-o", "OUTPUT", "--effort", "quick"], {"sklearn", "joblib", "matplotlib", "pandas"}),
+        (["query", "MODEL", "age > 60"], {"sklearn", "lightgbm", "matplotlib", "pandas"}),
+        (["fit", "DATA", "-o", "OUTPUT", "--candidates", "mixture"], {"sklearn", "lightgbm", "matplotlib", "pandas"}),
         (["estimate", "DATA", "--column", "age", "--family", "gamma"], {"sklearn", "numba", "scipy.stats"}),
     ],
 )

@@ -24,6 +24,11 @@ EVENTS = {
 VALUES = {"size": 0.3, "weight": -1.5, "visits": 2, "claim": 0.0, "colour": "green"}
 
 
+def within(model, exact, estimated=0.02):
+    """A tolerance: rounding error, unless the model integrates by draws."""
+    return estimated if model.is_estimated else exact
+
+
 def quadrature(column):
     """Values of a column, and the weights that turn their densities into probabilities."""
     if column.name == "colour":
@@ -68,7 +73,7 @@ def test_summing_a_column_out_gives_the_marginal_of_the_rest(name):
             **{k: pl.lit(v) for k, v in row.items() if k != column.name}
         )
         without = model.logpdf([row | {column.name: None}])[0]
-        assert_allclose(np.log(np.exp(model.logpdf(rows)) @ weights), without, atol=0.01, err_msg=column.name)
+        assert_allclose(np.log(np.exp(model.logpdf(rows)) @ weights), without, atol=within(model, 0.01), err_msg=column.name)
 
 
 def test_a_gap_equals_a_marginal(name):
@@ -85,14 +90,15 @@ def test_joint_is_marginal_times_conditional(name):
     for column in model.columns:
         held = rows.with_columns(pl.lit(VALUES[column]).alias(column))
         parts = model.marginal(column).logpdf(held) + model.given({column: VALUES[column]}).logpdf(held)
-        assert_allclose(model.logpdf(held), parts, atol=1e-8, err_msg=column)
+        assert_allclose(model.logpdf(held), parts, atol=within(model, 1e-8, 0.06), err_msg=column)
 
 
 def test_probabilities_obey_the_product_rule(name):
     model = fitted(name).distribution_
     for first, second in itertools.permutations(model.columns, 2):
         a, b = {first: EVENTS[first]}, {second: EVENTS[second]}
-        assert_allclose(model.probability(a | b), model.probability(a) * model.given(a).probability(b), rtol=1e-6)
+        product = model.probability(a) * model.given(a).probability(b)
+        assert_allclose(model.probability(a | b), product, rtol=within(model, 1e-6))
 
 
 def test_probability_matches_the_share_among_samples(name):
@@ -165,7 +171,10 @@ def test_units_and_label_spellings_change_nothing(name, unit):
         (rows[c].is_not_null() & ((rows[c] != 0) | (c != "claim"))).fill_null(False).to_numpy() for c in scaled
     )
     found = subject.fit(converted(subject.data())).score_samples(converted(rows))
-    assert_allclose(found + densities * np.log(unit), fitted(name).score_samples(rows), atol=0.02)
+    errors = found + densities * np.log(unit) - fitted(name).score_samples(rows)
+    # Calibration is fitted on draws, which fall another way when labels are in another order.
+    assert abs(errors.mean()) < 0.02
+    assert np.abs(errors).max() < within(fitted(name).distribution_, 0.02, 0.3)
 
 
 def test_saving_and_pickling_change_nothing(name, tmp_path):
@@ -209,11 +218,11 @@ def test_one_column_queries_agree_with_probability_and_with_samples(name):
         alone, values, shares = model.marginal(column.name), rows[column.name].to_numpy(), np.array([0.02, 0.5, 0.9])
         quantiles = alone.quantile(shares)
         below = [model.probability({column.name: (None, x)}) for x in quantiles]
-        assert_allclose(alone.cdf(quantiles), below, atol=1e-6, err_msg=column.name)
-        assert_allclose(alone.sf(quantiles), 1 - np.array(below), atol=1e-6)
+        assert_allclose(alone.cdf(quantiles), below, atol=within(model, 1e-6, 0.002), err_msg=column.name)
+        assert_allclose(alone.sf(quantiles), 1 - np.array(below), atol=within(model, 1e-6, 0.002))
         assert_allclose((values[:, None] <= quantiles).mean(0), below, atol=0.015)
         assert (alone.cdf(quantiles - (column.resolution or 1e-3)) < shares).all()
-        assert (np.array(below) >= shares - 1e-8).all()
+        assert (np.array(below) >= shares - within(model, 1e-8, 0.002)).all()
         assert_allclose([alone.mean(), alone.std()], [values.mean(), values.std()], atol=0.05 * values.std())
 
 

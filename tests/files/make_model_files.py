@@ -43,6 +43,20 @@ def simulated(rows, seed):
     )
 
 
+def with_rules(data):
+    """Columns that others give or bound, one that does not always apply, and dates that keep to working days."""
+    day = pl.col("day").dt.add_business_days(0, roll="forward")
+    return data.with_columns(
+        day=day,
+        last_day=day + pl.duration(days=pl.col("visits") % 4),
+        month=day.dt.month(),
+        total=(pl.col("size") + pl.col("visits")).round(2),
+        area=(pl.col("size") * pl.col("visits")).round(2),
+        band=pl.when(pl.col("visits") > 9).then(pl.lit("many")).otherwise(pl.lit("few")),
+        spent=pl.when(pl.col("kind") == "b").then("spent"),
+    )
+
+
 def models(data):
     def fit(table, candidates, **options):
         return densitas.fit(table, candidates=candidates, effort="quick", random_state=0, **options)
@@ -52,16 +66,18 @@ def models(data):
     for name, column in FAMILIES.items():
         yield name, fit(data.select(column), name)
     yield "target", fit(data, "mixture", target="kind")
+    yield "calibrated-target", fit(data, None, target="size")
+    yield "rules", fit(with_rules(simulated(400, seed=0)), None)
     # Whether a stack wins is up to the data, so this one is put together from two winners.
     one, other = fit(data, "mixture"), fit(data, "independent")
     yield "stack", replace(one, law=Stack((one.law, other.law), np.array([0.7, 0.3])), winner="stack")
 
 
 if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    simulated(6, seed=1).write_csv(FOLDER / "rows.csv")
-    scores = {}
+    scores = json.loads((FOLDER / "scores.json").read_text())
+    with_rules(simulated(6, seed=1)).write_csv(FOLDER / "rules.csv")
     for name, model in models(simulated(120, seed=0)):
-        model.save(FOLDER / f"{name}.densitas")
-        scores[name] = model.logpdf(FOLDER / "rows.csv").tolist()
+        if name not in scores:
+            model.save(FOLDER / f"{name}.densitas")
+            scores[name] = model.logpdf(FOLDER / ("rules.csv" if name == "rules" else "rows.csv")).tolist()
     (FOLDER / "scores.json").write_text(json.dumps(scores, indent=1, sort_keys=True) + "\n")

@@ -55,7 +55,19 @@ def arrays_of_the_law(parts):
 
 @pytest.mark.parametrize("name", SCORES)
 def test_a_saved_model_keeps_its_scores(name):
-    assert_allclose(densitas.load(FOLDER / f"{name}.densitas").logpdf(FOLDER / "rows.csv"), SCORES[name], atol=1e-5)
+    model = densitas.load(FOLDER / f"{name}.densitas")
+    rows = FOLDER / (f"{name}.csv" if (FOLDER / f"{name}.csv").exists() else "rows.csv")
+    # Where a value is missing, the score comes from draws, which another NumPy may make another way.
+    tolerances = np.where(np.isnan(model.schema.encode(rows)).any(1) & model.is_estimated, 0.05, 1e-5)
+    assert (np.abs(model.logpdf(rows) - SCORES[name]) <= tolerances).all()
+
+
+def test_a_sum_in_a_file_of_the_first_format_still_holds():
+    model = densitas.load(FOLDER / "sums.densitas")
+    assert list(map(str, model.schema.rules)) == ["total = shop + web"]
+    rows = model.given({"shop": (10, None)}).sample(500, random_state=0)
+    assert (rows["total"] == rows["shop"] + rows["web"]).all()
+    assert model.predict({"shop": [12], "total": [50]}, "web")[0] == 38
 
 
 def test_every_candidate_has_a_file_and_every_law_a_check():
@@ -65,11 +77,11 @@ def test_every_candidate_has_a_file_and_every_law_a_check():
         assert not hasattr(kind, "log_prob") or kind.validate is not Law.validate, name
 
 
-@pytest.mark.parametrize("name", ["warped-mixture", "latent-tree", "kernel", "histogram", "stack"])
+@pytest.mark.parametrize("name", ["warped-mixture", "latent-tree", "kernel", "histogram", "stack", "rules"])
 def test_an_array_of_the_wrong_shape_or_with_a_wild_index_is_refused(tmp_path, name):
     parts = members(name)
-    assert load(tmp_path, parts).rows == 120
-    for member in arrays_of_the_law(parts)[:25]:
+    assert load(tmp_path, parts).rows in (120, 400)
+    for member in arrays_of_the_law(parts)[:: 7 if name == "rules" else 1][:25]:
         array = np.load(io.BytesIO(parts[member]))
         wild = [array + 1000, array - 1000] if array.dtype.kind == "i" else []
         for changed in [array[:-1], array[..., :-1], array[None], *wild] if array.size else []:

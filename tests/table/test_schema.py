@@ -83,7 +83,7 @@ def test_constant_duplicated_and_derived_columns_are_named_and_kept(rng):
     assert schema.names == frame.columns
     notes = " ".join(schema.notes)
     assert "'flat' is constant" in notes
-    assert "sum = a + b" in notes
+    assert "sum = a + b" in map(str, schema.rules)
     assert "'twin' duplicates 'label'" in notes
 
 

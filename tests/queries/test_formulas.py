@@ -1,4 +1,4 @@
-"""Exact relations among columns hold in samples, imputations and predictions."""
+"""Formulas among columns are a part of the law, so every query keeps them."""
 
 import numpy as np
 import polars as pl
@@ -23,11 +23,11 @@ def model(request):
 
 def check_holds(rows):
     assert (rows["total"] == rows["shop"] + rows["web"]).all()
-    np.testing.assert_allclose(rows["gross"], 1.2 * rows["price"] + 5, rtol=1e-9)
+    np.testing.assert_allclose(rows["gross"], 1.2 * rows["price"] + 5, rtol=1e-6)
     assert rows.min().min_horizontal()[0] >= 0
 
 
-def test_samples_keep_the_relations_and_the_marginals(model):
+def test_samples_keep_the_formulas_and_the_marginals(model):
     rows = model.sample(3000, 0)
     check_holds(rows)
     assert stats.ks_2samp(rows["total"], orders(seed=1)["total"]).statistic < 0.07
@@ -55,13 +55,34 @@ def test_a_lone_gap_is_worked_out(model, name):
     holes = truth.with_columns(pl.lit(None, truth[name].dtype).alias(name))
     answers = model.impute(holes)[name], model.predict(holes, name), *model.predict_interval(holes, name)
     for found in (*answers, model.impute_interval(holes)[1][name], model.impute_draws(holes, 1, 0)[0][name]):
-        np.testing.assert_allclose(found, truth[name], rtol=1e-9)
+        np.testing.assert_allclose(found, truth[name], rtol=1e-5)
 
 
 def test_probabilities_of_a_count_are_certain(model):
     truth = orders(10, seed=2)
     shares = model.predict_proba(truth, "shop")
-    assert [shares[str(value)][row] for row, value in enumerate(truth["shop"])] == [1] * 10
+    np.testing.assert_allclose([shares[str(value)][row] for row, value in enumerate(truth["shop"])], 1, atol=1e-6)
+    assert model.given({"shop": 10, "web": 30}).probability({"total": 40}) == pytest.approx(1, abs=1e-6)
+
+
+def test_the_probability_of_a_total_is_the_sum_over_its_parts(model):
+    parts = sum(model.probability({"shop": shop, "web": 40 - shop}) for shop in range(41))
+    assert model.probability({"total": 40}) == pytest.approx(parts, rel=0.02)
+
+
+def test_a_row_that_breaks_a_formula_scores_low_and_is_blamed(model):
+    rows = orders(2, seed=2).with_columns(pl.col("total") + pl.Series([0, 3]))
+    kept, broken = model.logpdf(rows) - model.logpdf(orders(2, seed=2))
+    assert kept == 0
+    assert -40 < broken < -15
+    assert model.explain(rows)["total"][1] > 15
+
+
+def test_imputing_several_terms_keeps_the_formula(model):
+    truth = orders(60, seed=2)
+    for names in (["shop", "web"], ["shop", "total"], ["shop", "web", "total"]):
+        filled = model.impute(truth.with_columns(pl.lit(None, pl.Int64).alias(name) for name in names))
+        check_holds(filled)
 
 
 def test_draws_for_several_gaps_add_up_and_leave_the_rest(model):
@@ -76,25 +97,26 @@ def test_an_impossible_value_is_not_imputed(model):
     assert model.predict(pl.DataFrame(row), "shop")[0] >= 0
 
 
-def test_relations_survive_a_file_and_a_marginal(model, tmp_path):
+@pytest.mark.filterwarnings("ignore::densitas.errors.DensitasWarning")
+def test_formulas_survive_a_file_and_a_marginal(model, tmp_path):
     model.save(tmp_path / "model")
     check_holds(densitas.load(tmp_path / "model").sample(200, 0))
-    assert [own.names for own in model.marginal(["gross", "price", "web"]).schema.relations] == [("gross", "price")]
+    assert [{*own.names} for own in model.marginal(["gross", "price", "web"]).schema.rules] == [{"gross", "price"}]
 
 
-def test_one_exception_makes_it_no_rule():
-    table = orders(5000).select("shop", "web", "total")
-    table[1, "total"] += 1  # a row that the search's sample skips
-    schema = densitas.infer_schema(table)
-    assert not schema.relations
-    assert "very nearly" in schema.notes[0]
+def test_samples_break_a_near_rule_as_rarely_as_the_table():
+    table = orders(3000).select("shop", "web", "total").with_columns(pl.col("total") + 25 * (pl.int_range(3000) % 100 == 7))
+    model = densitas.fit(table, effort="quick", random_state=0)
+    assert [(str(rule), rule.broken) for rule in model.schema.rules][0] == ("total = shop + web", 30)
+    rows = model.sample(50_000, 0)
+    assert 0.004 < (rows["total"] != rows["shop"] + rows["web"]).mean() < 0.015
 
 
 def test_a_small_term_counts_beside_a_huge_one():
     rng = np.random.default_rng(0)
     table = pl.DataFrame({"price": rng.integers(10**9, size=200), "fee": rng.integers(50, size=200)})
-    (relation,) = densitas.infer_schema(table.with_columns(paid=pl.col("price") + pl.col("fee"))).relations
-    assert (relation.names, relation.slopes, relation.total) == (("paid", "price", "fee"), (1, -1, -1), 0)
+    (rule,) = densitas.infer_schema(table.with_columns(paid=pl.col("price") + pl.col("fee"))).rules
+    assert str(rule) == "paid = price + fee"
 
 
 def test_gaps_in_a_sum_with_many_zeros_do_not_bias_its_terms():

@@ -1,0 +1,118 @@
+"""Trees as arrays against LightGBM, and a layered law's integrals against brute force. All tables are simulated."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp
+
+import densitas
+from densitas.core.distribution import Bound
+from densitas.models.explained.ensembles import Folds, fit_location, fit_logits
+from densitas.models.explained.fitting import QUICK, Recipe
+from densitas.models.layered.fitting import Builder
+from densitas.numerics.threads import thread_limit
+from densitas.table.training import Sample
+
+GRID = {"a": range(16), "b": range(16), "colour": ["red", "green", "blue", "grey"], "c": range(40), "flag": ["no", "yes"]}
+
+
+def table(rows, seed):
+    rng = np.random.default_rng(seed)
+    a = rng.binomial(15, 0.5, rows)
+    b, colour = rng.binomial(15, (a + 2) / 20), np.where(rng.random(rows) < 0.4, a % 4, rng.integers(4, size=rows))
+    c = np.clip(np.rint(a + b + 3 * (colour == 1) + rng.normal(0, 0.7, rows)), 0, 39).astype(int)
+    flag = rng.random(rows) < 1 / (1 + np.exp((c - 16) / 3 - colour / 2))
+    return pl.DataFrame({"a": a, "b": b, "colour": np.array(GRID["colour"])[colour], "c": c, "flag": np.where(flag, "yes", "no")})
+
+
+@pytest.fixture(scope="module")
+def model():
+    """Its core has no dependence at all, which leaves calibration much to do."""
+    schema = {name: {"kind": "count", "bounds": (0, len(GRID[name]) - 1)} for name in "abc"}
+    sample = Sample.of(table(3000, 0), schema).narrowed()
+    core = densitas.Independent().fit_sample(sample.select((0, 1, 2))).distribution_
+    built = Builder(sample, np.arange(3000), False, True, True).build(core, [Recipe(4, (3, 2)), Recipe(3, (0, 1, 2))], None, None)
+    assert built.is_calibrated
+    return Bound(sample.schema, built.law)
+
+
+@pytest.fixture(scope="module")
+def grid(model):
+    """Every possible row, with its probability. A complete row needs no integral."""
+    rows = pl.DataFrame(list(itertools.product(*GRID.values())), schema=list(GRID), orient="row")
+    logs = model.log_prob(model.schema.evidence(model.schema.encode(rows)))
+    assert logsumexp(logs) == pytest.approx(0, abs=0.01)
+    return rows.with_columns(p=np.exp(logs - logsumexp(logs)))
+
+
+def test_rows_with_missing_values_score_the_sum_over_their_completions(model, grid):
+    truth, errors = table(30, 1), []
+    for size in (1, 2, 3):
+        for names in itertools.combinations(GRID, size):
+            known = [name for name in GRID if name not in names]
+            exact = truth.join(grid.group_by(known).agg(pl.col("p").sum()), known, maintain_order="left")["p"].log()
+            matrix = model.schema.encode(truth, optional=names)
+            errors.append(model.log_prob(model.schema.evidence(matrix)) - exact.to_numpy())
+    assert np.abs(errors[:5]).max() < 0.01
+    assert np.sqrt(np.mean(np.square(errors))) < 0.02
+
+
+@pytest.mark.parametrize(
+    "event, holds",
+    [
+        ("a >= 8 and flag = yes", (pl.col("a") >= 8) & (pl.col("flag") == "yes")),
+        ("c >= 29", pl.col("c") >= 29),
+        ("c = 12 and colour in green,grey", (pl.col("c") == 12) & pl.col("colour").is_in(["green", "grey"])),
+        ("a = 2 and flag = no", (pl.col("a") == 2) & (pl.col("flag") == "no")),
+        ("b = 7 and colour = red and c > 19", (pl.col("b") == 7) & (pl.col("colour") == "red") & (pl.col("c") > 19)),
+    ],
+)
+def test_common_and_rare_conditions_match_enumeration(model, grid, event, holds):
+    among, conditional = grid.filter(holds), model.given(event)
+    assert np.log(model.probability(event)) == pytest.approx(np.log(among["p"].sum()), abs=0.02)
+    drawn = conditional.sample(20_000, 0)
+    assert drawn.select(holds.all()).item()
+    for name in "abc":
+        mean = np.average(among[name], weights=among["p"])
+        assert conditional.marginal(name).mean() == pytest.approx(mean, abs=0.05)
+        assert drawn[name].mean() == pytest.approx(mean, abs=0.08)
+
+
+@pytest.mark.parametrize("name, others, error", [("a", [], 1e-6), ("c", [], 1e-6), ("flag", ["c"], 0.01), ("a", ["b", "flag"], 0.04)])
+def test_predicted_probabilities_match_enumeration(model, grid, name, others, error):
+    rows = table(20, 2).with_columns(pl.lit(None).alias(other) for other in others)
+    found, known = model.predict_proba(rows, name), [column for column in GRID if column not in (name, *others)]
+    for row, ours in zip(rows.iter_rows(named=True), found.iter_rows(named=True), strict=True):
+        among = grid.filter(**{column: row[column] for column in known}).group_by(name).agg(pl.col("p").sum())
+        exact = {str(value): p / among["p"].sum() for value, p in among.iter_rows()}
+        assert np.abs(np.cumsum([ours[value] - exact[value] for value in ours])).max() < error + 1e-5
+
+
+def test_an_answer_is_the_same_in_any_batch_and_on_any_number_of_threads(model):
+    rng = np.random.default_rng(0)
+    rows = table(1200, 3).select(pl.when(pl.Series(rng.random(1200) > 0.3)).then(name) for name in GRID)
+    scores, filled = model.logpdf(rows), model.impute(rows)
+    with thread_limit(1):
+        assert_array_equal(model.logpdf(rows), scores)
+    assert_allclose(model.logpdf(rows[::-7]), scores[::-7], atol=1e-9)
+    assert model.impute(rows[::-7]).equals(filled[::-7])
+
+
+@settings(derandomize=True, deadline=None, max_examples=15)
+@given(st.integers(0, 1000), st.integers(1, 4), st.integers(1, 3))
+def test_the_arrays_give_what_lightgbm_and_the_start_gave(seed, outputs, copies):
+    rng = np.random.default_rng(seed)
+    x, labels = rng.normal(size=(2, 900)), rng.integers(9, size=900)
+    signal = np.sin(3 * x[0]) + labels % 3 * (x[1] > 0) + rng.normal(0, 0.3, 900)
+    frame = pl.DataFrame({"u": np.where(signal > 2, np.nan, x[0]), "v": x[1].round(1), "w": np.char.add("k", labels.astype(str))})
+    design, folds = Recipe(-1, (0, 1, 2)).design(Sample.of(frame).narrowed()), Folds(np.arange(900) % 5, 1)
+    classes = np.searchsorted(np.quantile(signal, np.arange(1, outputs) / outputs), signal)
+    fitted = fit_location(design, "scores", signal, folds, QUICK) if outputs == 1 else fit_logits(design, classes, outputs, folds, QUICK)
+    assert fitted.bags[0].trees.rounds > 1
+    found = fitted.predictor().at(design.values.repeat(copies, axis=1), np.arange(900 * copies) // 5)
+    assert_allclose(found[:, ::copies], fitted.values, atol=1e-9)
