@@ -73,7 +73,9 @@ def test_summing_a_column_out_gives_the_marginal_of_the_rest(name):
             **{k: pl.lit(v) for k, v in row.items() if k != column.name}
         )
         without = model.logpdf([row | {column.name: None}])[0]
-        assert_allclose(np.log(np.exp(model.logpdf(rows)) @ weights), without, atol=within(model, 0.01), err_msg=column.name)
+        assert_allclose(
+            np.log(np.exp(model.logpdf(rows)) @ weights), without, atol=within(model, 0.01), err_msg=column.name
+        )
 
 
 def test_a_gap_equals_a_marginal(name):

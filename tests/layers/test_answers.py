@@ -37,7 +37,9 @@ def test_a_small_clear_effect_stays_whole_also_in_a_file_and_on_the_command_line
     fit(table).save(tmp_path / "trial")
     model = densitas.load(tmp_path / "trial")
     check_rates(model, counted)
-    assert model.sample(200_000, 0).groupby("arm").bought.mean().to_dict() == pytest.approx(counted.to_dict(), abs=0.003)
+    assert model.sample(200_000, 0).groupby("arm").bought.mean().to_dict() == pytest.approx(
+        counted.to_dict(), abs=0.003
+    )
     printed = run_cli("query", tmp_path / "trial", "bought = true", "--given", "arm = B").stdout
     assert float(printed) == pytest.approx(counted["B"], abs=0.001)
 
@@ -72,7 +74,9 @@ def test_noise_is_shrunk(rng):
 
 def test_an_effect_among_a_few_groups_of_rows_is_not_believed(rng):
     site = np.arange(2000) // 100
-    table = pd.DataFrame({"a": rng.normal(size=20)[site], "b": rng.normal(size=20)[site]}) + rng.normal(0, 0.3, (2000, 2))
+    table = pd.DataFrame({"a": rng.normal(size=20)[site], "b": rng.normal(size=20)[site]}) + rng.normal(
+        0, 0.3, (2000, 2)
+    )
     fresh = rng.normal(size=(3000, 2)) * 1.09**0.5
     assert fit(table, groups=site).logpdf(fresh).mean() > fit(table, groups=range(2000)).logpdf(fresh).mean() + 0.3
 
@@ -115,7 +119,9 @@ def test_no_tie_goes_to_independence_that_the_rows_refute(rng):
 def test_a_column_that_trees_predict_better_is_explained_and_said_to_be(rng):
     def table(rows):
         a, b, c = rng.uniform(0, 4, (3, rows))
-        return pd.DataFrame({"a": a, "b": b, "c": c, "y": np.floor(a) % 2 * 3 + np.floor(b) + (c > 1) + rng.normal(0, 0.1, rows)})
+        return pd.DataFrame(
+            {"a": a, "b": b, "c": c, "y": np.floor(a) % 2 * 3 + np.floor(b) + (c > 1) + rng.normal(0, 0.1, rows)}
+        )
 
     model, fresh = fit(table(4000)), table(4000)
     assert "Explained: y from" in model.description
@@ -153,7 +159,9 @@ def test_being_missing_predicts_a_target(rng):
     table = pd.DataFrame({"income": np.where(is_missing, np.nan, rng.lognormal(10, 0.5, 1500).round())})
     table = table.assign(age=rng.integers(20, 70, 1500), default=rng.random(1500) < np.where(is_missing, 0.5, 0.05))
     model, counted = fit(table, target="default"), table.default.groupby(is_missing).mean()
-    assert model.predict_proba(table, "default")[True].groupby(is_missing).mean().tolist() == pytest.approx(counted.tolist(), abs=0.02)
+    assert model.predict_proba(table, "default")[True].groupby(is_missing).mean().tolist() == pytest.approx(
+        counted.tolist(), abs=0.02
+    )
     assert model.given("income is missing").probability({"default": True}) == pytest.approx(counted[True], abs=0.03)
     assert model.given("income > 20000").probability({"default": True}) == pytest.approx(counted[False], abs=0.02)
     assert model.probability({"default": True}) == pytest.approx(table.default.mean(), abs=0.01)

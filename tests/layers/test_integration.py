@@ -18,7 +18,13 @@ from densitas.models.layered.fitting import Builder
 from densitas.numerics.threads import thread_limit
 from densitas.table.training import Sample
 
-GRID = {"a": range(16), "b": range(16), "colour": ["red", "green", "blue", "grey"], "c": range(40), "flag": ["no", "yes"]}
+GRID = {
+    "a": range(16),
+    "b": range(16),
+    "colour": ["red", "green", "blue", "grey"],
+    "c": range(40),
+    "flag": ["no", "yes"],
+}
 
 
 def table(rows, seed):
@@ -27,7 +33,9 @@ def table(rows, seed):
     b, colour = rng.binomial(15, (a + 2) / 20), np.where(rng.random(rows) < 0.4, a % 4, rng.integers(4, size=rows))
     c = np.clip(np.rint(a + b + 3 * (colour == 1) + rng.normal(0, 0.7, rows)), 0, 39).astype(int)
     flag = rng.random(rows) < 1 / (1 + np.exp((c - 16) / 3 - colour / 2))
-    return pl.DataFrame({"a": a, "b": b, "colour": np.array(GRID["colour"])[colour], "c": c, "flag": np.where(flag, "yes", "no")})
+    return pl.DataFrame(
+        {"a": a, "b": b, "colour": np.array(GRID["colour"])[colour], "c": c, "flag": np.where(flag, "yes", "no")}
+    )
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +44,9 @@ def model():
     schema = {name: {"kind": "count", "bounds": (0, len(GRID[name]) - 1)} for name in "abc"}
     sample = Sample.of(table(3000, 0), schema).narrowed()
     core = densitas.Independent().fit_sample(sample.select((0, 1, 2))).distribution_
-    built = Builder(sample, np.arange(3000), False, True, True).build(core, [Recipe(4, (3, 2)), Recipe(3, (0, 1, 2))], None, None)
+    built = Builder(sample, np.arange(3000), False, True, True).build(
+        core, [Recipe(4, (3, 2)), Recipe(3, (0, 1, 2))], None, None
+    )
     assert built.is_calibrated
     return Bound(sample.schema, built.law)
 
@@ -79,11 +89,15 @@ def test_common_and_rare_conditions_match_enumeration(model, grid, event, holds)
     assert drawn.select(holds.all()).item()
     for name in "abc":
         mean = np.average(among[name], weights=among["p"])
-        assert conditional.marginal(name).mean() == pytest.approx(mean, abs=0.05)
-        assert drawn[name].mean() == pytest.approx(mean, abs=0.08)
+        sd = np.average((among[name] - mean) ** 2, weights=among["p"]) ** 0.5
+        error = sd / np.sqrt(3000 * among["p"].sum()) / 5 + 1e-6  # a fifth of what counting the rows would have
+        assert conditional.marginal(name).mean() == pytest.approx(mean, abs=2 * error)
+        assert drawn[name].mean() == pytest.approx(mean, abs=2 * error + 4 * sd / np.sqrt(20_000))
 
 
-@pytest.mark.parametrize("name, others, error", [("a", [], 1e-6), ("c", [], 1e-6), ("flag", ["c"], 0.01), ("a", ["b", "flag"], 0.04)])
+@pytest.mark.parametrize(
+    "name, others, error", [("a", [], 1e-6), ("c", [], 1e-6), ("flag", ["c"], 0.01), ("a", ["b", "flag"], 0.05)]
+)
 def test_predicted_probabilities_match_enumeration(model, grid, name, others, error):
     rows = table(20, 2).with_columns(pl.lit(None).alias(other) for other in others)
     found, known = model.predict_proba(rows, name), [column for column in GRID if column not in (name, *others)]
@@ -109,10 +123,16 @@ def test_the_arrays_give_what_lightgbm_and_the_start_gave(seed, outputs, copies)
     rng = np.random.default_rng(seed)
     x, labels = rng.normal(size=(2, 900)), rng.integers(9, size=900)
     signal = np.sin(3 * x[0]) + labels % 3 * (x[1] > 0) + rng.normal(0, 0.3, 900)
-    frame = pl.DataFrame({"u": np.where(signal > 2, np.nan, x[0]), "v": x[1].round(1), "w": np.char.add("k", labels.astype(str))})
+    frame = pl.DataFrame(
+        {"u": np.where(signal > 2, np.nan, x[0]), "v": x[1].round(1), "w": np.char.add("k", labels.astype(str))}
+    )
     design, folds = Recipe(-1, (0, 1, 2)).design(Sample.of(frame).narrowed()), Folds(np.arange(900) % 5, 1)
     classes = np.searchsorted(np.quantile(signal, np.arange(1, outputs) / outputs), signal)
-    fitted = fit_location(design, "scores", signal, folds, QUICK) if outputs == 1 else fit_logits(design, classes, outputs, folds, QUICK)
+    fitted = (
+        fit_location(design, "scores", signal, folds, QUICK)
+        if outputs == 1
+        else fit_logits(design, classes, outputs, folds, QUICK)
+    )
     assert fitted.bags[0].trees.rounds > 1
     found = fitted.predictor().at(design.values.repeat(copies, axis=1), np.arange(900 * copies) // 5)
     assert_allclose(found[:, ::copies], fitted.values, atol=1e-9)

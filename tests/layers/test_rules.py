@@ -28,7 +28,9 @@ def people(rows, seed):
             "start": start,
             "end": start + pd.to_timedelta(rng.geometric(0.25, rows) - 1, unit="D"),
             "year": start.year,
-            "income": np.where(rng.random(rows) < np.where(town < 4, 0.5, 0.05), np.nan, rng.lognormal(10, 0.4, rows).round()),
+            "income": np.where(
+                rng.random(rows) < np.where(town < 4, 0.5, 0.05), np.nan, rng.lognormal(10, 0.4, rows).round()
+            ),
         }
     )
 
@@ -78,7 +80,9 @@ def test_imputations_keep_every_rule_with_many_values_missing(model):
 def test_answers_are_among_the_rows_to_which_a_column_applies(model):
     assert model.probability("smoker = yes") == pytest.approx((TABLE.smoker.dropna() == "yes").mean(), abs=0.01)
     assert model.marginal("cigarettes").mean() == pytest.approx(TABLE.cigarettes.mean(), abs=0.15)
-    assert model.given("smoker = no").marginal("age").mean() == pytest.approx(TABLE.age[TABLE.smoker == "no"].mean(), abs=0.7)
+    assert model.given("smoker = no").marginal("age").mean() == pytest.approx(
+        TABLE.age[TABLE.smoker == "no"].mean(), abs=0.7
+    )
     assert model.given("cigarettes > 5").probability("smoker = yes and age >= 18") == 1
     with pytest.raises(DensitasError, match="no such rows to which 'smoker' applies"):
         model.given("age < 10").marginal("smoker")
@@ -102,7 +106,9 @@ def test_missing_values_are_drawn_with_their_dependence_and_are_events(model):
     assert rows.income.isna().groupby(is_near(rows)).mean().tolist() == pytest.approx(counted.tolist(), abs=0.03)
     near = model.given({"town": ["t0", "t1", "t2", "t3"]})
     assert near.probability("income is missing") == pytest.approx(counted[True], abs=0.03)
-    assert near.marginal("income").sample(20_000, 0, missing=True).income.isna().mean() == pytest.approx(counted[True], abs=0.03)
+    assert near.marginal("income").sample(20_000, 0, missing=True).income.isna().mean() == pytest.approx(
+        counted[True], abs=0.03
+    )
     assert model.probability({"smoker": None}) == pytest.approx(TABLE.smoker.isna().mean(), abs=0.01)
     assert (model.probability("age is missing"), model.probability("age is not missing")) == (0, 1)
     assert model.given("income is missing").sample(50, 0, missing=True).income.isna().all()
@@ -110,7 +116,11 @@ def test_missing_values_are_drawn_with_their_dependence_and_are_events(model):
 
 def test_rules_can_be_declared_or_not_sought(tmp_path):
     rng = np.random.default_rng(0)
-    table = pd.DataFrame({"low": rng.normal(size=14), "gap": rng.exponential(size=14)}).eval("high = low + gap").drop(columns="gap")
+    table = (
+        pd.DataFrame({"low": rng.normal(size=14), "gap": rng.exponential(size=14)})
+        .eval("high = low + gap")
+        .drop(columns="gap")
+    )
     model = densitas.fit(table, rules=["low <= high"], effort="quick", random_state=0)
     assert model.probability({"low": (1, None), "high": (None, 0.9)}) < 1e-8
     assert not densitas.fit(TABLE[["town", "region"]], rules=False, effort="quick", random_state=0).schema.rules
@@ -122,7 +132,9 @@ def test_rules_can_be_declared_or_not_sought(tmp_path):
 def test_the_command_line_leaves_values_missing_on_request(model, tmp_path):
     model.save(tmp_path / "people")
     assert run_cli("sample", "people", "-n", 2000, "--missing", "-o", "rows.csv", cwd=tmp_path).returncode == 0
-    assert pd.read_csv(tmp_path / "rows.csv").income.isna().mean() == pytest.approx(TABLE.income.isna().mean(), abs=0.04)
+    assert pd.read_csv(tmp_path / "rows.csv").income.isna().mean() == pytest.approx(
+        TABLE.income.isna().mean(), abs=0.04
+    )
 
 
 def test_the_report_lists_every_rule(model, tmp_path):

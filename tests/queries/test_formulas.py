@@ -105,9 +105,11 @@ def test_formulas_survive_a_file_and_a_marginal(model, tmp_path):
 
 
 def test_samples_break_a_near_rule_as_rarely_as_the_table():
-    table = orders(3000).select("shop", "web", "total").with_columns(pl.col("total") + 25 * (pl.int_range(3000) % 100 == 7))
+    table = (
+        orders(3000).select("shop", "web", "total").with_columns(pl.col("total") + 25 * (pl.int_range(3000) % 100 == 7))
+    )
     model = densitas.fit(table, effort="quick", random_state=0)
-    assert [(str(rule), rule.broken) for rule in model.schema.rules][0] == ("total = shop + web", 30)
+    assert (str(model.schema.rules[0]), model.schema.rules[0].broken) == ("total = shop + web", 30)
     rows = model.sample(50_000, 0)
     assert 0.004 < (rows["total"] != rows["shop"] + rows["web"]).mean() < 0.015
 

@@ -12,7 +12,7 @@ from densitas.core.checks import Sizes, require, sizes_of
 from densitas.core.conditionals import Question, ask, central_interval, check_possible, given_rest
 from densitas.core.dice import Dice
 from densitas.core.imputation import answers_where_missing, typical_values
-from densitas.core.law import Law, Profile
+from densitas.core.law import Law, Profile, few_draws
 from densitas.core.one_number import OneNumberQueries
 from densitas.core.rarity import SIMULATED_ROWS, tail_shares
 from densitas.core.views import Conditioned, Marginal, Recorded, fix_columns
@@ -278,6 +278,7 @@ class Distribution(OneNumberQueries):
         )
         return frame.set_axis(table.native.columns, axis=1) if table.library == "pandas" else frame
 
+    @few_draws()
     def explain_coded(self, matrix: Floats) -> Floats:
         from densitas.core.surprise import surprise  # it needs the compiler, which a plain family does not
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from densitas.core.applicability import blanked
 from densitas.core.conditionals import Question, ask, ask_where_missing
-from densitas.core.law import Law
+from densitas.core.law import Law, few_draws
 from densitas.numerics.arrays import Floats
 from densitas.table.columns import Number
 from densitas.table.rules.kinds import Derived, OnlyIf
@@ -27,6 +27,7 @@ def answers_where_missing(
     return found
 
 
+@few_draws()
 def typical_values(law: Law, schema: Schema, matrix: Floats) -> Floats:
     """Each missing value's median or mode. Where those would break a rule, each is taken given the ones before it."""
     typical: Question = lambda given, _: given.typical()  # noqa: E731

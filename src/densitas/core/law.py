@@ -20,21 +20,21 @@ Profile: TypeAlias = Callable[[Ints, Floats, Floats], Floats]
 _CHUNK_ROWS = 4096
 
 
-_rough = ContextVar("densitas_rough", default=False)
+_few_draws = ContextVar("densitas_few_draws", default=False)
 
 
 @contextmanager
-def rough_scores() -> Iterator[None]:
-    """Within this block, a law that integrates by draws takes few. That will do where scores are only ranked."""
-    token = _rough.set(True)
+def few_draws() -> Iterator[None]:
+    """Within this block, a law that integrates by draws takes few. That will do for ranking rows, and for medians."""
+    token = _few_draws.set(True)
     try:
         yield
     finally:
-        _rough.reset(token)
+        _few_draws.reset(token)
 
 
-def is_rough() -> bool:
-    return _rough.get()
+def takes_few_draws() -> bool:
+    return _few_draws.get()
 
 
 class Law(ABC):

@@ -89,6 +89,7 @@ def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
             r | {"missing": percent(gaps[r["column"]]) if gaps.get(r["column"]) else None}
             for r in model.schema.summary()
         ],
+        rules=[{"rule": discretion.rule(rule), "rows": rule.record} for rule in model.schema.rules],
         leaderboard=_leaderboard(model),
         scores=panel(partial(draw_scores, scores=scores, measure=measure), "Scores", 380, height_for(scores)),
         columns=columns,

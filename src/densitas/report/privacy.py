@@ -11,6 +11,7 @@ from densitas.io.labels import folded
 from densitas.report.columns import Rows
 from densitas.table.columns import Column, Labels
 from densitas.table.identifiers import are_personal, personal_reason
+from densitas.table.rules.kinds import OnlyIf, Rule
 from densitas.table.schema import Schema
 
 WITHHELD = "(withheld)"
@@ -64,6 +65,12 @@ class Discretion:
             return column
         own = {entry.name: getattr(column, entry.name) for entry in fields(column) if entry.init}
         return _Discreet(**own, withheld=self.labels[column.name])
+
+    def rule(self, rule: Rule) -> str:
+        """As it would be typed. Only "does not apply" names labels."""
+        if isinstance(rule, OnlyIf) and (withheld := self.labels.get(rule.source)):
+            rule = replace(rule, labels=tuple(WITHHELD if str(label) in withheld else label for label in rule.labels))
+        return str(rule)
 
     def text(self, text: str) -> str:
         """A message without the quoted cells that are withheld, in any of their spellings."""

@@ -38,7 +38,7 @@ def quality(model: "Model") -> str:
     gain = scores[model.winner] - scores.get(_BASELINE, math.inf)
     if gain > 0.05 and len(model.schema) > 1:
         factor = f"{float(f'{math.exp(gain):.2g}'):,g}" if gain < 13.8 else "over a million"
-        words += f" It finds a typical {'value' if model.target else 'row'} {factor} times as likely"
+        words += f" Its core finds a typical row {factor} times as likely"
         words += " as a model that takes the columns to be unrelated does."
     return words
 
@@ -67,7 +67,7 @@ def lead(model: "Model") -> str:
 def cautions(model: "Model", faults: Mapping[str, str], misfits: Sequence[str], gappy: Sequence[str]) -> Iterator[str]:
     if model.rows < _FEW_ROWS:
         yield f"There are only {model.rows} rows, so every figure here is rough."
-    if model.winner == _BASELINE and len(model.schema) > 1:
+    if model.winner == _BASELINE and len(model.schema) > 1 and not model.is_estimated:
         yield "The model takes the columns to be unrelated: it will not use one to predict another."
     for fault in dict.fromkeys(faults.values()):
         yield f"Predictions of {named([name for name in faults if faults[name] == fault])} are {fault}."

@@ -10,17 +10,12 @@ from densitas.models.calibration.law import Features
 from densitas.models.calibration.moments import PairMoments
 from densitas.numerics.arrays import Bools, Floats
 
-TUNE = {
-    "clear": 3.5,
-    "resid": 3.0,
-    "most": 0.999,
-    "null": 1.0,
-    "budget": 0.2,
-    "spare": 0.1,
-    "skip": 0.45,
-    "least": 0.25,
-    "partial": 3.5,
-}
+WHOLE = 0.999  # the most credence: the rest steadies the solution
+_CLEAR_EFFECT, _CLEAR_DIFFERENCE = 3.5, 3.0  # standard errors
+_STEEPNESS = 3  # of the change from doubtful to clear, for each standard error
+_HARMLESS = 0.45  # standard errors, by which clear effects may be off at a cost of 3% in their error
+_LEAST_CREDENCE = 0.25  # a model that is fitted to the rows shows smaller differences than its own errors
+_CLEAR_A_ROW, _DOUBTFUL_A_ROW = 0.4, 0.1  # entries, by their squared credence, that the rows can pay for
 _FALSE_ALARMS = 0.05  # the chance that noise alone calls for calibration
 _RIDGE = 0.01  # on the features' correlations
 _FAR_MEAN = 0.8  # sds of a rank, by which a group's mean may be off and still be in a weight's reach
@@ -110,28 +105,28 @@ class Discrepancy:
     @property
     def matters(self) -> bool:
         """Whether some difference is beyond chance, or the clear effects are on the whole less right than counting."""
-        is_clear = self.effects > TUNE["clear"]
+        is_clear = self.effects > _CLEAR_EFFECT
         return self.surprises.max() > self._beyond_chance or (
-            is_clear.any() and np.mean(self.surprises[is_clear] ** 2) > TUNE["skip"] ** 2
+            is_clear.any() and np.mean(self.surprises[is_clear] ** 2) > _HARMLESS**2
         )
 
     @cached_property
     def credences(self) -> Floats:
         """The share of each difference to put right: all of a clear one, and what empirical Bayes leaves of others."""
-        kept_whole = expit((self.effects - TUNE["clear"]) * 3)
+        kept_whole = expit((self.effects - _CLEAR_EFFECT) * _STEEPNESS)
         # Each costs half a nat over all rows if its difference was noise, so the most different come first.
-        if kept_whole.sum() > (budget := 2 * TUNE["budget"] * self.rows):
+        if kept_whole.sum() > (budget := _CLEAR_A_ROW * self.rows):
             ranked = np.sort((kept_whole * self.surprises).ravel())
             kept_whole *= kept_whole * self.surprises >= ranked[-int(budget) - 1]
-        threshold = max(TUNE["resid"], self._beyond_chance - 1.2)
-        clear = np.maximum(kept_whole, expit((self.surprises - threshold) * 3))
+        threshold = max(_CLEAR_DIFFERENCE, self._beyond_chance - 1.2)
+        clear = np.maximum(kept_whole, expit((self.surprises - threshold) * _STEEPNESS))
         doubtful = self.is_pair * (1 - clear)
         mean_square = (doubtful * self.scores**2).sum() / max(doubtful.sum(), 1e-9)
         usual = max(
-            1 - TUNE["null"] / max(mean_square, 1e-9),
-            min(TUNE["least"], np.sqrt(TUNE["spare"] * self.rows / self.is_pair.sum())),
+            1 - 1 / max(mean_square, 1e-9),
+            min(_LEAST_CREDENCE, np.sqrt(_DOUBTFUL_A_ROW * self.rows / self.is_pair.sum())),
         )
-        return np.clip(usual + (1 - usual) * clear, 0, TUNE["most"])
+        return np.clip(usual + (1 - usual) * clear, 0, WHOLE)
 
     def most_affected(self, count: int) -> Bools:
         """Marks the constant, and up to `count` features; beyond a third of that, only those with a clear difference."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from densitas.core.dependence import dependence_of
-from densitas.models.calibration.discrepancy import TUNE, Discrepancy
+from densitas.models.calibration.discrepancy import WHOLE, Discrepancy
 from densitas.models.calibration.features import MOST_FEATURES, features_of, subset
 from densitas.models.calibration.law import Calibration, Features
 from densitas.models.calibration.moments import PairMoments, recorded_bins
@@ -19,7 +19,12 @@ from densitas.table.training import Sample
 
 _MOST_USED = 150  # features in the weight, whose cost goes with their square
 _MOST_SOLVED = 2**16  # draws. More serve only to correct the target
-_CORRECTIONS = 2
+_MOST_ROUNDS = 3
+_LOOSER = 4  # times the tolerance, in all but the last round of the final model
+_UNSHARED = 0.4
+_LOG_WEIGHT_SD = 3.0
+_FITTED_CHANCE = 0.5  # the mean squared difference that chance leaves in bins which the model has been fitted to
+_LEVEL_CREDENCES = 0.3, 0.98
 _CHUNK_DRAWS = 32_768
 _LEFT_TO_GAIN = 0.0005  # nats over all rows, for each parameter
 
@@ -34,6 +39,7 @@ class Calibrator:
     sample: Sample
     columns: Sequence[int]
     indicators: dict[int, int]
+    is_final: bool
     groups: Ints | None = None
     gather: Callable[[Features], PairMoments] | None = None
 
@@ -77,26 +83,19 @@ class Calibrator:
         return np.hstack(parallel_map(of, chunks(len(draws), _CHUNK_DRAWS)))
 
     def fit(self, draws: Floats, weights: Floats) -> tuple[Calibration, Floats] | None:
-        """The weight and its value in each of the model's weighted `draws`, or None if the model needs none."""
+        """The weight and its value in each of the model's weighted `draws`, or None if the model needs none.
+
+        It is solved on some of the draws, for their own moments plus what all draws, as recorded, lack of the rows'.
+        """
         if (whole := self.discrepancy(draws, weights)) is None or not whole.matters:
             return None
         is_kept = whole.most_affected(_MOST_USED)
-        features, data, pairs = (
-            subset(whole.features, is_kept),
-            whole.data.subset(whole.features, is_kept),
-            np.ix_(is_kept, is_kept),
-        )
-        model = whole.model.subset(whole.features, is_kept)
+        features, pairs = subset(whole.features, is_kept), np.ix_(is_kept, is_kept)
+        data, model = (moments.subset(whole.features, is_kept) for moments in (whole.data, whole.model))
         credences = np.where(
-            whole.is_pair, whole.credences, TUNE["most"] * (whole.is_measured & ~whole.is_within_labels) + 1e-6
+            whole.is_pair, whole.credences, WHOLE * (whole.is_measured & ~whole.is_within_labels) + 1e-6
         )[pairs]
-        of_pairs = 2 * whole.variances[pairs] * (1 - credences) / credences
-        # Moments from different rows need not be those of any one law, so they bind less.
-        of_pairs += 4 * np.sqrt((1 / np.maximum(data.known_shares, 1e-9) - 1).clip(0) / whole.rows) * 0.1
-        # However clear an effect is, the weight of its rarest rows has a prior of its own.
-        heights = np.concatenate([[1.0], *(np.abs(table).max(0) for table in features.tables)])
-        of_pairs += 2 * (np.outer(heights, heights) / TUNE.get("sd", 3)) ** 2 / min(whole.rows, _MOST_SOLVED)
-        of_pairs[0, 0] = 0.0
+        of_pairs = _pair_penalties(features, credences, whole.variances[pairs], data.known_shares, whole.rows)
         penalties = np.r_[of_pairs.ravel(), _level_penalties(features, data, model, whole.rows)]
         is_measured = np.r_[whole.is_measured[pairs].ravel(), np.ones(features.bin_starts[-1])]
 
@@ -104,18 +103,35 @@ class Calibrator:
         some = np.random.default_rng(0).permutation(len(weights))[:_MOST_SOLVED]
         solver = Solver(features, bins[:, some], weights[some], penalties)
         tolerance = _LEFT_TO_GAIN * credences.sum() / 2 / min(whole.rows, whole.draws)
-        for step in range(_CORRECTIONS + (len(some) < len(weights))):
+        rounds = 1 + (self.is_final and bool(self.indicators)) + 2 * (len(some) < len(weights))
+        for left in reversed(range(min(rounds, _MOST_ROUNDS))):
             differences = np.r_[
                 (data.means - model.means).ravel(), data.bin_shares(features) - model.bin_shares(features)
             ]
-            solver.solve(solver.moments / solver.moments[0] + is_measured * differences, tolerance * (1 if step else 3))
-            calibration = solver.calibration
-            parts = parallel_map(
-                lambda own: calibration.log_weight_of(bins[:, own]), chunks(len(weights), _CHUNK_DRAWS)
-            )
-            found = np.exp(np.concatenate(parts))
-            model = PairMoments.of(features, recorded, weights * found, with_squares=False)
-        return calibration, found
+            slack = 1 if self.is_final and not left else _LOOSER
+            solver.solve(solver.moments / solver.moments[0] + is_measured * differences, slack * tolerance)
+            found = _weights(solver.calibration, bins)
+            model = PairMoments.of(features, recorded, weights * found, with_squares=False) if left else model
+        return solver.calibration, found
+
+
+def _weights(calibration: Calibration, bins: Ints) -> Floats:
+    parts = parallel_map(lambda own: calibration.log_weight_of(bins[:, own]), chunks(bins.shape[1], _CHUNK_DRAWS))
+    return np.exp(np.concatenate(parts))
+
+
+def _pair_penalties(
+    features: Features, credences: Floats, variances: Floats, known_shares: Floats, rows: float
+) -> Floats:
+    """On its own, an entry with this penalty puts right the share `credences` of its difference."""
+    penalties = 2 * variances * (1 - credences) / credences
+    # Moments from different rows need not be those of any one law, so they bind less.
+    penalties += _UNSHARED * np.sqrt(np.maximum(1 / np.maximum(known_shares, 1e-9) - 1, 0) / rows)
+    # However clear an effect is, the weight of its rarest rows has a prior of its own.
+    heights = np.concatenate([[1.0], *(np.abs(table).max(0) for table in features.tables)])
+    penalties += 2 * (np.outer(heights, heights) / _LOG_WEIGHT_SD) ** 2 / min(rows, _MOST_SOLVED)
+    penalties[0, 0] = 0.0
+    return penalties
 
 
 def _level_penalties(features: Features, data: PairMoments, model: PairMoments, rows: float) -> Floats:
@@ -126,7 +142,5 @@ def _level_penalties(features: Features, data: PairMoments, model: PairMoments, 
     mean_squares = (
         known * np.add.reduceat((ours - theirs) ** 2 / shares, features.bin_starts[:-1]) / np.maximum(sizes - 2, 1)
     )
-    credences = np.repeat(
-        np.clip(1 - TUNE.get("lnull", 0.5) / np.maximum(mean_squares, 1e-9), TUNE.get("lleast", 0.3), 0.98), sizes
-    )
+    credences = np.repeat(np.clip(1 - _FITTED_CHANCE / np.maximum(mean_squares, 1e-9), *_LEVEL_CREDENCES), sizes)
     return (shares + 3 / rows) * (1 - credences) / credences

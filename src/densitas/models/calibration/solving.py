@@ -14,7 +14,6 @@ from densitas.numerics.threads import chunks, parallel_map
 CEILING = 6.0
 _CHUNK_DRAWS = 4096
 _MOST_STEPS, _INNER_STEPS = 30, 20
-STEPS: list[int] = []
 
 
 class Solver:
@@ -58,7 +57,7 @@ class Solver:
 
         value, slope, _ = objective(self.parameters)
         history = self._history  # the curvature does not depend on the target
-        for done in range(_MOST_STEPS):
+        for _ in range(_MOST_STEPS):
             step = -self._inverse_curvature(slope, history)
             if -step @ slope / 2 < tolerance or out_of_time():
                 break
@@ -72,7 +71,6 @@ class Solver:
             if step @ (next_slope - slope) > 0:
                 history.append((step, next_slope - slope))
             self.parameters, self.moments, value, slope = self.parameters + step, moments, following, next_slope
-        STEPS.append(done)
 
     def _split(self, vector: Floats) -> tuple[Floats, Floats]:
         return vector[: self._size**2].reshape(self._size, -1), vector[self._size**2 :]

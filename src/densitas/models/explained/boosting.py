@@ -25,11 +25,12 @@ _FIXED = {
 
 @dataclass(frozen=True)
 class Schedule:
-    """Trees are added until `patience` in a row bring nothing on held-out rows."""
+    """Trees are added until `patience` in a row bring nothing on held-out rows. A careful fit tries more forms."""
 
     rate: float
     rounds: int
     patience: int
+    is_careful: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,8 +72,8 @@ class Trees:
         return Forest(leaves, outputs, np.array(splits, int).reshape(-1, 5), np.array(left_labels, int).reshape(-1, 2))
 
 
-def joined(forests: Sequence[Forest], share: float = 1.0) -> Forest:
-    """All of the trees, in the order of their outputs, with their values times `share`."""
+def joined(forests: Sequence[Forest]) -> Forest:
+    """All of the trees, in the order of their outputs."""
     trees, splits = (np.cumsum([0, *(len(getattr(f, part)) for f in forests)]) for part in ("leaves", "splits"))
     outputs = np.concatenate([forest.outputs for forest in forests])
     order = np.argsort(outputs, kind="stable")
@@ -81,7 +82,7 @@ def joined(forests: Sequence[Forest], share: float = 1.0) -> Forest:
     table[:, 0] = np.argsort(order)[table[:, 0]]
     by_tree = np.argsort(table[:, 0], kind="stable")
     labels[:, 0] = np.argsort(by_tree)[labels[:, 0]]
-    return Forest(share * np.concatenate([f.leaves for f in forests])[order], outputs[order], table[by_tree], labels)
+    return Forest(np.concatenate([f.leaves for f in forests])[order], outputs[order], table[by_tree], labels)
 
 
 def grow(

@@ -27,7 +27,6 @@ _LARGEST_GAIN = 8.0  # that any one row may show, either way
 _COMPLETE_SHARE = 0.6  # of the rows, that must hold all parents
 _MOST_JUDGED = 1500
 _REFITTED = 2  # at a time
-LOG: list[str] = []
 
 
 def ancestors(schema: Schema, column: int) -> set[int]:
@@ -77,13 +76,6 @@ class Chooser:
         waiting, fresh = dict[int, Trial](), set[int]()
         while len(chosen) < _MOST_EXPLAINED:
             trials = parallel_map(lambda j: self._best_trial(j, left, joint), stale)
-            if stale:
-                LOG.append(
-                    " ".join(
-                        f"{self.sample.schema.names[j]}:{t.gain:.2f}/{t.from_parents:.2f}"
-                        for j, t in zip(stale, trials)
-                    )
-                )
             waiting = {
                 j: trial for j, trial in (waiting | dict(zip(stale, trials, strict=True))).items() if trial.is_clear
             }
@@ -94,9 +86,6 @@ class Chooser:
             stale = [] if ranked[0] in fresh else [j for j in ranked if j not in fresh][:_REFITTED]
             if not stale and (fit := waiting.pop(ranked[0]).fit):
                 chosen.append(_pruned(fit))
-                LOG.append(
-                    f"  => {self.sample.schema.names[ranked[0]]} {chosen[-1].scales} {len(chosen[-1].parents)} {chosen[-1].offset}"
-                )
                 left.remove(ranked[0])
                 fresh = set()
         return chosen
@@ -111,7 +100,6 @@ class Chooser:
                     if self._judged(fit, left, joint).gain < -_TOLERATED_LOSS:
                         continue
                     found.append(_pruned(fit, parent))
-                    LOG.append(f"  forced {self.sample.schema.names[j]} by {self.sample.schema.names[parent]}")
                     left.remove(j)
         return found
 
@@ -206,6 +194,6 @@ class Chooser:
 def _pruned(fit: Fit, first: int = -1) -> Recipe:
     """With just the parents that help, from the most important. Calibration gives the others their due."""
     (rises, se), recipe = fit.importance, fit.recipe
-    is_kept = (rises > np.maximum(1.5 * se, 0.001)) | np.isin(recipe.parents, [first, recipe.offset])
+    is_kept = (rises > np.maximum(2 * se, 0.001)) | np.isin(recipe.parents, [first, recipe.offset])
     order = np.argsort(-rises, kind="stable")
     return recipe.keeping(order[is_kept[order]])

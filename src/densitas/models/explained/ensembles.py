@@ -11,12 +11,13 @@ from densitas.models.explained.boosting import Schedule, Trees, grow, joined
 from densitas.models.explained.design import Design, Scale
 from densitas.models.explained.linear import Start, label_start, number_start, robust_sd
 from densitas.models.explained.predictor import Forest, Predictor
-from densitas.numerics.arrays import Floats, Ints, some_rows
+from densitas.numerics.arrays import Floats, Ints, log_sum, some_rows
 from densitas.numerics.threads import parallel_map
 
 _MOST_ROWS = 60_000  # for the trees, and for a start without random effects
 _FEWEST_FOR_TREES = 40
-TUNE: dict[str, Any] = {}
+_HUBER = 1.5  # robust sds
+_BLENDS = np.linspace(0.05, 0.95, 19)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,7 @@ class Bag:
     start: Start
     trees: Trees
     first_output: int = 0  # that the trees add to
+    weight: float = 1.0
 
     @cached_property
     def forest(self) -> Forest:
@@ -63,13 +65,16 @@ class Ensemble:
 
     def predictor(self, bags: Sequence[Bag] = ()) -> Predictor:
         bags, design = bags or self.bags, self.design
-        coefficients = np.mean([bag.start.coefficients for bag in bags], axis=0)
+        shares = np.array([bag.weight for bag in bags]) / sum(bag.weight for bag in bags)
+        coefficients = np.average([bag.start.coefficients for bag in bags], 0, shares)
         parts = np.split(coefficients, np.cumsum([table.shape[1] for table in self.tables]))
         effects = [table @ part for table, part in zip(self.tables, parts, strict=False)]
         for index, place in enumerate(design.wide if bags[0].start.effects else []):
-            effects[place] = np.mean([bag.start.effects[index] for bag in bags], axis=0)
-        intercepts = np.mean([bag.start.intercepts for bag in bags], axis=0)
-        forest = joined([bag.forest for bag in bags], 1 / len(bags))
+            effects[place] = np.average([bag.start.effects[index] for bag in bags], 0, shares)
+        intercepts = np.average([bag.start.intercepts for bag in bags], 0, shares)
+        forest = joined(
+            [replace(bag.forest, leaves=share * bag.forest.leaves) for bag, share in zip(bags, shares, strict=True)]
+        )
         last_bins = np.array([len(knots) if len(knots) else 1 for knots in design.knots], int)
         forest.splits[:, 2] = np.minimum(forest.splits[:, 2], last_bins[forest.splits[:, 1]])
         return Predictor(design.parents, design.indicators, design.knots, tuple(effects), intercepts, forest)
@@ -115,7 +120,7 @@ def _shape(rows: int) -> dict[str, Any]:
         "feature_fraction": 0.7,
         "lambda_l2": 3.0,
         "min_data_per_group": 20,
-    } | TUNE
+    }
 
 
 def fit_location(design: Design, scale: Scale, values: Floats, folds: Folds, schedule: Schedule) -> Ensemble:
@@ -126,7 +131,7 @@ def fit_location(design: Design, scale: Scale, values: Floats, folds: Folds, sch
         residuals = np.zeros(len(values))  # LightGBM holds its labels in single precision
         for own, start in zip(rows, starts, strict=True):
             residuals[own] = values[own] - start[0]
-        options = _shape(len(rows[0])) | {"objective": "huber", "alpha": TUNE.get("cap", 1.5) * cap, "metric": "l1"}
+        options = _shape(len(rows[0])) | {"objective": "huber", "alpha": _HUBER * cap, "metric": "l1"}
         return grow(design, rows, residuals, (0 * starts[0], 0 * starts[1]), options, schedule), 0
 
     return _ensemble(
@@ -135,6 +140,7 @@ def fit_location(design: Design, scale: Scale, values: Floats, folds: Folds, sch
 
 
 def fit_logits(design: Design, labels: Ints, count: int, folds: Folds, schedule: Schedule) -> Ensemble:
+    """A linear start can mislead trees where effects are far from additive, so a careful fit blends in trees alone."""
     weights = design.sample.weights / design.sample.weights.mean()
 
     def fit_start(terms: Floats, codes: list[Ints], sizes: list[int], rows: Ints) -> Start:
@@ -143,10 +149,25 @@ def fit_logits(design: Design, labels: Ints, count: int, folds: Folds, schedule:
     def fit_trees(rows: tuple[Ints, Ints], starts: tuple[Floats, Floats]) -> tuple[Trees, int]:
         first = int(count == 2)
         aim = {"objective": "binary"} if first else {"objective": "multiclass", "num_class": count}
-        options = _shape(len(rows[0])) | aim | {"max_delta_step": 5.0, "lambda_l2": TUNE.get("l2c", 1.0)}
+        options = _shape(len(rows[0])) | aim | {"max_delta_step": 5.0, "lambda_l2": 1.0}
         return grow(design, rows, labels, (starts[0][first:], starts[1][first:]), options, schedule), first
 
-    return _ensemble(design, "scores", folds, fit_start, fit_trees)
+    def no_start(terms: Floats, codes: list[Ints], sizes: list[int], rows: Ints) -> Start:
+        logits = np.log(np.bincount(labels[rows], weights[rows], count) + 0.5)
+        effects, fitted = [np.zeros((size + 1, count)) for size in sizes], np.tile(logits - logits[0], (len(rows), 1)).T
+        return Start(logits - logits[0], np.zeros((terms.shape[1], count)), effects, fitted)
+
+    started = _ensemble(design, "scores", folds, fit_start, fit_trees)
+    if not schedule.is_careful:
+        return started
+    alone, rows = _ensemble(design, "scores", folds, no_start, fit_trees), folds.held_out
+    logs = np.log(_BLENDS * (1 - _BLENDS))
+    for place, share in enumerate(_BLENDS):
+        logits = share * started.values[:, rows] + (1 - share) * alone.values[:, rows]
+        logs[place] += weights[rows] @ (logits[labels[rows], np.arange(len(rows))] - log_sum(logits))
+    share = float(np.average(_BLENDS, weights=np.exp(logs - logs.max())))  # its posterior mean
+    bags = [replace(bag, weight=own) for part, own in ((started, share), (alone, 1 - share)) for bag in part.bags]
+    return replace(started, bags=bags, values=share * started.values + (1 - share) * alone.values)
 
 
 def fit_log_spread(design: Design, distances: Floats, folds: Folds, schedule: Schedule) -> Ensemble:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from densitas.core.law import Law
+from densitas.core.warp import Warp
 from densitas.models.explained.boosting import Schedule
 from densitas.models.explained.design import Design, Scale
 from densitas.models.explained.ensembles import Ensemble, Folds, fit_location, fit_log_spread, fit_logits, stacked
@@ -22,11 +23,14 @@ from densitas.table.training import Sample
 
 QUICK = Schedule(0.2, 100, 6)
 USUAL = Schedule(0.1, 400, 15)
-CAREFUL = Schedule(0.05, 1000, 30)
+CAREFUL = Schedule(0.05, 1000, 30, is_careful=True)
 _SPREAD = Schedule(0.2, 60, 5)
 _FEWEST_ROWS = 12
 _PERMUTED_ROWS = 1500
-_NEAR_MERIT = 0.35  # nats a row, within which trees may yet reverse the order of two scales
+_MANY_TREES = 15
+_WORST_SCORE = -30
+_MOST_RESIDUALS = 4000
+_OVERFITTED = 1.25  # times the training rows' residuals, which held-out rows show
 
 
 @dataclass(frozen=True)
@@ -78,14 +82,17 @@ class Fit:
         mean, variance = np.zeros((2, len(self.recipe.parents)))
         for ensemble, loss in zip(self.ensembles, self.losses, strict=True):
             if loss:
-                rises = np.hstack([self._rises(ensemble, index, loss) for index in range(len(ensemble.bags))])
+                rises = np.hstack([self._rises(ensemble, index, loss) for index in range(self.folds.bags)])
                 mean, variance = mean + rises.mean(1), variance + rises.var(1) / rises.shape[1]
         return mean, np.sqrt(variance)
 
     def _rises(self, ensemble: Ensemble, index: int, loss: Callable[[Floats, Ints], Floats]) -> Floats:
         rows = self.folds.splits[index][1]
         rows = rows[some_rows(len(rows), _PERMUTED_ROWS // self.folds.bags)]
-        predictor, values = ensemble.predictor([ensemble.bags[index]]), ensemble.design.values[:, rows].copy()
+        predictor, values = (
+            ensemble.predictor(ensemble.bags[index :: self.folds.bags]),
+            ensemble.design.values[:, rows].copy(),
+        )
         before, rises = (
             loss(predictor.at(values, np.arange(len(rows))), rows),
             np.zeros((len(values), max(len(rows), 1))),
@@ -175,8 +182,7 @@ def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule
     links = links_of(_without_masses(sample, recipe, offsets), recipe.scales)
     if len(links) > 1:
         merits = np.array([linear_merit(link, design, spread_folds.splits[0][0]) for link in links])
-        order = np.argsort(-merits.round(6), kind="stable")[: 1 if schedule is QUICK else None]
-        links = [links[index] for index in order if merits[index] >= merits.max() - _NEAR_MERIT]
+        links = [links[index] for index in np.argsort(-merits.round(6), kind="stable")]
     of_masses: list[Ensemble] = []
     which = np.where(column.is_point_mass(values), np.searchsorted(masses, values), len(masses))
 
@@ -189,8 +195,8 @@ def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule
             np.abs(residuals), floor, max(np.quantile(np.abs(residuals[own.of_row >= 0]), 0.995), floor)
         )
         spread = fit_log_spread(design, distances, own, _SPREAD)
-        scales, held = np.exp(spread.values[0]), own.held_out
-        residual = normal_scores(Number("residual"), (residuals / scales)[held], sample.weights[held])
+        scales = np.exp(spread.values[0])
+        residual = _residual_warp(residuals / scales, sample.weights, own)
         outputs = np.vstack([ensemble.values for ensemble in (location, spread, *of_masses)])
         laws = NumberLaws.of(column, link.warp, residual, outputs[:, rows], offsets[rows])
 
@@ -208,10 +214,24 @@ def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule
 
     if len(masses):
         of_masses.append(fit_logits(design, which, len(masses) + 1, folds, schedule))
-    if len(links) > 1:
-        trials = [np.maximum(fit(link, folds, QUICK).scores, -30).mean() for link in links]
-        links = [links[int(np.argmax(np.round(trials, 6)))]]
-    return fit(links[0], folds, schedule)
+    if len(links) == 1:
+        return fit(links[0], folds, schedule)
+    # The scale on which a straight line does best is no guide where trees do most of the work.
+    trials = [fit(links[0], folds, QUICK)]
+    if schedule.is_careful or trials[0].ensembles[0].bags[0].trees.rounds >= _MANY_TREES:
+        trials += [fit(link, folds, QUICK) for link in links[1 : None if schedule.is_careful else 2]]
+    best = int(np.argmax([round(np.maximum(trial.scores, _WORST_SCORE).mean(), 6) for trial in trials]))
+    return trials[best] if schedule is QUICK else fit(links[best], folds, schedule)
+
+
+def _residual_warp(residuals: Floats, weights: Floats, folds: Folds) -> Warp:
+    """Held-out rows give the size of residuals. Training rows help with their shape, unless they were overfitted."""
+    held, train = folds.held_out, np.flatnonzero(folds.of_row >= folds.bags)
+    values, rows = residuals[held], held
+    if len(train) and (ratio := np.abs(values).mean() / np.abs(residuals[train]).mean()) < _OVERFITTED:
+        train = train[some_rows(len(train), _MOST_RESIDUALS)]
+        values, rows = np.r_[values, max(ratio, 1) * residuals[train]], np.r_[held, train]
+    return normal_scores(Number("residual"), values, weights[rows] / weights[rows].mean())
 
 
 def _without_masses(sample: Sample, recipe: Recipe, offsets: Floats) -> Sample:

@@ -195,7 +195,9 @@ class Builder:
         if not self.calibrates or len(self.sample.schema) < 2 or out_of_time():
             return None
         groups = self.units if self.is_grouped else None
-        return Calibrator(self._data.sample, range(len(self.sample.schema)), self._data.indicators, groups, self.gather)
+        return Calibrator(
+            self._data.sample, range(len(self.sample.schema)), self._data.indicators, self.is_final, groups, self.gather
+        )
 
     def _out_of_reach(
         self, branches: list[Branch], core: Distribution, recipes: Sequence[Recipe], spared: list[int]

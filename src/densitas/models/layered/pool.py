@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densitas.models.layered.draws import many_draws
+from densitas.models.layered.focus import Proposal
 from densitas.models.layered.layers import Known, Layers, is_given
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.evidence import Evidence
@@ -29,10 +30,10 @@ class Pool:
     weights: Floats
 
     @classmethod
-    def of(cls, layers: Layers, count: int, seed: int = 0) -> "Pool":
+    def of(cls, layers: Layers, count: int) -> "Pool":
         width = len(layers.schema)
         known = Known.of(layers, Evidence.nothing(1, width))
-        matrix, logs = many_draws(layers, known, count, seed, np.ones(width, bool))
+        matrix, logs = many_draws(Proposal(layers, known, np.ones(width, bool)), count, 0)
         return cls(matrix, np.exp(logs.sum(0)))
 
     def within(self, event: Evidence) -> Ints | None:

@@ -2,42 +2,50 @@
 
 import numpy as np
 
-from densitas.core.dice import Dice
 from densitas.models.explained.factor import Rows
 from densitas.models.explained.rules import ByRule
-from densitas.models.layered.draws import CHUNK_DRAWS, Effort, enough_draws, throw
+from densitas.models.layered.draws import CHUNK_DRAWS, Draws, Effort, enough_draws
+from densitas.models.layered.focus import Proposal
 from densitas.models.layered.layers import Known, Layers, is_given
-from densitas.numerics.arrays import Bools, Floats, pick
+from densitas.numerics.arrays import Bools, Floats, log_sum, pick
 from densitas.table.rules.kinds import Formula, Order
 
 _FOR_A_ROW = Effort(32, 2048, 0.15)  # one draw is picked among these, which errs by about the square of that
-_FIRST_DRAWS = 2048
+_FIRST_DRAWS, _PILOT_DRAWS = 2048, 2**16
+_RARE = 0.03  # the share of draws that rejection would keep
+_IMPOSSIBLE = -1e6
 _LEAST_BUDGET, _BUDGET_EACH = 2**17, 64  # proposals, past which a heavy draw is used more than once
 _MOST_ATTEMPTS = 8
 
 
 def draws_for_one(layers: Layers, known: Known, count: int, rng: np.random.Generator) -> Floats:
     """Many draws given the same evidence, by rejection."""
-    wanted, kept, proposals = np.ones(len(layers.schema), bool), list[Floats](), 0
-    budget, size, log_ceiling, accepted = max(_LEAST_BUDGET, _BUDGET_EACH * count), _FIRST_DRAWS, None, 0
-    while accepted < count:
-        matrix, logs = throw(layers, known, Dice.random(1, size, rng), wanted)
-        log_weights, proposals = logs.sum(0), proposals + size
-        if proposals < 2 * budget:
+    proposal, budget = (
+        Proposal(layers, known, np.ones(len(layers.schema), bool)),
+        max(_LEAST_BUDGET, _BUDGET_EACH * count),
+    )
+    matrix, logs = proposal.draws(_FIRST_DRAWS, rng)
+    if (log_weights := logs.sum(0)).max() > log_sum(log_weights) - np.log(_FIRST_DRAWS * _RARE) or Draws(
+        np.zeros(1, int), matrix, logs
+    ).have_missed[0]:
+        matrix, logs = proposal.draws(_PILOT_DRAWS, rng)
+        proposal = proposal.focused(matrix, logs.sum(0))
+        matrix, logs = proposal.draws(CHUNK_DRAWS, rng)
+    kept, accepted, proposed, log_ceiling = list[Floats](), 0, 0, -np.inf
+    while True:
+        log_weights, size = np.maximum(logs.sum(0), _IMPOSSIBLE), len(matrix)
+        proposed += size
+        if proposed < 2 * budget:  # past that, no draw can keep every formula
             log_weights[mend(layers, known, matrix, np.zeros(size, int))] = -np.inf
-        elif not accepted:
-            log_weights, log_ceiling = np.nan_to_num(log_weights, neginf=-1e6), None
-        if (top := log_weights.max()) == -np.inf:
-            size = CHUNK_DRAWS
-            continue
-        log_ceiling_here = top + min(0.0, np.log(np.exp(log_weights - top).mean() * budget / count))
-        if log_ceiling is None or log_ceiling_here > log_ceiling + np.log(2):  # earlier draws had missed the heaviest
-            kept, accepted, log_ceiling = [], 0, log_ceiling_here
-        copies = (np.exp(log_weights - log_ceiling) + rng.random(size)).astype(int)
+        needed = min(log_weights.max(), log_sum(log_weights) + np.log(budget / size / count))
+        if needed > log_ceiling + np.log(2):  # earlier draws had missed the heaviest
+            kept, accepted, log_ceiling = [], 0, needed
+        copies = (np.exp(log_weights - max(log_ceiling, _IMPOSSIBLE)) + rng.random(size)).astype(int)
         kept.append(matrix[np.arange(size).repeat(copies)])
-        accepted += len(kept[-1])
+        if (accepted := accepted + len(kept[-1])) >= count:
+            return np.concatenate(kept)[rng.permutation(accepted)[:count]]
         size = int(np.clip(1.05 * (count - accepted) * size / max(len(kept[-1]), 1), _FIRST_DRAWS, CHUNK_DRAWS))
-    return np.concatenate(kept)[rng.permutation(accepted)[:count]]
+        matrix, logs = proposal.draws(size, rng, CHUNK_DRAWS)
 
 
 def draw_for_each(layers: Layers, known: Known, rng: np.random.Generator) -> Floats:
@@ -47,7 +55,7 @@ def draw_for_each(layers: Layers, known: Known, rng: np.random.Generator) -> Flo
         part = known.take(rows)
         drawn = np.empty(part.values.shape, order="F")
         for draws in enough_draws(layers, part, _FOR_A_ROW, np.ones(len(layers.schema), bool), rng):
-            log_weights = np.nan_to_num(draws.log_weights, neginf=-1e6)
+            log_weights = np.nan_to_num(draws.log_weights, neginf=_IMPOSSIBLE)
             drawn[draws.rows] = draws.matrix[
                 np.arange(len(draws.rows)) * log_weights.shape[1] + pick(log_weights.T, rng)
             ]

@@ -8,6 +8,7 @@ import numpy as np
 
 from densitas.core.distribution import Bound, Distribution
 from densitas.core.evaluation import Evaluation
+from densitas.core.law import few_draws
 from densitas.errors import DensitasError
 from densitas.models.calibration.law import Features
 from densitas.models.calibration.moments import PairMoments
@@ -161,9 +162,10 @@ class Procedure:
 
         def judged(task: tuple[Outline, Distribution, Split]) -> tuple[Distribution, Floats]:
             model = self.build(*task[:2], task[2].train)[0]
-            scores = held_out_scores(model, sample, task[2].test)
-            if self.target is not None:
-                scores -= held_out_scores(model, sample.without(self.target), task[2].test)
+            with few_draws():  # their errors cancel over the rows
+                scores = held_out_scores(model, sample, task[2].test)
+                if self.target is not None:
+                    scores -= held_out_scores(model, sample.without(self.target), task[2].test)
             return model, scores
 
         splits, (models, scores) = [task[2] for task in tasks], zip(*parallel_map(judged, tasks), strict=True)

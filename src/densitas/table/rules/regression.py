@@ -36,7 +36,7 @@ def robust_relation(values: Floats, precision: Floats) -> Relation | None:
         errors = np.abs(reweighted(design, scores[:, 0], trust, _ROUNDS)[1]) * np.sqrt(precision / precision.mean())
         rows = np.flatnonzero(errors <= 3 * np.quantile(errors, 0.9) + 1e-6)
         slopes, standard = least_squares(design[rows], scores[rows, 0], precision[rows])
-        sureness = (np.abs(slopes) / (standard + 1e-8))[1:]
+        sureness = (np.abs(slopes) / (standard + 10 * _NOISE))[1:]
         if sureness.min() >= _SURE:
             return Relation(terms, slopes[1:] * scale[0] / scale[terms], rows)
         # Of terms that stand in for each other none looks sure, so those go one at a time.

@@ -19,6 +19,7 @@ _SLIPS = 0.04  # of the screened rows
 _JOINT_ROWS = 2000
 _JOINT_RESIDUAL = 0.2  # of the variance, with slips still in
 _RIDGE = 1e-9
+_NOTHING_LEFT = 1e-19  # of the variance. A fee beside a price of billions is still more
 _LEAST_SCALE = 1e-6  # of residuals; below it are only float error and the ridge's pull
 
 
@@ -53,7 +54,7 @@ class Supports:
             weighted = design.T * weights
             inverse = np.linalg.inv(weighted @ design + _RIDGE * np.eye(len(terms) + 1))
             residual = y - design @ (inverse @ (weighted @ y))
-            if (left := float(weights @ residual**2)) < _RIDGE**1.5 * count:
+            if (left := float(weights @ residual**2)) < _NOTHING_LEFT * count:
                 break
             products = np.vstack([weighted, weights * residual]) @ scores
             unexplained = weights @ squares - (products[:-1] * (inverse @ products[:-1])).sum(0)
