@@ -57,7 +57,12 @@ def shapes_of(sample: Sample) -> dict[int, Shape]:
     return {j: alone.once("shape", partial(_shape, alone)) for j, alone in columns.items()}
 
 
-def _shape(alone: Sample) -> Shape:
+def smooth_warp(alone: Sample) -> Warp:
+    """The shape of one column without its heaps."""
+    return _shape(alone, with_heaps=False).warp
+
+
+def _shape(alone: Sample, with_heaps: bool = True) -> Shape:
     column, values, weights = (
         alone.schema.numbers[0],
         alone.schema.numbers[0].nearest(alone.matrix[:, 0]),
@@ -73,8 +78,8 @@ def _shape(alone: Sample) -> Shape:
         return Shape(with_tails(column, knots, np.array([-1.0, 1.0])), np.empty(0))
     counts, half = sums_by(codes, weights[inside]), column.resolution / 2
     smooth = _power_warp(column, distinct, counts)
-    found = corrections(Values(ndtr(smooth.forward(distinct - half)), ndtr(smooth.forward(distinct + half)), counts))
-    if found is None:
+    cells = Values(ndtr(smooth.forward(distinct - half)), ndtr(smooth.forward(distinct + half)), counts)
+    if not with_heaps or (found := corrections(cells)) is None:
         return Shape(smooth, np.empty(0))
     bars, breaks = found
     # The warp is linear between its knots, so it needs some inside wide bars too.

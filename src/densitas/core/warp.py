@@ -64,6 +64,12 @@ class Warp:
             high[exact] = low[exact]
         return low, high, log_jacobian
 
+    @property
+    def domain(self) -> tuple[float, float]:
+        """Its bounds, where it has any."""
+        below, above = (-reach if reach < 0 else math.inf for reach in self.reaches)
+        return self.knots[0] - below, self.knots[-1] + above
+
     def validate(self) -> None:
         check_rising(self.knots)
         check_rising(self.heights)

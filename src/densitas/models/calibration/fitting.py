@@ -13,13 +13,17 @@ from densitas.models.calibration.law import Calibration, Features
 from densitas.models.calibration.moments import PairMoments, recorded_bins
 from densitas.models.calibration.solving import Solver
 from densitas.models.explained.factor import Rows
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.training import Sample
 
 _MOST_USED = 150  # features in the weight, whose cost goes with their square
 _MOST_SOLVED = 2**16  # draws. More serve only to correct the target
 _MOST_ROUNDS = 3
+_FIRMNESS = 0.0, 0.03, 0.3, 3.0  # added to every penalty, until the weight is sound
+_CHECKED_ROWS = 5000
+_FAIR_LOSS = 3.0  # standard errors of the training rows' mean log-weight, were its sd 1
+_RULED_OUT, _MOST_RULED_OUT = 1e-3, 0.15  # a weight, and the share of draws that may fall below it
 _LOOSER = 4  # times the tolerance, in all but the last round of the final model
 _UNSHARED = 0.4
 _LOG_WEIGHT_SD = 3.0
@@ -101,18 +105,39 @@ class Calibrator:
 
         bins, recorded = self._bins(features, draws, {}), self._bins(features, draws, self.indicators)
         some = np.random.default_rng(0).permutation(len(weights))[:_MOST_SOLVED]
-        solver = Solver(features, bins[:, some], weights[some], penalties)
         tolerance = _LEFT_TO_GAIN * credences.sum() / 2 / min(whole.rows, whole.draws)
-        rounds = 1 + (self.is_final and bool(self.indicators)) + 2 * (len(some) < len(weights))
-        for left in reversed(range(min(rounds, _MOST_ROUNDS))):
-            differences = np.r_[
-                (data.means - model.means).ravel(), data.bin_shares(features) - model.bin_shares(features)
-            ]
-            slack = 1 if self.is_final and not left else _LOOSER
-            solver.solve(solver.moments / solver.moments[0] + is_measured * differences, slack * tolerance)
-            found = _weights(solver.calibration, bins)
-            model = PairMoments.of(features, recorded, weights * found, with_squares=False) if left else model
-        return solver.calibration, found
+        rounds = min(1 + (self.is_final and bool(self.indicators)) + 2 * (len(some) < len(weights)), _MOST_ROUNDS)
+        for firmness in _FIRMNESS:
+            solver, moments = Solver(features, bins[:, some], weights[some], _firmer(penalties, firmness)), model
+            for left in reversed(range(rounds)):
+                differences = np.r_[
+                    (data.means - moments.means).ravel(), data.bin_shares(features) - moments.bin_shares(features)
+                ]
+                slack = 1 if self.is_final and not left else _LOOSER
+                solver.solve(solver.moments / solver.moments[0] + is_measured * differences, slack * tolerance)
+                found = _weights(solver.calibration, bins)
+                if not self._is_sound(solver.calibration, weights, found):
+                    break
+                if not left:
+                    return solver.calibration, found
+                moments = PairMoments.of(features, recorded, weights * found, with_squares=False)
+        return None
+
+    def _is_sound(self, calibration: Calibration, weights: Floats, found: Floats) -> bool:
+        """Moments that no bounded weight can give drive it to extremes, which rule out draws and real rows alike."""
+        rows = some_rows(len(self.sample), _CHECKED_ROWS)
+        bins = recorded_bins(calibration.features, Rows.of(self.sample.schema, self.sample.matrix[rows]), {})
+        is_whole, mean = (bins >= 0).all(0), np.average(found, weights=weights)
+        logs = calibration.log_weight_of(np.ascontiguousarray(bins[:, is_whole])) - np.log(mean)
+        is_fair = (
+            not is_whole.any()
+            or np.average(logs, weights=self.sample.weights[rows][is_whole]) > -_FAIR_LOSS / len(logs) ** 0.5
+        )
+        return bool(is_fair and np.average(found < _RULED_OUT * mean, weights=weights) < _MOST_RULED_OUT)
+
+
+def _firmer(penalties: Floats, least: float) -> Floats:
+    return penalties + least * (np.arange(len(penalties)) > 0)
 
 
 def _weights(calibration: Calibration, bins: Ints) -> Floats:

@@ -179,7 +179,7 @@ def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule
     if min(len(train) for train, _ in spread_folds.splits) < _FEWEST_ROWS or len(spread_folds.held_out) < 3:
         return None
     offsets = sample.matrix[:, recipe.offset] if recipe.offset >= 0 else np.zeros(len(sample))
-    links = links_of(_without_masses(sample, recipe, offsets), recipe.scales)
+    links = links_of(_without_masses(sample, recipe, offsets), recipe.scales, recipe.offset >= 0)
     if len(links) > 1:
         merits = np.array([linear_merit(link, design, spread_folds.splits[0][0]) for link in links])
         links = [links[index] for index in np.argsort(-merits.round(6), kind="stable")]

@@ -8,6 +8,7 @@ import numpy as np
 from densitas.core import shapes
 from densitas.core.warp import Warp
 from densitas.models.explained.design import Design, Scale
+from densitas.models.explained.regression import MOST_SPAN_CELLS
 from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.gaussian import interval_moments
 from densitas.table.columns import Number
@@ -59,13 +60,15 @@ def normal_scores(column: Number, values: Floats, weights: Floats) -> Warp:
     return shapes.shapes_of(Sample(Schema((column,)), values[:, None], weights))[0].warp
 
 
-def links_of(alone: Sample, scales: tuple[Scale, ...]) -> list[Link]:
+def links_of(alone: Sample, scales: tuple[Scale, ...], is_span: bool = False) -> list[Link]:
     """Those of `scales` that suit one column, whose point masses are blanked."""
     column, values = alone.schema.numbers[0], alone.matrix[:, 0]
     least, most = np.nanmin(values) - column.resolution / 2, np.nanmax(values) + column.resolution / 2
     warps: dict[Scale, Warp] = {}
     if "scores" in scales or not least < most:
-        warps["scores"] = shapes.shapes_of(alone)[0].warp
+        # The heaps of a span move with its start, so integration must try every one of its values.
+        is_smooth = is_span and not most - least < MOST_SPAN_CELLS * column.resolution
+        warps["scores"] = shapes.smooth_warp(alone) if is_smooth else shapes.shapes_of(alone)[0].warp
     if "plain" in scales and least < most:
         plain = shapes.fence(column, values) or Warp(np.array([least, most]), np.array([least, most]), (math.inf,) * 2)
         warps["plain"] = replace(plain, heights=(plain.heights - column.centre) / column.spread)

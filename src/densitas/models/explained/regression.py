@@ -17,11 +17,13 @@ from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
 from densitas.numerics.search import pick_by_row
-from densitas.table.columns import Number
+from densitas.table.columns import PRECISION, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 
 _LEVELS = np.array([-4.5, -3.5, -2.7, -2, -1.4, -0.9, -0.4, 0, 0.4, 0.9, 1.4, 2, 2.7, 3.5, 4.5])  # normal scores
+MOST_SPAN_CELLS = 200
+_PAST_A_BOUND = 1e-4
 _TREE_STEPS = 3  # in solving for a parent, since the trees' part changes with it
 
 
@@ -101,7 +103,7 @@ class NumberRegression(Regression):
 
     @property
     def is_tight(self) -> bool:
-        return self.sharpness > 1.2
+        return self.sharpness > 1.2 or self.offset >= 0
 
     @property
     def can_fail(self) -> bool:
@@ -134,8 +136,11 @@ class NumberRegression(Regression):
         """The parent's values at which this column's `values` would have each of some normal scores."""
         values = np.where(np.isfinite(values), values, rows.schema.numbers[self.column].centre)
         if column == self.offset:
-            laws = self.given(rows.with_column(column, values))
-            return values[:, None] - self._unlinked(laws.locations, laws.scales)
+            laws, step = self.given(rows.with_column(column, values)), rows.schema.numbers[column].resolution
+            low, high = self.link.inverse(_LEVELS[[0, -1]])
+            each = np.arange(low, high, step) if high - low < 2 * MOST_SPAN_CELLS * step else np.empty(0)
+            spans = np.hstack([self._unlinked(laws.locations, laws.scales), np.tile(np.r_[0.0, each], (len(rows), 1))])
+            return values[:, None] - spans
         place = self.predictor.parents.index(column)
         knots, effects = self.predictor.knots[place], self.predictor.effects[place][:-1, 0]
         sign = 1.0 if effects[-1] >= effects[0] else -1.0
@@ -221,7 +226,16 @@ class NumberLaws(RowLaws):
         rest = -0.5 * (low**2 + LOG_2PI) - np.log(self.scales) if is_exact.any() else 0.0
         if not is_exact.all():
             rest = np.where(is_exact, rest, interval_moments(low, high)[0])
+        slack = PRECISION**2 * self.column.spread
+        is_out = (upper - self.offsets < self.link.domain[0] - slack) | (
+            lower - self.offsets > self.link.domain[1] + slack
+        )
         rest = np.where(np.isnan(low) | (lower > upper), -np.inf, rest + log_slopes + inner_slopes)
+        if (
+            self.offsets.any()
+        ):  # a span past its bound breaks an order, which that rule scores low, and not as impossible
+            widths = np.minimum(np.where(is_exact, 1.0, upper - lower) / self.column.spread, 1.0)
+            rest = np.where(is_out & (lower <= upper), quiet_log(np.maximum(_PAST_A_BOUND * widths, 0)), rest)
         if len(self.log_masses) == 1:
             return rest[None], low, high
         masses = np.array(self.column.point_masses)[:, None]

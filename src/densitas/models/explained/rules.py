@@ -67,6 +67,8 @@ class ByRule(Explained):
         column, values = rows.schema.columns[self.column], self.rule.value(rows.schema, rows.matrix)
         slack = self.rule.slack(rows.schema, rows.matrix) - getattr(column, "resolution", 0.0) / 2
         slacks = np.array(np.broadcast_to(slack, values.shape))
+        for mass in getattr(column, "point_masses", ()):  # which float error may miss
+            values = np.where(np.abs(values - mass) <= np.minimum(slacks, _EXACT * column.spread), mass, values)  # type: ignore[union-attr]
         return RuleLaws(column, self.margin, self.rule.chance_of_breaking, self.error, values, slacks)
 
     def implied(self, rows: Rows) -> Floats:
@@ -176,7 +178,7 @@ class RuleLaws(RowLaws):
         if isinstance(self.column, Number):
             low, high = self._scores(known, dice.rows)
             is_exact = self.slacks < _EXACT * self.column.spread  # such slack is only there to give a density
-            errors = np.where(is_exact & (low < -1) & (high > 1), 0.0, interval_quantiles(low, high, dice.uniform()))
+            errors = np.where(is_exact & (low <= 0) & (high >= 0), 0.0, interval_quantiles(low, high, dice.uniform()))
             values += self.error * self.slacks * errors
         with np.errstate(invalid="ignore"):
             breaks = np.flatnonzero(~(np.log1p(-dice.uniform(1)) <= kept - np.logaddexp(kept, broken)))
@@ -194,8 +196,12 @@ class RuleLaws(RowLaws):
             density = -0.5 * (low**2 + LOG_2PI) - quiet_log(self.error * self.slacks)
             is_exact = (known.lower == known.upper)[owners, 0] & (low == high)
             kept = np.where(is_exact, density, interval_moments(low, high)[0]) - log_total
-            # An unrounded value that lies on a point mass has a probability, and not a density.
-            kept[is_exact & self.column.is_point_mass(known.lower[owners, 0])] = 0.0
+            if self.column.point_masses and not self.column.resolution:  # these have a probability, and not a density
+                kept[is_exact & self.column.is_point_mass(known.lower[owners, 0])] = 0.0
+                is_atom = self.column.is_point_mass(self.values) & (self.slacks < _EXACT * self.column.spread)
+                kept[is_atom] = quiet_log(
+                    1.0 * ~((self.values < known.lower[owners, 0]) | (self.values > known.upper[owners, 0]))
+                )[is_atom]
         else:
             codes = np.where(is_valid, self.values, 0).astype(int)
             given = known.lower[owners, 0]
@@ -206,12 +212,19 @@ class RuleLaws(RowLaws):
         broken = of_margin[owners] + np.where(np.isnan(self.values), 0.0, math.log(self.breaking))
         return np.where(is_valid, kept + math.log1p(-self.breaking), -np.inf), broken
 
+    @np.errstate(over="ignore")
     def _scores(self, known: Evidence, owners: Ints) -> tuple[Floats, Floats]:
         assert isinstance(self.column, Number)
         values, sd = np.where(self.is_valid, self.values, 0.0), self.error * self.slacks
-        low = (np.fmax(known.lower[owners, 0], self.column.support[0]) - values) / sd
-        high = (np.fmin(known.upper[owners, 0], self.column.support[1]) - values) / sd
-        return np.maximum(low, -1 / self.error), np.minimum(high, 1 / self.error)
+        # An error that reaches past a bound lands on it.
+        lower, upper, (least, most) = known.lower[:, 0], known.upper[:, 0], self.column.support
+        lower, upper = (
+            np.where((lower <= least) & (lower < upper), -np.inf, lower),
+            np.where((upper >= most) & (lower < upper), np.inf, upper),
+        )
+        return np.fmax((lower[owners] - values) / sd, -1 / self.error), np.fmin(
+            (upper[owners] - values) / sd, 1 / self.error
+        )
 
 
 @dataclass(frozen=True, eq=False)

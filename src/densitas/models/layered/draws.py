@@ -47,7 +47,7 @@ class Draws:
     @property
     def have_missed(self) -> Bools:
         """The rows in which every draw breaks the same rule. Their weights are equal, but say nothing."""
-        logs = self.logs.reshape(len(self.logs), len(self.rows), -1)
+        logs = self.logs.reshape(len(self.logs), len(self.rows), len(self.matrix) // len(self.rows))
         return np.asarray(((logs.max(2) == logs.min(2)) & (logs[:, :, 0] < _BROKEN)).any(0))
 
     def take(self, is_kept: Bools) -> "Draws":

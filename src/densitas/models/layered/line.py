@@ -105,7 +105,9 @@ class Line:
         """The law before any other factor. It includes the core's probability of the rest of the row."""
         layers, evidence = self.layers, self.known.evidence
         if (law := layers.law_of.get(self.column)) is None:
-            if self.known.is_event and self.is_partial.all():  # draws will set the masses, so intervals need no exact integral
+            if (
+                self.known.is_event and self.is_partial.all()
+            ):  # draws will set the masses, so intervals need no exact integral
                 evidence = replace(evidence, spans=None)
             return layers.core.profile(evidence.select(layers.core_columns), layers.core_columns.index(self.column))
         of_core, laws = layers.core_log_prob(evidence), law.given(self.known.rows(layers))

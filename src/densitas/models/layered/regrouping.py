@@ -43,7 +43,10 @@ class Regrouping:
         """`places` has the line's row for each row of `draws`, or -1."""
         if not len(own := np.flatnonzero(places >= 0)):
             return
-        rows, logs = places[own], draws.logs.reshape(len(draws.logs), len(places), -1)[:, own]
+        rows, logs = (
+            places[own],
+            draws.logs.reshape(len(draws.logs), len(places), len(draws.matrix) // len(places))[:, own],
+        )
         values = draws.matrix[:, self._line.column].reshape(len(places), -1)[own]
         self._counts[rows], self._log_totals[rows] = values.shape[1], log_totals[own]
         self._is_counted[rows] = ~is_from_line[own] | self._line.lacks_parents[rows]

@@ -1,6 +1,5 @@
 """One completion for each of some dice: from the core, and then through each explained column."""
 
-
 import numpy as np
 
 from densitas.core.dice import Dice
