@@ -127,9 +127,10 @@ def label_column(series: pl.Series, override: Override) -> Labels:
 
 
 def pooled(schema: Schema, matrix: Floats, kept: Collection[str], units: Ints | None = None) -> tuple[Schema, Floats]:
-    """In each column of many labels, those that one row holds become one, or are forgotten. Such a label can point to a person.
+    """In each column of many labels, those that one row holds become one, or are forgotten.
 
-    Columns in `kept` stay as they are. Rows with the same number in `units` count as one.
+    Such a label can point to a person. Columns in `kept` stay as they are.
+    Rows with the same number in `units` count as one.
     """
     narrower = schema
     for j, column in schema.labels.items():

@@ -106,7 +106,7 @@ class Discrepancy:
     def matters(self) -> bool:
         """Whether some difference is beyond chance, or the clear effects are on the whole less right than counting."""
         is_clear = self.effects > _CLEAR_EFFECT
-        return self.surprises.max() > self._beyond_chance or (
+        return bool(self.surprises.max() > self._beyond_chance) or bool(
             is_clear.any() and np.mean(self.surprises[is_clear] ** 2) > _HARMLESS**2
         )
 
@@ -129,7 +129,7 @@ class Discrepancy:
         return np.clip(usual + (1 - usual) * clear, 0, WHOLE)
 
     def most_affected(self, count: int) -> Bools:
-        """Marks the constant, and up to `count` features; beyond a third of that, only those with a clear difference."""
+        """Marks the constant and up to `count` features. Beyond a third of that, a feature must differ clearly."""
         harms = (self.credences * self.surprises**2).sum(1)
         harms[0] = np.inf
         count = min(count, max(int((self.is_pair & (self.credences > 0.5)).any(1).sum()), count // 3))

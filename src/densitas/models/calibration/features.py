@@ -53,7 +53,7 @@ def _of_labels(
     merged[own] = np.arange(len(own))
     counts = np.bincount(merged, counts)
     table = np.eye(len(counts))[:, : 1 if len(counts) == 2 else len(own)]
-    return np.empty(0), merged, counts, table - counts @ table / counts.sum()
+    return np.empty(0), merged, counts.astype(float), table - counts @ table / counts.sum()
 
 
 def _of_number(
@@ -76,7 +76,12 @@ def _of_number(
     )
     heaps = [np.arange(len(counts)) == np.searchsorted(cuts, mass) for mass in masses]
     cube = [ranks**3] * (len(values) >= _ROWS_FOR_A_CUBE)
-    return cuts, np.empty(0, int), counts, _orthonormal([ranks, *heaps, ranks**2, *cube, means], shares)[:, :most]
+    return (
+        cuts,
+        np.empty(0, int),
+        counts.astype(float),
+        _orthonormal([ranks, *heaps, ranks**2, *cube, means], shares)[:, :most],
+    )
 
 
 def _orthonormal(functions: list[Floats | Bools], shares: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The pairwise moments of features, over the rows in which both are known. Those of batches add up."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -46,7 +46,8 @@ class PairMoments:
             counts = np.bincount(own.ravel() + 1, np.tile(shares, len(own)), features.bin_starts[-1] + 1)[1:]
             products = scale * (weighted.T @ weighted).astype(float)
             squares = scale * (values.T @ values).astype(float) if with_squares else products
-            return cls(products, squares, pair_weights[np.ix_(owners, owners)], counts, shares.sum(), shares @ shares)
+            totals = float(shares.sum()), float(shares @ shares)
+            return cls(products, squares, pair_weights[np.ix_(owners, owners)], counts.astype(float), *totals)
 
         return reduce(cls.merge, parallel_map(of_part, chunks(len(weights), _CHUNK_ROWS)))
 
@@ -74,9 +75,15 @@ class PairMoments:
 
     def subset(self, features: Features, is_kept: Bools) -> "PairMoments":
         has_any = np.add.reduceat(is_kept, features.starts[:-1]) > 0
-        squares = (table[np.ix_(is_kept, is_kept)] for table in (self.products, self.squares, self.pair_weights))
+        kept = np.ix_(is_kept, is_kept)
         bins = self.bin_weights[np.repeat(has_any, np.diff(features.bin_starts))]
-        return PairMoments(*squares, bins, self.weight, self.squared_weight)  # type: ignore[call-arg]
+        return replace(
+            self,
+            products=self.products[kept],
+            squares=self.squares[kept],
+            pair_weights=self.pair_weights[kept],
+            bin_weights=bins,
+        )
 
 
 def recorded_bins(features: Features, rows: Rows, indicators: dict[int, int]) -> Ints:

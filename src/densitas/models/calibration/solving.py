@@ -53,7 +53,7 @@ class Solver:
         def objective(parameters: Floats) -> tuple[float, Floats, Floats]:
             total, moments = self._evaluate(parameters)
             pull = self._penalties * parameters
-            return total - parameters @ (target - pull / 2), moments - target + pull, moments
+            return float(total - parameters @ (target - pull / 2)), moments - target + pull, moments
 
         value, slope, _ = objective(self.parameters)
         history = self._history  # the curvature does not depend on the target
@@ -105,7 +105,7 @@ class Solver:
         return vector
 
     def _approximate_inverse(self, vector: Floats) -> Floats:
-        """Were the features normal with moments M, the curvature would map W to 2 M W M + tr(M W) M. Solve that, with the penalties."""
+        """Solve the curvature that normal features with moments M would give, W -> 2 M W M + tr(M W) M, penalised."""
         (left, of_bins), (penalties, of_levels) = self._split(vector), self._split(self._penalties)
         diagonal = 2 * self._scales**2 * np.outer(self._means.diagonal(), self._means.diagonal()) + penalties + 1e-9
         found, direction, earlier = np.zeros(left.shape), np.zeros(left.shape), math.inf

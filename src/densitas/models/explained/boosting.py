@@ -48,9 +48,13 @@ class Trees:
         return sums.reshape(len(bins), -1).T
 
     def forest(self, first_output: int = 0) -> Forest:
-        dumped = self.booster.dump_model(self.rounds) if self.rounds else {"tree_info": [], "num_class": 1}
+        dumped: dict[str, Any] = {"tree_info": [], "num_class": 1}
+        if self.rounds:
+            dumped = self.booster.dump_model(self.rounds)
         trees = [info["tree_structure"] for info in dumped["tree_info"]]
-        leaves, splits, left_labels = np.zeros((len(trees), MOST_LEAVES)), [], []
+        leaves = np.zeros((len(trees), MOST_LEAVES))
+        splits: list[tuple[int, ...]] = []
+        left_labels: list[tuple[int, int]] = []
 
         def copy(node: Mapping[str, Any], tree: int, first: int) -> int:
             """Returns the number of the leaf after the node's last."""
@@ -69,7 +73,9 @@ class Trees:
         for tree, root in enumerate(trees):
             copy(root, tree, 0)
         outputs = first_output + np.arange(len(trees)) % dumped["num_class"]
-        return Forest(leaves, outputs, np.array(splits, int).reshape(-1, 5), np.array(left_labels, int).reshape(-1, 2))
+        return Forest(
+            leaves, outputs, np.array(splits, np.int64).reshape(-1, 5), np.array(left_labels, np.int64).reshape(-1, 2)
+        )
 
 
 def joined(forests: Sequence[Forest]) -> Forest:

@@ -84,11 +84,10 @@ class Chooser:
             ranked, fresh = sorted(waiting, key=lambda j: -round(waiting[j].gain, 6)), fresh.union(stale)
             # A gain seldom grows as other columns leave, so only the leaders are tried again.
             stale = [] if ranked[0] in fresh else [j for j in ranked if j not in fresh][:_REFITTED]
-            if not stale and (fit := waiting.pop(ranked[0]).fit):
-                if (recipe := _pruned(fit)).parents:
-                    chosen.append(recipe)
-                    left.remove(ranked[0])
-                    fresh = set()
+            if not stale and (fit := waiting.pop(ranked[0]).fit) and (recipe := _pruned(fit)).parents:
+                chosen.append(recipe)
+                left.remove(ranked[0])
+                fresh = set()
         return chosen
 
     def forced(self, pairs: Sequence[tuple[int, int]], joint: Law) -> list[Recipe]:

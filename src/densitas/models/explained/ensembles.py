@@ -134,9 +134,10 @@ def fit_location(design: Design, scale: Scale, values: Floats, folds: Folds, sch
         options = _shape(len(rows[0])) | {"objective": "huber", "alpha": _HUBER * cap, "metric": "l1"}
         return grow(design, rows, residuals, (0 * starts[0], 0 * starts[1]), options, schedule), 0
 
-    return _ensemble(
-        design, scale, folds, lambda *given: number_start(*given[:3], values[given[3]], weights[given[3]]), fit_trees
-    )
+    def fit_start(terms: Floats, codes: list[Ints], sizes: list[int], rows: Ints) -> Start:
+        return number_start(terms, codes, sizes, values[rows], weights[rows])
+
+    return _ensemble(design, scale, folds, fit_start, fit_trees)
 
 
 def fit_logits(design: Design, labels: Ints, count: int, folds: Folds, schedule: Schedule) -> Ensemble:
@@ -154,7 +155,8 @@ def fit_logits(design: Design, labels: Ints, count: int, folds: Folds, schedule:
 
     def no_start(terms: Floats, codes: list[Ints], sizes: list[int], rows: Ints) -> Start:
         logits = np.log(np.bincount(labels[rows], weights[rows], count) + 0.5)
-        effects, fitted = [np.zeros((size + 1, count)) for size in sizes], np.tile(logits - logits[0], (len(rows), 1)).T
+        effects: list[Floats] = [np.zeros((size + 1, count)) for size in sizes]
+        fitted = np.tile(logits - logits[0], (len(rows), 1)).T
         return Start(logits - logits[0], np.zeros((terms.shape[1], count)), effects, fitted)
 
     started = _ensemble(design, "scores", folds, fit_start, fit_trees)
@@ -178,7 +180,8 @@ def fit_log_spread(design: Design, distances: Floats, folds: Folds, schedule: Sc
         options = _shape(len(train) // 8) | {"objective": "gamma", "min_data_in_leaf": 30, "max_delta_step": 2.0}
         zeros = np.zeros((1, len(train))), np.zeros((1, len(held)))
         trees = grow(design, (train, held), distances / np.exp(level), zeros, options, schedule)
-    tables = [np.empty((len(knots) + size + 1, 0)) for knots, size in zip(design.knots, design.sizes, strict=True)]
+    counts = [len(knots) + size + 1 for knots, size in zip(design.knots, design.sizes, strict=True)]
+    tables: list[Floats] = [np.empty((count, 0)) for count in counts]
     start = Start(np.array([level]), np.empty((0, 1)), [], np.empty((1, 0)))
     return Ensemble(design, tables, [Bag(start, trees)], level + np.zeros((1, len(distances))) + trees(design.bins))
 

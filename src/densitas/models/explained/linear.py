@@ -44,7 +44,8 @@ class _Line:
 
     def __init__(self, terms: Floats, codes: Sequence[Ints], sizes: Sequence[int], intercept: float) -> None:
         self._terms, self._codes, self.intercept = terms, codes, intercept
-        self.coefficients, self.effects = np.zeros(terms.shape[1]), [np.zeros(size + 1) for size in sizes]
+        self.coefficients: Floats = np.zeros(terms.shape[1])
+        self.effects = [np.zeros(size + 1) for size in sizes]
         self._of_labels, self._left_out = np.zeros((2, len(codes), len(terms)))
         self._of_terms = np.full(len(terms), intercept)
 
@@ -92,7 +93,7 @@ def number_start(terms: Floats, codes: Sequence[Ints], sizes: Sequence[int], val
         residuals = np.abs(values - line.fitted)
         cap = _HUBER * robust_sd(residuals, sd)
         # The first residuals are those of a constant; later ones are flattered by as many terms as were fitted.
-        used = min(
+        used: float = min(
             np.count_nonzero(np.abs(line.coefficients) > cap / _HUBER / math.sqrt(len(values))) + sum(sizes),
             0.7 * len(values),
         )

@@ -63,7 +63,7 @@ def normal_scores(column: Number, values: Floats, weights: Floats) -> Warp:
 def links_of(alone: Sample, scales: tuple[Scale, ...], is_span: bool = False) -> list[Link]:
     """Those of `scales` that suit one column, whose point masses are blanked."""
     column, values = alone.schema.numbers[0], alone.matrix[:, 0]
-    least, most = np.nanmin(values) - column.resolution / 2, np.nanmax(values) + column.resolution / 2
+    least, most = float(np.nanmin(values)) - column.resolution / 2, float(np.nanmax(values)) + column.resolution / 2
     warps: dict[Scale, Warp] = {}
     if "scores" in scales or not least < most:
         # The heaps of a span move with its start, so integration must try every one of its values.

@@ -105,8 +105,10 @@ class Predictor:
     @cached_property
     def _tables(self) -> _Tables:
         trees, outputs = len(self.forest.leaves), len(self.intercepts)
-        levels, slopes, knots = [np.empty((0, outputs))], [np.empty((0, outputs))], [np.empty(0)]
-        masks, mask_rows = [np.full((1, trees), _ALL_LEAVES)], [np.empty(0, np.int64)]
+        levels: list[Floats] = [np.empty((0, outputs))]
+        masks: list[Ints] = [np.full((1, trees), _ALL_LEAVES)]
+        slopes: list[Floats] = [np.empty((0, outputs))]
+        knots, mask_rows = [np.empty(0)], [np.empty(0, np.int64)]
         for place, (own, effects) in enumerate(zip(self.knots, self.effects, strict=True)):
             levels.append(np.vstack([effects[:1], effects]) if len(own) else effects)
             slopes.append(np.zeros(levels[-1].shape))

@@ -207,8 +207,8 @@ class NumberLaws(RowLaws):
         else:
             parts, low, high = self._parts(*self._limits(known, dice.rows))
             scores = interval_quantiles(np.nan_to_num(low, neginf=-np.inf), high, dice.uniform())
-        values = self.link.inverse(self.locations + self.scales * self.residual.inverse(scores)) + self.offsets
-        values = self.column.settle(np.fmin(np.fmax(values, known.lower[dice.rows, 0]), known.upper[dice.rows, 0]))
+        drawn = self.link.inverse(self.locations + self.scales * self.residual.inverse(scores)) + self.offsets
+        values = self.column.settle(np.fmin(np.fmax(drawn, known.lower[dice.rows, 0]), known.upper[dice.rows, 0]))
         if len(parts) == 1:
             return values
         which = pick_by_row(parts, np.arange(len(dice)), dice.uniform(1))

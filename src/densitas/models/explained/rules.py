@@ -199,15 +199,13 @@ class RuleLaws(RowLaws):
             if self.column.point_masses and not self.column.resolution:  # these have a probability, and not a density
                 kept[is_exact & self.column.is_point_mass(known.lower[owners, 0])] = 0.0
                 is_atom = self.column.is_point_mass(self.values) & (self.slacks < _EXACT * self.column.spread)
-                kept[is_atom] = quiet_log(
-                    1.0 * ~((self.values < known.lower[owners, 0]) | (self.values > known.upper[owners, 0]))
-                )[is_atom]
+                is_outside = (self.values < known.lower[owners, 0]) | (self.values > known.upper[owners, 0])
+                kept[is_atom] = np.where(is_outside[is_atom], -np.inf, 0.0)
         else:
             codes = np.where(is_valid, self.values, 0).astype(int)
             given = known.lower[owners, 0]
-            kept = quiet_log(
-                1.0 * (known.masks[0][owners, codes] if known.masks else np.isnan(given) | (given == codes))
-            )
+            is_allowed = known.masks[0][owners, codes] if known.masks else np.isnan(given) | (given == codes)
+            kept = np.where(is_allowed, 0.0, -np.inf)
         of_margin = np.zeros(len(known)) if known.is_blank else self.margin.log_prob(known)
         broken = of_margin[owners] + np.where(np.isnan(self.values), 0.0, math.log(self.breaking))
         return np.where(is_valid, kept + math.log1p(-self.breaking), -np.inf), broken

@@ -183,9 +183,9 @@ class Builder:
         rows, orders = Rows.of(self._schema, pool.matrix), []
         for order in (own for own in branch.layers.weights if isinstance(own, Ordered)):
             applies = ~np.isnan([rows.shown(self._schema.index(name)) for name in order.rule.names]).any(0)
-            broken = pool.weights @ order.breaks(rows)
+            broken = float(pool.weights @ order.breaks(rows))
             odds = order.rule.broken / max(order.rule.rows - order.rule.broken, 1)
-            odds *= (pool.weights @ applies - broken) / max(broken, 1e-300)
+            odds *= (float(pool.weights @ applies) - broken) / max(broken, 1e-300)
             orders.append(replace(order, breaking=float(np.clip(odds, NEVER, 1))))
             pool = replace(pool, weights=pool.weights * np.exp(orders[-1].log_weight(rows)))
         return Branch(branch.share, replace(branch.layers, weights=tuple(orders)), pool)
@@ -232,7 +232,7 @@ def _weighted(branches: Sequence[Branch], calibration: Calibration, values: Floa
         assert branch.pool
         layers = replace(branch.layers, weights=(*branch.layers.weights, calibration))
         share = branch.share * np.average(own, weights=branch.pool.weights)
-        found.append(Branch(share, layers, replace(branch.pool, weights=branch.pool.weights * own)))
+        found.append(Branch(float(share), layers, replace(branch.pool, weights=branch.pool.weights * own)))
     return [replace(branch, share=float(branch.share / sum(own.share for own in found))) for branch in found]
 
 

@@ -143,7 +143,7 @@ class Layered(Law):
 
     def _draws_for(self, given: Known, is_wanted: Bools) -> Iterator[tuple[Draws, Floats, Bools]]:
         """Draws for each row that wants some, with its log-probability, and whether they follow its own evidence."""
-        is_left = is_wanted.any(1)
+        is_left = np.asarray(is_wanted.any(1))
         for row, members in self._pooled(given, is_left.copy()):
             weights, is_left[row] = self.pool.weights[members], False
             matrix = self.pool.matrix if len(members) == len(self.pool.matrix) else self.pool.matrix.T[:, members].T

@@ -134,7 +134,9 @@ class Known:
 
 
 def is_given(evidence: Evidence, column: int) -> Bools:
-    return ~evidence.masks[column].all(1) if column in evidence.masks else ~np.isnan(evidence.lower[:, column])
+    if column in evidence.masks:
+        return np.asarray(~evidence.masks[column].all(1))
+    return ~np.isnan(evidence.lower[:, column])
 
 
 def fill_implied(layers: Layers, rows: Rows, evidence: Evidence) -> None:

@@ -84,7 +84,8 @@ class Piecewise:
             weights = self._at(own, (low + high) / 2) if self._at else self.log_weights[own, first[is_single]]
             total[is_single] = self.bins.base(own, low, high) + weights
         if not is_single.all():
-            total[~is_single] = self._between(*(x[~is_single] for x in (rows, first, last, lower, upper)))
+            wide = ~is_single
+            total[wide] = self._between(rows[wide], first[wide], last[wide], lower[wide], upper[wide])
         return total
 
     def _between(self, rows: Ints, first: Ints, last: Ints, lower: Floats, upper: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""One column's law in rows that have other unknown values: a base law, reweighted in groups to follow weighted draws."""
+"""One column's law in rows with other unknown values: a base law, reweighted in groups to follow weighted draws."""
 
 import numpy as np
 from scipy.special import ndtr

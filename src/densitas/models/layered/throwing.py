@@ -19,7 +19,7 @@ def throw(
     evidence, waiting = known.evidence, pending(layers, known.rows(layers), known.evidence)
     is_needed = needed(layers, known.rows(layers), waiting, wanted)
     rows = Rows(layers.schema, known.values.T.take(dice.rows, axis=1).T, dice.rows)
-    if len(own := np.flatnonzero(is_needed[:, layers.core_columns].any(1)[dice.rows])):
+    if len(own := np.flatnonzero(np.take(is_needed[:, layers.core_columns].any(1), dice.rows))):
         _draw_core(layers, known.for_drawing, dice.part(0).take(own), rows.matrix, own)
     logs = np.zeros((len(waiting), len(dice)))
     # The usual rate for a kernel's width: the error that it adds stays below that of the draws themselves.

@@ -159,8 +159,8 @@ class GaussianMixture(ManyDraws):
         if evidence.is_blank:
             gaussian.colour(noise, means, np.linalg.cholesky(covariances), components)
         else:
-            known = evidence.lower, evidence.upper, evidence.span_flags
-            lower, upper, spans = (np.array(part, order="C") for part in known)
+            lower, upper = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
+            spans = np.array(evidence.span_flags, order="C")
             boxes.draw_within(lower, upper, spans, means, covariances, dice.rows, components, noise)
         return noise
 
