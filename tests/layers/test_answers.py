@@ -118,14 +118,13 @@ def test_no_tie_goes_to_independence_that_the_rows_refute(rng):
 
 def test_a_column_that_trees_predict_better_is_explained_and_said_to_be(rng):
     def table(rows):
-        a, b, c = rng.uniform(0, 4, (3, rows))
-        return pd.DataFrame(
-            {"a": a, "b": b, "c": c, "y": np.floor(a) % 2 * 3 + np.floor(b) + (c > 1) + rng.normal(0, 0.1, rows)}
-        )
+        parents = pd.DataFrame(rng.integers(12, size=(rows, 6)), columns=list("abcdef"))
+        return parents.assign(y=(parents // 3 % 2) @ np.arange(1, 7) + rng.normal(0, 0.1, rows))
 
     model, fresh = fit(table(4000)), table(4000)
     assert "Explained: y from" in model.description
     assert "Explained: y from" in repr(model)
+    assert "leave out the explained columns: y" in repr(model.leaderboard)
     assert np.abs(model.predict(fresh, "y") - fresh.y).mean() < 0.15
     assert model.evaluation.mean == pytest.approx(model.logpdf(fresh).mean(), abs=0.2)
 

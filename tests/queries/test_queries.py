@@ -133,7 +133,7 @@ def test_a_column_of_nothing_but_gaps_is_filled(clinic):
     frame = pd.read_csv(CLINIC).head(5).assign(disease=np.nan, age=None)
     filled = clinic.impute(frame)
     assert set(filled.disease) <= {"yes", "no"}
-    assert_array_equal(filled.age, clinic.predict(frame, "age"))
+    assert_allclose(filled.age.astype(float), clinic.predict(frame, "age"), atol=1)  # a median from fewer draws
 
 
 def test_predict_proba_agrees_with_given(clinic):

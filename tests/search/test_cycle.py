@@ -170,5 +170,6 @@ def test_real_tables(name):
     path = shared(f"data/tables/{name}.csv")
     model = densitas.fit(path, effort="quick", random_state=0)
     assert not [entry.error for entry in model.leaderboard if entry.error]
-    assert model.evaluation.mean > model.leaderboard["independent"].score
+    alone = densitas.fit(path, candidates="independent", rules=False, effort="quick", random_state=0)
+    assert model.evaluation.mean > alone.evaluation.mean
     assert np.isfinite(model.logpdf(model.sample(200, 0))).all()

@@ -39,9 +39,13 @@ class Entry:
 
 @dataclass(frozen=True, repr=False)
 class Leaderboard:
-    """The entries, best first. Index it by rank or by name."""
+    """The entries, best first. Index it by rank or by name.
+
+    Scores are without the columns `left_out`, which a rule or a regression explains.
+    """
 
     entries: tuple[Entry, ...]
+    left_out: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -60,6 +64,9 @@ class Leaderboard:
     def records(self) -> list[dict[str, Any]]:
         return [asdict(entry) for entry in self]
 
+    def footnotes(self) -> list[str]:
+        return [f"These scores leave out the explained columns: {', '.join(self.left_out)}."] if self.left_out else []
+
     def to_frame(self) -> pl.DataFrame:
         return pl.DataFrame(self.records())
 
@@ -72,7 +79,7 @@ class Leaderboard:
     def _repr_html_(self) -> str:
         from densitas.report.markup import fragment
 
-        return fragment(self.records())
+        return fragment(self.records(), *self.footnotes())
 
     def __repr__(self) -> str:
         remarks = [entry.error or ("best" if entry is self[0] else "tied" * entry.tied) for entry in self]
@@ -80,4 +87,4 @@ class Leaderboard:
             {"candidate": entry.name, "score": entry.score, "se": entry.se, "seconds": entry.seconds, "": remark}
             for entry, remark in zip(self, remarks, strict=True)
         ]
-        return text_table(records, "{:.3f}".format)
+        return "\n".join([text_table(records, "{:.3f}".format), *self.footnotes()])

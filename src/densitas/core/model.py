@@ -110,7 +110,13 @@ class Model(Bound):
     def _repr_html_(self) -> str:
         from densitas.report.markup import fragment
 
-        return fragment(*self._verdict(), self.leaderboard.records(), self.schema.summary(), *self.schema.notes)
+        return fragment(
+            *self._verdict(),
+            self.leaderboard.records(),
+            *self.leaderboard.footnotes(),
+            self.schema.summary(),
+            *self.schema.notes,
+        )
 
     def __repr__(self) -> str:
         return "\n".join([repr(self.schema), "", repr(self.leaderboard), "", *self._verdict()])

@@ -101,7 +101,7 @@ class Design:
     def terms(self, scale: Scale) -> tuple[list[Floats], Floats]:
         """For each parent, its terms at each knot or label and where it is missing; and the (row, term) matrix."""
         tables: list[Floats] = []
-        blocks = [np.empty((self.values.shape[1], 0))]
+        blocks: list[Floats] = [np.empty((self.values.shape[1], 0))]
         for place, (values, knots, size) in enumerate(zip(self.values, self.knots, self.sizes, strict=True)):
             is_missing = np.isnan(values)
             if size > _MOST_TERMS:

@@ -93,10 +93,8 @@ def number_start(terms: Floats, codes: Sequence[Ints], sizes: Sequence[int], val
         residuals = np.abs(values - line.fitted)
         cap = _HUBER * robust_sd(residuals, sd)
         # The first residuals are those of a constant; later ones are flattered by as many terms as were fitted.
-        used: float = min(
-            np.count_nonzero(np.abs(line.coefficients) > cap / _HUBER / math.sqrt(len(values))) + sum(sizes),
-            0.7 * len(values),
-        )
+        active = int(np.count_nonzero(np.abs(line.coefficients) > cap / _HUBER / math.sqrt(len(values))))
+        used = min(active + sum(sizes), 0.7 * len(values))
         variance = np.minimum(residuals, 2 * cap) ** 2 @ weights / weights.sum() / (1 - used / len(values))
         precisions = weights * np.minimum(1, cap / (residuals + 1e-300)) / max(variance, 1e-14 * sd**2)
         line.update(values, precisions, 3 * sd, is_sparse=step > 0)

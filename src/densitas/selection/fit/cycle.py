@@ -148,7 +148,9 @@ def fit(
         built.law,
         winner=choice.winner,
         description=_description(described, built),
-        leaderboard=Leaderboard((*choice.entries, *outline.contest.dropped)),
+        leaderboard=Leaderboard(
+            (*choice.entries, *outline.contest.dropped), tuple(name for name in known.names if name not in own.names)
+        ),
         evaluation=evaluation,
         target=None if column is None else known.names[column],
         features=None if column is None else _features(sample.narrowed(), column, built),

@@ -30,6 +30,7 @@ from densitas.table.rules.kinds import Derived
 from densitas.table.training import Sample
 
 _FEWEST_TO_EXPLAIN = 100  # training rows
+_MOST_TO_REFIT = 60  # columns. A wider core gains little by losing a few, so they are integrated out of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,7 +108,8 @@ class Procedure:
         )
 
     def _outline(self, recipes: list[Recipe], splits: Sequence[Split]) -> Outline:
-        columns = tuple(j for j in self._modelled if j not in {recipe.column for recipe in recipes})
+        leaving = {recipe.column for recipe in recipes if len(self._modelled) <= _MOST_TO_REFIT}
+        columns = tuple(j for j in self._modelled if j not in leaving)
         contest = self._contest(columns)
         if self.target not in columns or self.target is None:
             return Outline(recipes, contest, None)
