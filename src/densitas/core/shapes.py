@@ -128,7 +128,7 @@ def _power_warp(column: Number, distinct: Floats, counts: Floats) -> Warp:
     # Outliers are drawn in, so that they keep a place on the probability scale.
     excess = np.maximum(np.abs(heights) - _BULK, 0)
     heights -= np.sign(heights) * (excess - np.log1p(np.log1p(excess)))
-    kept = np.diff(knots, prepend=-np.inf) > _HAIR * (most - least)
+    kept = np.diff(knots, prepend=-np.inf) > _HAIR * np.minimum(most - least, column.spread + np.abs(knots - middle))
     return with_tails(column, knots[kept], heights[kept])
 
 

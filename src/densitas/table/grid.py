@@ -19,11 +19,14 @@ def centre_and_spread(distinct: Floats) -> tuple[float, float]:
 
 def find_grid(distinct: Floats, counts: Ints) -> tuple[float, float]:
     """The resolution and origin of the column's grid; (0, 0) if it is unrounded."""
+    centre, spread = centre_and_spread(distinct)
+    is_near = np.abs(distinct - centre) <= spread / PRECISION  # a fill value such as 1e37 would swamp every decimal
+    distinct, counts = distinct[is_near], counts[is_near]
     found = _coarsest_grid(distinct, bool(counts.max() > 1))
     if found[0] or not _mostly_recur(counts):
         return found
     # Values that recur on no common grid (mixed rounding, logs of counts) get the finest cells that we trust.
-    return 10.0 ** math.floor(math.log10(PRECISION * centre_and_spread(distinct)[1])), 0.0
+    return 10.0 ** math.floor(math.log10(PRECISION * spread)), 0.0
 
 
 def _mostly_recur(counts: Ints) -> bool:

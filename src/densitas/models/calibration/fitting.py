@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import expit
 
 from densitas.core.dependence import dependence_of
 from densitas.models.calibration.discrepancy import WHOLE, Discrepancy
 from densitas.models.calibration.features import MOST_FEATURES, features_of, subset
 from densitas.models.calibration.law import Calibration, Features
+from densitas.models.calibration.margins import fenced, raked
 from densitas.models.calibration.moments import PairMoments, recorded_bins
 from densitas.models.calibration.solving import Solver
 from densitas.models.explained.factor import Rows
@@ -115,13 +117,28 @@ class Calibrator:
                 ]
                 slack = 1 if self.is_final and not left else _LOOSER
                 solver.solve(solver.moments / solver.moments[0] + is_measured * differences, slack * tolerance)
-                found = _weights(solver.calibration, bins)
-                if not self._is_sound(solver.calibration, weights, found):
+                calibration = solver.calibration
+                logits = _logits(calibration, bins)
+                found = calibration.ceiling * expit(logits)
+                if not self._is_sound(calibration, weights, found):
                     break
-                if not left:
-                    return solver.calibration, found
-                moments = PairMoments.of(features, recorded, weights * found, with_squares=False)
+                if left or len(some) < len(weights):
+                    moments = PairMoments.of(features, recorded, weights * found, with_squares=False)
+            else:
+                if len(some) < len(weights):
+                    ours, theirs = moments.bin_shares(features), data.bin_shares(features)
+                    shares = ours + _level_credences(features, data, moments, whole.rows) * (theirs - ours)
+                    calibration, logits = raked(calibration, logits, weights, (bins, recorded), shares)
+                return self._fenced(calibration, logits, draws, weights)
         return None
+
+    def _fenced(
+        self, calibration: Calibration, logits: Floats, draws: Floats, weights: Floats
+    ) -> tuple[Calibration, Floats]:
+        schema, units = self.sample.schema, np.arange(len(self.sample)) if self.groups is None else self.groups
+        drawn, rows = Rows.of(schema, draws), Rows.of(schema, self.sample.matrix)
+        calibration, logits = fenced(calibration, logits, weights, drawn, rows, units, self.indicators)
+        return calibration, calibration.ceiling * expit(logits)
 
     def _is_sound(self, calibration: Calibration, weights: Floats, found: Floats) -> bool:
         """Moments that no bounded weight can give drive it to extremes, which rule out draws and real rows alike."""
@@ -140,9 +157,10 @@ def _firmer(penalties: Floats, least: float) -> Floats:
     return penalties + least * (np.arange(len(penalties)) > 0)
 
 
-def _weights(calibration: Calibration, bins: Ints) -> Floats:
-    parts = parallel_map(lambda own: calibration.log_weight_of(bins[:, own]), chunks(bins.shape[1], _CHUNK_DRAWS))
-    return np.exp(np.concatenate(parts))
+def _logits(calibration: Calibration, bins: Ints) -> Floats:
+    return np.concatenate(
+        parallel_map(lambda own: calibration.logits(bins[:, own]), chunks(bins.shape[1], _CHUNK_DRAWS))
+    )
 
 
 def _pair_penalties(
@@ -160,6 +178,12 @@ def _pair_penalties(
 
 
 def _level_penalties(features: Features, data: PairMoments, model: PairMoments, rows: float) -> Floats:
+    shares = (data.bin_shares(features) + model.bin_shares(features)) / 2 + 1e-9
+    credences = _level_credences(features, data, model, rows)
+    return (shares + 3 / rows) * (1 - credences) / credences
+
+
+def _level_credences(features: Features, data: PairMoments, model: PairMoments, rows: float) -> Floats:
     """A column's bins are believed as far as their differences exceed chance."""
     ours, theirs = data.bin_shares(features), model.bin_shares(features)
     shares, sizes = (ours + theirs) / 2 + 1e-9, np.diff(features.bin_starts)
@@ -167,5 +191,4 @@ def _level_penalties(features: Features, data: PairMoments, model: PairMoments, 
     mean_squares = (
         known * np.add.reduceat((ours - theirs) ** 2 / shares, features.bin_starts[:-1]) / np.maximum(sizes - 2, 1)
     )
-    credences = np.repeat(np.clip(1 - _FITTED_CHANCE / np.maximum(mean_squares, 1e-9), *_LEVEL_CREDENCES), sizes)
-    return (shares + 3 / rows) * (1 - credences) / credences
+    return np.repeat(np.clip(1 - _FITTED_CHANCE / np.maximum(mean_squares, 1e-9), *_LEVEL_CREDENCES), sizes)

@@ -114,11 +114,15 @@ class Calibration(Weight):
         return self.log_weight_of(self.features.bins(rows))
 
     def log_weight_of(self, bins: Ints) -> Floats:
+        logits = self.logits(bins)
+        return math.log(self.ceiling) + np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
+
+    def logits(self, bins: Ints) -> Floats:
         logits = self.levels[bins].sum(0)
         for part in chunks(len(logits), _CHUNK_ROWS):
             values = self.features.values(np.ascontiguousarray(bins[:, part]))
             logits[part] += np.einsum("ij,ij->i", values @ self.pairs, values)
-        return math.log(self.ceiling) + np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
+        return logits
 
     def validate(self, sizes: Sizes) -> None:
         self.features.validate(sizes)

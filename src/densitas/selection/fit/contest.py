@@ -17,7 +17,7 @@ from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.clock import time_allowed
 from densitas.numerics.threads import parallel_map, thread_count, thread_limit
 from densitas.selection.fit.candidates import Field
-from densitas.selection.fit.ranking import Choice, Judge
+from densitas.selection.fit.ranking import Choice, Judge, floored
 from densitas.selection.folds import Outcome, Scorer, run_splits
 from densitas.selection.splits import Split, training_sets
 from densitas.table.training import Sample
@@ -60,7 +60,7 @@ class Contest:
         pilot = Split(split.train[some_rows(len(split.train), round(_PILOT_SHARE * len(split.train)))], split.test)
         seconds = (self._choosing_ends - time.time()) * _PILOT_SHARE
         outcomes = {name: found for name, (found,) in self.run([pilot], seconds=seconds).items()}
-        scores = {name: found.scores for name, found in outcomes.items() if found.scores is not None}
+        scores = floored({name: found.scores for name, found in outcomes.items() if found.scores is not None})
         best, useful = max(scores, key=lambda name: scores[name].mean()), self._judge.stack_weights(scores, pilot.test)
         for name in list(scores)[1:]:  # the baseline is cheap, and shows what the others gain
             gap = self._judge.summary(scores[best] - scores[name], [pilot])

@@ -23,6 +23,7 @@ from densitas.numerics.threads import parallel_map
 from densitas.selection.fit.candidates import Candidates, resolve
 from densitas.selection.fit.contest import Contest, held_out_scores
 from densitas.selection.fit.inputs import Inputs
+from densitas.selection.fit.ranking import floor_of
 from densitas.selection.nested import Plan
 from densitas.selection.splits import Split
 from densitas.selection.summary import summarise_rows
@@ -175,6 +176,6 @@ class Procedure:
             (model, sample.take(split.test).coded_for(model.schema))
             for model, split in zip(models, splits, strict=True)
         ]
-        return summarise_rows(
-            [np.concatenate(scores)], splits, sample.weights, self.inputs.groups, self.plan.method
-        ), held_out
+        joined = np.concatenate(scores)
+        bounded = np.maximum(joined, floor_of(joined))
+        return summarise_rows([bounded], splits, sample.weights, self.inputs.groups, self.plan.method), held_out

@@ -18,6 +18,8 @@ from densitas.selection.summary import summarise_rows, tally_rows, tied_with_bes
 _PRIOR_ROWS = 0.5
 _LEAST_WEIGHT = 0.02  # a lighter member is not worth its time in every query
 _PARTS = 4
+_LOW_SHARE, _WILD_ROWS = 0.02, 3  # of the rows, and at least so many, lie below the score from which the floor is set
+_FLOOR_DEPTH = 25.0  # nats
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Judge:
         scores = {name: joined_scores(found) for name, found in outcomes.items() if not errors[name]}
         if not scores:
             raise DensitasError("Every candidate failed. " + " ".join(f"{n}: {error}" for n, error in errors.items()))
-        rows = np.concatenate([split.test for split in splits])
+        rows, scores = np.concatenate([split.test for split in splits]), floored(scores)
         totals = dict(scores)
         members = {name: scores[name] for name in self.stackable if name in scores}
         mix = self.stack_weights(members, rows) if len(members) > 1 else {}
@@ -83,6 +85,19 @@ class Judge:
             mix = self.stack_weights({name: found[others] for name, found in scores.items()}, rows[others])
             total[own] = blend(scores, mix)[own]
         return total
+
+
+def floor_of(scores: Floats) -> float:
+    """The least that a row counts for in a mean, so that a typo cannot decide it. No ordinary row comes near."""
+    ordered, middle = np.sort(scores), len(scores) // 2
+    low = ordered[min(max(int(_LOW_SHARE * len(scores)), _WILD_ROWS), middle)]
+    return float(low - max(_FLOOR_DEPTH, 3 * (ordered[middle] - low)))
+
+
+def floored(scores: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Candidates' scores of the same rows, with one floor for all."""
+    floor = floor_of(np.max(list(scores.values()), axis=0))
+    return {name: np.maximum(own, floor) for name, own in scores.items()}
 
 
 def blend(scores: Mapping[str, Floats], weights: Mapping[str, float]) -> Floats:
