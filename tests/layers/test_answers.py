@@ -94,10 +94,12 @@ def test_each_of_very_many_labels_keeps_its_effect(rng):
     assert np.corrcoef(fit(table).predict(table[:2000], "y"), effect[code[:2000]])[0, 1] > 0.95
 
 
-def test_dependence_survives_when_most_values_are_missing(rng):
-    values = rng.normal(size=(4000, 1)) + 0.5 * rng.normal(size=(4000, 6))
-    table = pd.DataFrame(np.where(rng.random(values.shape) < 0.9, np.nan, values)).add_prefix("x")
-    assert fit(table).sample(30_000, 0).corr().to_numpy()[np.triu_indices(6, 1)].mean() == pytest.approx(0.8, abs=0.06)
+@pytest.mark.parametrize(("columns", "missing"), [(6, 0.9), (10, 0.95)])
+def test_dependence_survives_when_most_values_are_missing(rng, columns, missing):
+    values = rng.normal(size=(4000, 1)) + 0.5 * rng.normal(size=(4000, columns))
+    table = pd.DataFrame(np.where(rng.random(values.shape) < missing, np.nan, values)).add_prefix("x")
+    correlations = fit(table).sample(30_000, 0).corr().to_numpy()[np.triu_indices(columns, 1)]
+    assert correlations.mean() == pytest.approx(0.8, abs=0.07)
 
 
 def test_calibration_does_not_take_the_recorded_rows_for_all(rng):

@@ -22,7 +22,7 @@ from densitas.table.training import Sample
 _MOST_USED = 150  # features in the weight, whose cost goes with their square
 _MOST_SOLVED = 2**16  # draws. More serve only to correct the target
 _MOST_ROUNDS = 3
-_FIRMNESS = 0.0, 0.03, 0.3, 3.0  # added to every penalty, until the weight is sound
+_FIRMNESS = 0.0, 0.03, 0.3, 1.0, 3.0  # added to every penalty, until the weight is sound
 _CHECKED_ROWS = 5000
 _FAIR_LOSS = 3.0  # standard errors of the training rows' mean log-weight, were its sd 1
 _RULED_OUT, _MOST_RULED_OUT = 1e-3, 0.15  # a weight, and the share of draws that may fall below it

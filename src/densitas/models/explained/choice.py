@@ -19,7 +19,7 @@ from densitas.table.training import Sample
 
 MOST_CLASSES = 12
 _MOST_EXPLAINED, _MOST_FORCED = 8, 3
-_MOST_CANDIDATES, _MOST_PARENTS = 24, 30
+_MOST_CANDIDATES, _SURE_LABELS, _MOST_PARENTS = 24, 3, 30
 _LEAST_GAIN = 0.02  # nats a row: an explained column costs time in every query
 _TOLERATED_LOSS = 0.1  # beside a joint model that has seen the rows
 _STANDARD_ERRORS = 2.5
@@ -114,9 +114,10 @@ class Chooser:
         is_dependent = has_wide | (p_values.min(0) * len(p_values) < 0.01)
         np.fill_diagonal(information, 0)
         order = np.argsort(-np.sort(information, axis=0)[-3:].sum(0).round(9), kind="stable")
-        return [self.modelled[i] for i in order if is_dependent[i] and self._can_explain(self.modelled[i])][
-            :_MOST_CANDIDATES
-        ]
+        ranked = [self.modelled[i] for i in order if is_dependent[i] and self._can_explain(self.modelled[i])]
+        # Labels share fewer nats with a column than numbers do, yet they are what users most often predict.
+        labels = [j for j in ranked if j in self.sample.schema.labels][:_SURE_LABELS]
+        return list(dict.fromkeys([*ranked[:_MOST_CANDIDATES], *labels]))
 
     def _parents(self, j: int, left: Sequence[int], first: int) -> tuple[int, ...]:
         schema, is_known = self.sample.schema, ~np.isnan(self.sample.matrix[:, j])

@@ -16,6 +16,7 @@ from densitas.numerics.threads import parallel_map
 _MOST_COMPONENTS = 128
 _MOST_WORK = 5e8  # multiplications in one step
 _STEPS, _LAST_STEPS, _STEPS_ON_ALL_ROWS = 12, 15, 6
+_SLOWEST = 0.1
 _FEW_ROWS = 1500  # these settle in fewer steps
 _TOLERANCE = 1e-3  # nats a row; an average gains little from its members' last digits
 
@@ -25,6 +26,9 @@ def grow_mixtures(data: MixtureData, chains: int, rng: np.random.Generator) -> M
     bench = Workbench(data, rng)
     affordable = _MOST_WORK / (bench.weight * data.form.work(1) / 3)
     most = int(max(1, min(_MOST_COMPONENTS, bench.total / 8, len(data.rows.weights) / 2, affordable)))
+    # Where most numbers are missing, EM crawls, and a row holds few of the pairs that there are nats to gain from.
+    missing = np.isnan(data.rows.values).sum() / max(data.rows.values.size, 1)
+    pace = float(np.clip(2 * (1 - missing), _SLOWEST, 1))
 
     def grown(chain: int, size: int, smaller: tuple[MixtureProblem, Run] | None) -> tuple[MixtureProblem, Run]:
         problem, stream = bench.problem(size), bench.rng(chain, size)
@@ -34,7 +38,7 @@ def grow_mixtures(data: MixtureData, chains: int, rng: np.random.Generator) -> M
             start = split_start(smaller[0].unpack(smaller[1].parameters), problem, stream)
         steps = 200 if size == 1 else _STEPS if 2 * size <= most else _LAST_STEPS
         steps -= 3 * (bench.weight < _FEW_ROWS)
-        return problem, climb(problem, Run(start), steps, _TOLERANCE * bench.weight)
+        return problem, climb(problem, Run(start), round(steps / pace), _TOLERANCE * pace**2 * bench.weight)
 
     fits, merits = [grown(0, 1, None)], list[float]()
     while True:
