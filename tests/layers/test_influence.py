@@ -44,6 +44,15 @@ def test_a_default_model_holds_few_of_its_values(tmp_path, columns):
     assert np.isin(table.z, np.concatenate([[], *arrays])).mean() < 0.1
 
 
+def test_a_regression_earns_no_more_than_an_unrounded_columns_precision():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 1500))
+    table = pd.DataFrame({"a": a, "b": b, "c": a + b})
+    model = densitas.fit(table, rules=False, effort="quick", random_state=0)
+    gains = model.logpdf(table) + (a**2 + b**2) / 2 + np.log(2 * np.pi)
+    assert np.median(gains) < -np.log(1e-6) + 1
+
+
 @pytest.fixture
 def too_wide():
     """A flat weight, 1,000 standard normal rows, and draws whose first column has twice their spread."""

@@ -190,7 +190,10 @@ def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule
         own, rows, middles = folds.among(which == len(masses)), folds.held_out, link.middles
         location = fit_location(design, link.scale, middles, own, schedule)
         residuals = np.nan_to_num(link.spread_out() - location.values[0])
-        floor = max(0.02 * np.abs(residuals[own.of_row >= 0]).mean(), PRECISION * np.nanstd(middles), 1e-12)
+        finest = PRECISION * float(np.nanstd(middles))
+        if not column.resolution:  # such a value is known no better than this, so no spike may be narrower
+            residuals += finest * np.random.default_rng(0).uniform(-0.5, 0.5, len(residuals))
+        floor = max(0.02 * np.abs(residuals[own.of_row >= 0]).mean(), finest, 1e-12)
         distances = np.clip(
             np.abs(residuals), floor, max(np.quantile(np.abs(residuals[own.of_row >= 0]), 0.995), floor)
         )
