@@ -10,11 +10,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from densitas.core.checks import Sizes, check_floats, check_numbers, require
-from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.checks import check_floats, require
+from densitas.core.mapped import Mapped
 from densitas.numerics.arrays import Floats, Ints
-from densitas.table.evidence import Evidence
 
 CYCLE = 146_097  # the days in 400 years, after which dates and weekdays repeat
 DAYS_OF_A_MONTH = 33  # the 1st to the 30th, then the last of February, of 30 days and of 31
@@ -134,48 +132,11 @@ class Calendar:
 
 
 @dataclass(frozen=True, eq=False)
-class OnCalendar(ManyDraws):
+class OnCalendar(Mapped):
     """`inner` models the table with each of the dates at `places` in its calendar's warped time."""
 
-    inner: Law
-    places: tuple[int, ...]
     calendars: tuple[Calendar, ...]
 
-    def log_prob(self, evidence: Evidence) -> Floats:
-        warped, added = self._warped(evidence)
-        return self.inner.log_prob(warped) + added
-
-    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
-        draws = self.inner.draw_many(evidence if evidence.is_blank else self._warped(evidence)[0], dice)
-        for j, calendar in zip(self.places, self.calendars, strict=True):
-            draws[:, j] = calendar.inverse(draws[:, j])
-        return (
-            draws
-            if evidence.is_blank
-            else np.fmin(np.fmax(draws, evidence.lower[dice.rows]), evidence.upper[dice.rows])
-        )
-
-    def profile(self, evidence: Evidence, column: int) -> Profile:
-        warped, of_others = self._warped(evidence.with_column(column, np.nan, np.nan))
-        inner = self.inner.profile(warped, column)
-
-        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
-            if column not in self.places:
-                return inner(rows, lower, upper) + of_others[rows]
-            low, high, added = self.calendars[self.places.index(column)].limits(lower, upper)
-            return inner(rows, low, high) + added + of_others[rows]
-
-        return log_prob
-
-    def _warped(self, evidence: Evidence) -> tuple[Evidence, Floats]:
-        lower, upper, total = evidence.lower.copy("F"), evidence.upper.copy("F"), np.zeros(len(evidence))
-        for j, calendar in zip(self.places, self.calendars, strict=True):
-            lower[:, j], upper[:, j], added = calendar.limits(lower[:, j], upper[:, j])
-            total += added
-        return Evidence(lower, lower if evidence.is_exact else upper, evidence.spans, evidence.masks), total
-
-    def validate(self, sizes: Sizes) -> None:
-        check_numbers(self.places, sizes)
-        for _, calendar in zip(self.places, self.calendars, strict=True):
-            calendar.validate()
-        self.inner.validate(sizes)
+    @property
+    def _maps(self) -> tuple[Calendar, ...]:
+        return self.calendars

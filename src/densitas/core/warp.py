@@ -7,14 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from densitas.core.checks import (
-    Sizes,
-    check_numbers,
     check_rising,
     require,
 )
-from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
-from densitas.numerics.arrays import Floats, Ints
+from densitas.core.mapped import Mapped
+from densitas.numerics.arrays import Bools, Floats
 from densitas.numerics.jit import kernel
 from densitas.numerics.scalar import fast_log
 from densitas.numerics.search import search
@@ -108,49 +105,14 @@ def _heights(
 
 
 @dataclass(frozen=True, eq=False)
-class Warped(ManyDraws):
+class Warped(Mapped):
     """`inner` models the table with each of the columns at `places` passed through its warp."""
 
-    inner: Law
-    places: tuple[int, ...]
     warps: tuple[Warp, ...]
 
-    def log_prob(self, evidence: Evidence) -> Floats:
-        warped, log_jacobian = self._warped(evidence)
-        return self.inner.log_prob(warped) + log_jacobian
+    @property
+    def _maps(self) -> tuple[Warp, ...]:
+        return self.warps
 
-    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
-        is_blank = evidence.is_blank
-        draws = self.inner.draw_many(evidence if is_blank else self._warped(evidence)[0], dice)
-        for j, warp in zip(self.places, self.warps, strict=True):
-            draws[:, j] = warp.inverse(draws[:, j])
-            lower, upper = evidence.lower[:, j], evidence.upper[:, j]
-            if not is_blank and not np.isnan(lower).all():
-                draws[:, j] = np.fmin(np.fmax(draws[:, j], lower[dice.rows]), upper[dice.rows])
-        return draws
-
-    def profile(self, evidence: Evidence, column: int) -> Profile:
-        warped, of_others = self._warped(evidence.with_column(column, np.nan, np.nan))
-        inner = self.inner.profile(warped, column)
-
-        def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
-            if column not in self.places:
-                return inner(rows, lower, upper) + of_others[rows]
-            low, high, log_jacobian = self.warps[self.places.index(column)].limits(lower, upper)
-            return inner(rows, low, high) + log_jacobian + of_others[rows]
-
-        return log_prob
-
-    def _warped(self, evidence: Evidence) -> tuple[Evidence, Floats]:
-        lower, upper, total = evidence.lower.copy("F"), evidence.upper.copy("F"), np.zeros(len(evidence))
-        for j, warp in zip(self.places, self.warps, strict=True):
-            lower[:, j], upper[:, j], log_jacobian = warp.limits(lower[:, j], upper[:, j])
-            total += log_jacobian
-        spans = None if evidence.spans is None else evidence.spans & (lower < upper)
-        return Evidence(lower, lower if evidence.is_exact else upper, spans, evidence.masks), total
-
-    def validate(self, sizes: Sizes) -> None:
-        check_numbers(self.places, sizes)
-        for _, warp in zip(self.places, self.warps, strict=True):
-            warp.validate()
-        self.inner.validate(sizes)
+    def _spans(self, evidence: Evidence, lower: Floats, upper: Floats) -> Bools | None:
+        return None if evidence.spans is None else evidence.spans & (lower < upper)
