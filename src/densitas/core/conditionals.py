@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from densitas.core.applicability import implied_limits, with_limits, within
-from densitas.core.law import Law, Profile
+from densitas.core.law import Law, Profile, is_rough
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.roots import rising_roots
@@ -15,10 +15,11 @@ from densitas.table.columns import Column, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 
-_CHUNK_ROWS, _ESTIMATED_ROWS = 4096, 500
+_CHUNK_ROWS, _ESTIMATED_ROWS = 4096, 1500
 _CHUNK_CELLS = 2_000_000
 _LARGEST_LOGIT = 760.0  # past it, a probability underflows
 _ROUNDING = 1e-10
+_FINE_SCORE, _ROUGH_SCORE = 1e-11, 1e-3  # the error of a quantile, as a normal score
 
 
 class NumberGiven:
@@ -84,7 +85,8 @@ class NumberGiven:
             return sides[which] * _normal_score(self._log_past(rows[which], x, above[which])) - targets[which]
 
         centre, spread = self.column.centre, self.column.spread
-        return rising_roots(excess, centre + spread * targets, spread, max(self.column.resolution / 3, 1e-300))
+        near = max(self.column.resolution / 3, 1e-300)
+        return rising_roots(excess, centre + spread * targets, spread, near, _ROUGH_SCORE if is_rough() else _FINE_SCORE)
 
 
 def _normal_score(log_shares: Floats) -> Floats:

@@ -12,7 +12,7 @@ from densitas.core.checks import Sizes, require, sizes_of
 from densitas.core.conditionals import Question, ask, central_interval, check_possible, given_rest
 from densitas.core.dice import Dice
 from densitas.core.imputation import answers_where_missing, typical_values
-from densitas.core.law import Law, Profile, few_draws
+from densitas.core.law import Law, Profile, roughly
 from densitas.core.one_number import OneNumberQueries
 from densitas.core.rarity import SIMULATED_ROWS, tail_shares
 from densitas.core.views import Conditioned, Marginal, Recorded, fix_columns
@@ -230,7 +230,8 @@ class Distribution(OneNumberQueries):
 
     def predict(self, rows: Any, column: str | int) -> np.ndarray:
         """One column's median, or mode of unordered labels, given each row's other cells. It need not be in `rows`."""
-        return self.schema[column].to_array(self.predict_coded(rows, column, lambda given, _: given.typical()))
+        with roughly():
+            return self.schema[column].to_array(self.predict_coded(rows, column, lambda given, _: given.typical()))
 
     def predict_interval(self, rows: Any, column: str | int, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The lower and upper ends of each row's central predictive interval."""
@@ -278,7 +279,7 @@ class Distribution(OneNumberQueries):
         )
         return frame.set_axis(table.native.columns, axis=1) if table.library == "pandas" else frame
 
-    @few_draws()
+    @roughly()
     def explain_coded(self, matrix: Floats) -> Floats:
         from densitas.core.surprise import surprise  # it needs the compiler, which a plain family does not
 

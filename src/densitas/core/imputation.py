@@ -4,7 +4,7 @@ import numpy as np
 
 from densitas.core.applicability import blanked, implied_limits, with_limits
 from densitas.core.conditionals import Given, Question, ask, ask_where_missing
-from densitas.core.law import Law, few_draws
+from densitas.core.law import Law, roughly
 from densitas.numerics.arrays import Bools, Floats
 from densitas.table.rules.kinds import Derived, Formula, OnlyIf, Rule
 from densitas.table.schema import Schema
@@ -28,7 +28,7 @@ def answers_where_missing(
     return found
 
 
-@few_draws()
+@roughly()
 def typical_values(law: Law, schema: Schema, matrix: Floats) -> Floats:
     """Each missing value's median or mode, except that together they keep the rules."""
     found = answers_where_missing(law, schema, matrix, _typical, list(range(len(schema))), 1)[..., 0]

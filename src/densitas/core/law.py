@@ -20,21 +20,21 @@ Profile: TypeAlias = Callable[[Ints, Floats, Floats], Floats]
 _CHUNK_ROWS = 4096
 
 
-_few_draws = ContextVar("densitas_few_draws", default=False)
+_is_rough = ContextVar("densitas_is_rough", default=False)
 
 
 @contextmanager
-def few_draws() -> Iterator[None]:
-    """Within this block, a law that integrates by draws takes few. That will do for ranking rows, and for medians."""
-    token = _few_draws.set(True)
+def roughly() -> Iterator[None]:
+    """Within this block, laws integrate with few draws and nodes. That will do for ranking, and for medians."""
+    token = _is_rough.set(True)
     try:
         yield
     finally:
-        _few_draws.reset(token)
+        _is_rough.reset(token)
 
 
-def takes_few_draws() -> bool:
-    return _few_draws.get()
+def is_rough() -> bool:
+    return _is_rough.get()
 
 
 class Law(ABC):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from densitas.core.law import few_draws
+from densitas.core.law import roughly
 from densitas.numerics.arrays import Floats
 from densitas.numerics.distinct import row_groups
 
@@ -13,7 +13,7 @@ _STAGES = (400, 2000, SIMULATED_ROWS)
 _ENOUGH_BELOW = 20
 
 
-@few_draws()
+@roughly()
 def tail_shares(score: Callable[[Floats], Floats], matrix: Floats, simulated: Floats) -> Floats:
     """The share of rows that score no higher than each row does.
 

@@ -16,7 +16,7 @@ from densitas.numerics.jit import kernel
 from densitas.numerics.scalar import fast_exp
 
 _PROBES = (-1e6, -3.5, -1.0, 0.0, 1.0, 3.5, 1e6)  # in spreads from the centre
-_NEGLIGIBLE = 0.02
+_NEGLIGIBLE = 0.05
 _SMOOTH = 0.2  # a Gaussian's log-density bulges this much over a panel of 1.5 sds
 _FAR_ABOVE = 10.0  # nats; a valley is unlikely to hide between two ends this high
 _FEWEST_CELLS = 12  # shorter runs of cells are counted one by one

@@ -27,8 +27,8 @@ def first_past(is_past: Callable[[Floats], Bools], shape: tuple[int, ...]) -> Fl
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def rising_roots(excess: Callable[[Ints, Floats], Floats], starts: Floats, scale: float, near: float) -> Floats:
-    """Where `excess(which, x)` crosses 0, to within `near`, or 1e-11 of the excess. It rises by about 1 in `scale`.
+def rising_roots(excess: Callable[[Ints, Floats], Floats], starts: Floats, scale: float, near: float, small: float = 1e-11) -> Floats:
+    """Where `excess(which, x)` crosses 0, to within `near`, or `small` of the excess. It rises by about 1 in `scale`.
 
     These are secant steps, kept within a bracket.
     """
@@ -39,7 +39,7 @@ def rising_roots(excess: Callable[[Ints, Floats], Floats], starts: Floats, scale
     while True:
         low, high = np.where(value < 0, x, low), np.where(value < 0, high, x)
         least = np.maximum(near, 4e-16 * np.abs(x))
-        if not (is_open := (np.abs(value) > 1e-11) & (high - low > least)).all():
+        if not (is_open := (np.abs(value) > small) & (high - low > least)).all():
             roots[which] = x
             which, x, value, step, low, high, least = (a[is_open] for a in (which, x, value, step, low, high, least))
         if not len(which):

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from densitas.errors import DensitasError
 
 if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -45,6 +45,7 @@ def _lowered(count: int, variable: str) -> int:
 _CORES = _usable_cores()
 _USUAL = _lowered(_CORES, "OMP_NUM_THREADS")  # which joblib sets in its workers
 _allowed: ContextVar[int | None] = ContextVar("densitas_threads", default=None)
+_idle: ContextVar[threading.Semaphore | None] = ContextVar("densitas_idle_threads", default=None)
 
 
 def thread_count() -> int:
@@ -71,30 +72,49 @@ def chunks(length: int, size: int) -> list[slice]:
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`function` of each item, in order. Calls made from inside `function` stay on their own thread."""
-    threads = min(thread_count(), len(items))
-    if threads <= 1:
+    """`function` of each item, in order. Calls made from inside `function` share whichever threads are idle."""
+    most_helpers = min(thread_count(), len(items)) - 1
+    if most_helpers <= 0:
         return [function(item) for item in items]
+    idle = _idle.get() or threading.Semaphore(thread_count() - 1)
     results: dict[int, Result] = {}
-    waiting = list(reversed(range(len(items))))
+    waiting, helpers = list(reversed(range(len(items)))), list["Future[None]"]()
 
-    def work() -> None:
+    def work(before_each: Callable[[], None]) -> None:
+        token = _idle.set(idle)
         try:
-            with thread_limit(1):
-                while (index := _next_of(waiting)) is not None:
-                    results[index] = function(items[index])
+            while (index := _next_of(waiting)) is not None:
+                before_each()
+                results[index] = function(items[index])
         finally:
+            _idle.reset(token)
             waiting.clear()  # an error or an interrupt stops the other threads too
 
-    helpers = []
-    with suppress(RuntimeError):  # once the main thread has ended, the pool takes no work, so this thread does it all
-        for _ in range(threads - 1):
-            helpers.append(_pool().submit(copy_context().run, work))
-    work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    def recruit() -> None:
+        while waiting and len(helpers) < most_helpers and idle.acquire(blocking=False):
+            try:
+                helpers.append(_pool().submit(copy_context().run, work, lambda: None))
+            except RuntimeError:  # once the main thread has ended, the pool takes no work
+                idle.release()
+                return
+            helpers[-1].add_done_callback(lambda _: idle.release())
+
+    work(recruit)
+    if started := [helper for helper in helpers if not helper.cancel()]:
+        idle.release()  # while this thread waits, another may use its core
+        for helper in started:
+            helper.exception()
+        idle.acquire()
+    for helper in started:
+        helper.result()
     return [results[index] for index in range(len(items))]
+
+
+def both(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """The results of two jobs that may run side by side."""
+    jobs: list[Callable[[], Any]] = [first, second]
+    one, other = parallel_map(lambda job: job(), jobs)
+    return one, other
 
 
 def _next_of(waiting: list[int]) -> int | None:
@@ -108,7 +128,7 @@ def _next_of(waiting: list[int]) -> int | None:
 def _pool() -> "ThreadPoolExecutor":
     from concurrent.futures import ThreadPoolExecutor  # which also fails once the main thread has ended
 
-    return ThreadPoolExecutor(_CORES, thread_name_prefix="densitas")
+    return ThreadPoolExecutor(4 * _CORES, thread_name_prefix="densitas")  # most of them only wait for others
 
 
 class _SerialBlas:

@@ -9,7 +9,7 @@ import numpy as np
 
 from densitas.core.diagnosis import diagnose
 from densitas.core.distribution import Distribution
-from densitas.core.law import few_draws
+from densitas.core.law import roughly
 from densitas.numerics.arrays import Floats, Ints
 from densitas.report.columns import Rows
 from densitas.report.privacy import WITHHELD
@@ -32,7 +32,7 @@ class Trial(NamedTuple):
     places: Ints
 
 
-@few_draws()
+@roughly()
 def oddest(trials: Sequence[Trial], schema: Schema, data: Rows) -> tuple[list[dict[str, Any]], int]:
     """A record of each of the oddest rows, and the number of rows that were searched."""
     simulations, ranked = [], list[tuple[float, int, int]]()

@@ -1,9 +1,8 @@
-"""Nested evaluation: choosing among learners on some rows, and judging that choice on others."""
+"""Nested selection: choosing among learners on some rows, and judging that choice on others."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from dataclasses import dataclass, field
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from densitas.numerics.arrays import Ints
 from densitas.selection.folds import Learner, Outcome, first_failure, run_splits
 from densitas.selection.splits import Split
 
-Chooser: TypeAlias = Callable[[Mapping[str, Sequence[Outcome]], Sequence[Split]], str]
-"""The winner, given the outcomes on some splits of the learners that did not fail."""
+Outcomes: TypeAlias = Mapping[str, Sequence[Outcome]]
+Members = TypeVar("Members", bound=Collection[str])
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,33 +23,11 @@ class Plan:
     judging: list[tuple[Split, list[Split]]]
     method: str
 
-    @cached_property
+    @property
     def splits(self) -> list[Split]:
-        """The splits on which every learner is run, each once: those that choose, and others that need no new fit."""
+        """Those on which some choice is made, each once."""
         splits = [*self.choosing, *(split for _, inner in self.judging for split in inner)]
-        trained = {id(split.train) for split in splits}
-        splits += [outer for outer, _ in self.judging if id(outer.train) in trained]
-        return list({id(split): split for split in splits}.values())
-
-
-class Nested(NamedTuple):
-    """What a plan came to.
-
-    Attributes
-    ----------
-    winner, outcomes
-        The choice made on `choosing`, and every learner's outcomes there.
-    failures
-        The learners that failed on any split, which take part in no choice, with the reasons.
-    winners, judged
-        For each of `judging`: the learner that its inner splits chose, and that learner's outcome on it.
-    """
-
-    winner: str
-    outcomes: dict[str, list[Outcome]]
-    failures: dict[str, str]
-    winners: list[str]
-    judged: list[Outcome]
+        return list({split.key: split for split in splits}.values())
 
 
 def folds_among(rows: Ints, fold_of: Ints) -> list[Split]:
@@ -71,34 +48,52 @@ def nested_folds(fold_of: Ints, inner_fold_of: Ints | None = None) -> Plan:
     return Plan(outer, judging, f"nested {len(outer)}-fold cross-validation")
 
 
-def run_plan(
-    learners: Mapping[str, Learner],
-    plan: Plan,
-    choose: Chooser,
-    on_fit: Callable[[], None] = lambda: None,
-    *,
-    foreign: Collection[str] = (),
-    n_jobs: int | None = None,
-) -> Nested:
-    """Make the plan's choices and judge them. `on_fit` is called for each learner and training set of its splits."""
-    found = run_splits(learners, plan.splits, on_fit, foreign=foreign, n_jobs=n_jobs)
-    place = {id(split): index for index, split in enumerate(plan.splits)}
+@dataclass(frozen=True, eq=False)
+class Validator:
+    """The learners' outcomes on any splits, each worked out when it is first needed. The rest is as in `run_splits`."""
 
-    def on(splits: Sequence[Split], names: Collection[str]) -> dict[str, list[Outcome]]:
-        return {name: [found[name][place[id(split)]] for split in splits] for name in names}
+    learners: Mapping[str, Learner]
+    on_fit: Callable[[], None] = lambda: None
+    foreign: Collection[str] = ()
+    n_jobs: int | None = None
+    _known: dict[tuple[str, bytes], Outcome] = field(default_factory=dict)
 
-    def judge(name: str, outer: Split) -> Outcome:
-        if id(outer) in place:
-            return found[name][place[id(outer)]]
-        return run_splits({name: learners[name]}, [outer], foreign=foreign, n_jobs=n_jobs)[name][0]
+    def outcomes(self, splits: Sequence[Split], names: Collection[str]) -> dict[str, list[Outcome]]:
+        keys = [split.key for split in splits]
+        new = [name for name in names if any((name, key) not in self._known for key in keys)]
+        due = {key: split for key, split in zip(keys, splits, strict=True) if self._lacks(new, key)}
+        learners = {name: self.learners[name] for name in new}
+        found = run_splits(learners, [*due.values()], self.on_fit, foreign=self.foreign, n_jobs=self.n_jobs)
+        for name, outcomes in found.items():
+            self._known.update({(name, key): outcome for key, outcome in zip(due, outcomes, strict=True)})
+        return {name: [self._known[name, key] for key in keys] for name in names}
 
-    outcomes = on(plan.choosing, learners)
-    failures = {name: why for name in learners if (why := first_failure(outcomes[name]) or first_failure(found[name]))}
-    while standing := [name for name in learners if name not in failures]:
-        winners = [choose(on(inner, standing), inner) for _, inner in plan.judging]
-        judged = [judge(name, outer) for name, (outer, _) in zip(winners, plan.judging, strict=True)]
-        late = {name: outcome.error for name, outcome in zip(winners, judged, strict=True) if outcome.error}
-        if not late:
-            return Nested(choose(on(plan.choosing, standing), plan.choosing), outcomes, failures, winners, judged)
-        failures |= late
-    raise DensitasError("Every candidate failed. " + " ".join(f"{name}: {why}" for name, why in failures.items()))
+    def failures(self, splits: Sequence[Split], names: Collection[str]) -> dict[str, str]:
+        found = {name: first_failure(outcomes) for name, outcomes in self.outcomes(splits, names).items()}
+        return {name: why for name, why in found.items() if why}
+
+    def nested(
+        self,
+        outer: Split,
+        inner: Sequence[Split],
+        names: Collection[str],
+        choose: Callable[[Outcomes, Sequence[Split]], Members],
+    ) -> tuple[Members, dict[str, str]]:
+        """The learners that `choose` takes on `inner`, and those that were passed over because they failed.
+
+        One that fails on `outer` leaves, and the choice is made again.
+        """
+        failures = self.failures(inner, names)
+        while standing := [name for name in names if name not in failures]:
+            members = choose(self.outcomes(inner, standing), inner)
+            if not (late := self.failures([outer], members)):
+                return members, failures
+            failures |= late
+        raise every_failure(failures)
+
+    def _lacks(self, names: Collection[str], key: bytes) -> bool:
+        return any((name, key) not in self._known for name in names)
+
+
+def every_failure(failures: Mapping[str, str | None]) -> DensitasError:
+    return DensitasError("Every candidate failed. " + " ".join(f"{name}: {why}" for name, why in failures.items()))

@@ -11,9 +11,8 @@ from densitas.core.evaluation import Evaluation, figure
 from densitas.errors import check_choice
 from densitas.io.frames import to_library
 from densitas.numerics.arrays import Seed
-from densitas.selection.folds import Outcome
 from densitas.selection.inputs import named_models
-from densitas.selection.nested import Plan, nested_folds, run_plan
+from densitas.selection.nested import Outcomes, Plan, Validator, every_failure, nested_folds
 from densitas.selection.schemes import make_scheme
 from densitas.selection.splits import Folds, Scheme, Split
 from densitas.selection.study import Study
@@ -129,31 +128,39 @@ def select(
     if not study.standing:
         study.require_survivor()
 
-    def tallied(outcomes: Mapping[str, Sequence[Outcome]], splits: Sequence[Split]) -> dict[str, Tally]:
+    def tallied(outcomes: Outcomes, splits: Sequence[Split]) -> dict[str, Tally]:
         scheme = Scheme(splits)
         return {name: study.tally(found, scheme) for name, found in outcomes.items()}
 
-    def choose(outcomes: Mapping[str, Sequence[Outcome]], splits: Sequence[Split]) -> str:
+    def choose(outcomes: Outcomes, splits: Sequence[Split]) -> list[str]:
         tallies = tallied(outcomes, splits)
-        return tied_with_best(tallies)[0] if rule == "simplest" else max(tallies, key=lambda name: tallies[name].mean)
+        return tied_with_best(tallies)[:1] if rule == "simplest" else [max(tallies, key=lambda x: tallies[x].mean)]
 
-    plan = _plan(study, cv)
-    learners = {name: study.learners[name] for name in study.standing}
-    nested = run_plan(learners, plan, choose, foreign=study.foreign, n_jobs=n_jobs)
-    study.failures |= nested.failures
-    tallies = tallied({name: nested.outcomes[name] for name in study.standing}, plan.choosing)
-    honest = study.with_apparent(study.tally(nested.judged, study.scheme), nested.winner)
-    flattery = max(0.0, tallies[nested.winner].mean - honest.mean) if len(set(nested.winners)) > 1 else 0.0
-    if len(nested.judged) == 1 and not study.metric.by_row:  # its standard error takes a jackknife
-        honest = study.run([nested.winner]).get(nested.winner, honest)
+    plan, validator = _plan(study, cv), Validator(study.learners, foreign=study.foreign, n_jobs=n_jobs)
+    everywhere = validator.failures(plan.splits, study.standing)
+    study.failures |= everywhere | validator.failures(plan.choosing, study.standing)
+    winners: list[str] = []
+    while not winners or study.failures.keys() & winners:  # one that fails anywhere takes part in no choice
+        if not study.standing:
+            raise every_failure(study.failures)
+        choices = [validator.nested(outer, inner, study.standing, choose) for outer, inner in plan.judging]
+        winners = [name for (name,), _ in choices]
+        study.failures |= {name: why for _, failures in choices for name, why in failures.items()}
+    judged = [validator.outcomes([own], [name])[name][0] for name, (own, _) in zip(winners, plan.judging, strict=True)]
+    outcomes = validator.outcomes(plan.choosing, study.standing)
+    (winner,), tallies = choose(outcomes, plan.choosing), tallied(outcomes, plan.choosing)
+    honest = study.with_apparent(study.tally(judged, study.scheme), winner)
+    optimism = max(0.0, tallies[winner].mean - honest.mean) if len(set(winners)) > 1 else 0.0
+    if len(judged) == 1 and not study.metric.by_row:  # its standard error takes a jackknife
+        honest = study.run([winner]).get(winner, honest)
     study.require_survivor()
     return Selection(
-        nested.winner,
-        study.fitted(nested.winner),
-        study.evaluation(honest, "nested in " if len(nested.judged) == 1 else "nested ", flattery),
+        winner,
+        study.fitted(winner),
+        study.evaluation(honest, "nested in " if len(judged) == 1 else "nested ", optimism),
         {name: tallies[name].mean for name in sorted(tallies, key=lambda name: -tallies[name].mean)},
         tuple(tied_with_best(tallies)),
-        {name: nested.winners.count(name) for name in study.models},
+        {name: winners.count(name) for name in study.models},
         study.failures,
         tuple(study.notes),
         study.library,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,15 @@ from densitas.numerics.arrays import Ints
 class Split(NamedTuple):
     train: Ints
     test: Ints
+
+    @property
+    def key(self) -> bytes:
+        """Equal for equal splits."""
+        return digest(self.train) + digest(self.test)
+
+
+def digest(rows: Ints) -> bytes:
+    return blake2b(np.ascontiguousarray(rows, np.int64).data, digest_size=16).digest()
 
 
 class Folds(Sequence[Split]):
@@ -89,5 +99,5 @@ def training_sets(splits: Sequence[Split]) -> list[list[int]]:
         return [[index] for index in range(len(splits))]
     sharing: dict[bytes, list[int]] = {}
     for index, split in enumerate(splits):
-        sharing.setdefault(split.train.tobytes(), []).append(index)
+        sharing.setdefault(digest(split.train), []).append(index)
     return list(sharing.values())

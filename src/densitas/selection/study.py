@@ -101,13 +101,13 @@ class Study:
             return self._tally_rows(scores, scheme)
         return Tally(float(scores.mean()), scores, (scores - scores.mean()) / len(scores))
 
-    def evaluation(self, tally: Tally, prefix: str = "", flattery: float = 0.0) -> Evaluation:
+    def evaluation(self, tally: Tally, prefix: str = "", optimism: float = 0.0) -> Evaluation:
         by_row = None
         if tally.values is not None:
             tested, count = self.scheme.tested, self.rows.count
             times = np.bincount(tested, minlength=count)
             by_row = np.bincount(tested, tally.values, count) / np.where(times, times, np.nan)
-        se, (low, high) = uncertainty(tally, self.scheme, self.metric.is_right_or_wrong, flattery)
+        se, (low, high) = uncertainty(tally, self.scheme, self.metric.is_right_or_wrong, optimism)
         interval = low, max(tally.mean, min(high, self.metric.ceiling))
         return Evaluation(tally.mean, se, interval, tally.scores, prefix + self.scheme.method, self.metric.name, by_row)
 

@@ -93,7 +93,7 @@ def summarise_rows(
 
 
 def uncertainty(
-    tally: Tally, scheme: Scheme, is_share: bool = False, flattery: float = 0.0
+    tally: Tally, scheme: Scheme, is_share: bool = False, optimism: float = 0.0
 ) -> tuple[float, tuple[float, float]]:
     """The standard error and 95% interval of a mean. `is_share` says that each row scores 0 or 1.
 
@@ -101,12 +101,12 @@ def uncertainty(
     chance or through stratification. So the error is never taken as less than that of the test rows alone.
 
     A choice among near-equals varies from one data set to the next in a way that its splits do not show.
-    `flattery`, the selection score less the honest one, measures that, and counts as two more standard errors.
+    `optimism`, the selection score less the honest one, measures that, and counts as two more standard errors.
     """
     se, freedom = tally.plain_se, max(len(tally.influence) - 1, 1)
     if len(tally.scores) > 1:
         se = max(se, tally.corrected_se(scheme, capped=True))
-    se = math.hypot(se, flattery / 2)
+    se = math.hypot(se, optimism / 2)
     quantile = float(stdtrit(freedom, 0.975))
     if is_share:
         variance = tally.mean * (1 - tally.mean)

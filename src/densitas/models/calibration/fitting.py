@@ -20,8 +20,9 @@ from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.training import Sample
 
 _MOST_USED = 150  # features in the weight, whose cost goes with their square
-_MOST_SOLVED = 2**16  # draws. More serve only to correct the target
-_MOST_ROUNDS = 3
+_LEAST_SOLVED, _MOST_SOLVED = 2**14, 2**16  # draws. More serve only to correct the target
+_SOLVED_A_ROW = 5
+_ROUNDS = 3
 _FIRMNESS = 0.0, 0.03, 0.3, 1.0, 3.0  # added to every penalty, until the weight is sound
 _CHECKED_ROWS = 5000
 _FAIR_LOSS = 3.0  # standard errors of the training rows' mean log-weight, were its sd 1
@@ -106,12 +107,13 @@ class Calibrator:
         is_measured = np.r_[whole.is_measured[pairs].ravel(), np.ones(features.bin_starts[-1])]
 
         bins, recorded = self._bins(features, draws, {}), self._bins(features, draws, self.indicators)
-        some = np.random.default_rng(0).permutation(len(weights))[:_MOST_SOLVED]
+        count = int(np.clip(_SOLVED_A_ROW * whole.rows, _LEAST_SOLVED, _MOST_SOLVED)) // (1 if self.is_final else 2)
+        some = np.random.default_rng(0).permutation(len(weights))[:count]
         tolerance = _LEFT_TO_GAIN * credences.sum() / 2 / min(whole.rows, whole.draws)
-        rounds = min(1 + (self.is_final and bool(self.indicators)) + 2 * (len(some) < len(weights)), _MOST_ROUNDS)
-        for firmness in _FIRMNESS:
+
+        def solved(firmness: float) -> tuple[Calibration, Floats, PairMoments] | None:
             solver, moments = Solver(features, bins[:, some], weights[some], _firmer(penalties, firmness)), model
-            for left in reversed(range(rounds)):
+            for left in reversed(range(_ROUNDS if self.is_final else _ROUNDS - 1)):
                 differences = np.r_[
                     (data.means - moments.means).ravel(), data.bin_shares(features) - moments.bin_shares(features)
                 ]
@@ -121,16 +123,16 @@ class Calibrator:
                 logits = _logits(calibration, bins)
                 found = calibration.ceiling * expit(logits)
                 if not self._is_sound(calibration, weights, found):
-                    break
-                if left or len(some) < len(weights):
-                    moments = PairMoments.of(features, recorded, weights * found, with_squares=False)
-            else:
-                if len(some) < len(weights):
-                    ours, theirs = moments.bin_shares(features), data.bin_shares(features)
-                    shares = ours + _level_credences(features, data, moments, whole.rows) * (theirs - ours)
-                    calibration, logits = raked(calibration, logits, weights, (bins, recorded), shares)
-                return self._fenced(calibration, logits, draws, weights)
-        return None
+                    return None
+                moments = PairMoments.of(features, recorded, weights * found, with_squares=False)
+            return calibration, logits, moments
+
+        if (found := next(filter(None, map(solved, _FIRMNESS)), None)) is None:
+            return None
+        calibration, logits, moments = found
+        ours, theirs = moments.bin_shares(features), data.bin_shares(features)
+        shares = ours + _level_credences(features, data, moments, whole.rows) * (theirs - ours)
+        return self._fenced(*raked(calibration, logits, weights, (bins, recorded), shares), draws, weights)
 
     def _fenced(
         self, calibration: Calibration, logits: Floats, draws: Floats, weights: Floats

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from densitas.core.checks import Sizes, check_floats, require
 from densitas.models.explained.factor import Rows, Weight, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.jit import kernel
 from densitas.numerics.search import search
-from densitas.numerics.threads import chunks
 from densitas.table.schema import Schema
 
-_CHUNK_ROWS = 2048
+_TILE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +87,34 @@ def _gather(bins: Ints, table: Floats, starts: Ints, values: Floats) -> None:
                 values[i, np.uint64(first + k)] = table[own, k]
 
 
+@kernel
+def _sum_over_pairs(bins: Ints, runs: Ints, table: Floats) -> Floats:
+    """For each row, the sum of `table` over every pair of its (column, row) `bins`, and over each with itself.
+
+    Within a run of rows, pairs of columns that do not vary are taken once.
+    """
+    totals, flat, size = np.zeros(bins.shape[1]), table.ravel(), np.uint32(len(table))
+    varies = np.empty(len(bins), np.bool_)
+    for run in range(len(runs) - 1):
+        start, stop, constant = runs[run], runs[run + 1], 0.0
+        own = totals[start:stop]
+        for a in range(len(bins)):
+            first, differences = bins[a, start:stop], 0
+            for i in range(len(own)):
+                differences += first[i] != first[0]
+            varies[a] = differences > 0
+            for b in range(a + 1):
+                if varies[a] or varies[b]:
+                    second = bins[b, start:stop]
+                    for i in range(len(own)):
+                        own[i] += flat[np.uint32(first[i]) * size + np.uint32(second[i])]
+                else:
+                    constant += table[first[0], bins[b, start]]
+        for i in range(len(own)):
+            own[i] += constant
+    return totals
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration(Weight):
     """The weight ceiling / (1 + exp(-f)), with f = zᵀ `pairs` z + the sum of the bins' `levels`, for features z.
@@ -111,18 +139,26 @@ class Calibration(Weight):
         return self.features.cuts[columns.index(column)] if column in columns else np.empty(0)
 
     def log_weight(self, rows: Rows) -> Floats:
-        return self.log_weight_of(self.features.bins(rows))
+        return self.log_weight_of(self.features.bins(rows), rows.owners)
 
-    def log_weight_of(self, bins: Ints) -> Floats:
-        logits = self.logits(bins)
+    def log_weight_of(self, bins: Ints, owners: Ints | None = None) -> Floats:
+        logits = self.logits(bins, owners)
         return math.log(self.ceiling) + np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
 
-    def logits(self, bins: Ints) -> Floats:
-        logits = self.levels[bins].sum(0)
-        for part in chunks(len(logits), _CHUNK_ROWS):
-            values = self.features.values(np.ascontiguousarray(bins[:, part]))
-            logits[part] += np.einsum("ij,ij->i", values @ self.pairs, values)
-        return logits
+    def logits(self, bins: Ints, owners: Ints | None = None) -> Floats:
+        """`owners` are as in `Rows`."""
+        owners = np.arange(bins.shape[1]) // _TILE if owners is None else owners
+        runs = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
+        return _sum_over_pairs(np.ascontiguousarray(bins), runs, self._of_bins)
+
+    @cached_property
+    def _of_bins(self) -> Floats:
+        """What each pair of bins adds to f, and on the diagonal what each adds alone."""
+        values, pairs = block_diag(*self.features.tables), (self.pairs + self.pairs.T) / 2
+        table = 2 * values @ pairs[1:, 1:] @ values.T
+        alone = table.diagonal() / 2 + 2 * values @ pairs[0, 1:] + self.levels
+        np.fill_diagonal(table, alone + pairs[0, 0] / len(self.features.columns))
+        return np.asarray(table)
 
     def validate(self, sizes: Sizes) -> None:
         self.features.validate(sizes)

@@ -13,7 +13,7 @@ from densitas.numerics.threads import chunks, parallel_map
 
 CEILING = 6.0
 _CHUNK_DRAWS = 4096
-_MOST_STEPS, _INNER_STEPS = 30, 20
+_MOST_STEPS, _INNER_STEPS = 30, 10
 
 
 class Solver:

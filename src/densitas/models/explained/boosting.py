@@ -47,6 +47,13 @@ class Trees:
         sums = self.booster.predict(bins, num_iteration=self.rounds, raw_score=True, num_threads=1)
         return sums.reshape(len(bins), -1).T
 
+    @property
+    def fitted(self) -> Floats:
+        """The sums in the training rows, which the booster holds already. For an objective without a link."""
+        for _ in range(self.booster.current_iteration() - self.rounds):
+            self.booster.rollback_one_iter()
+        return np.array(self.booster.eval_train(lambda sums, _: ("sums", sums, False))[-1][2])
+
     def forest(self, first_output: int = 0) -> Forest:
         dumped: dict[str, Any] = {"tree_info": [], "num_class": 1}
         if self.rounds:

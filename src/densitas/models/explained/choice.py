@@ -172,12 +172,13 @@ class Chooser:
         )
         shares = self.sample.weights[rows] / self.sample.weights[rows].sum()
         gain = float(shares @ gains)
+        se = float(np.linalg.norm(shares * (gains - gain)))
+        if gain < _LEAST_GAIN:
+            return Trial(fit, gain - 4 / len(rows), se)
         alone = fit.margin_scores[ours] - self._joint_scores(joint, (fit.recipe.column,))[theirs]
         from_parents = gain - float(shares @ np.clip(np.nan_to_num(alone), -_LARGEST_GAIN, _LARGEST_GAIN))
         # The same rows stopped the trees and shaped the residual, which flatters by about this many nats in all.
-        return Trial(
-            fit, gain - 4 / len(rows), float(np.linalg.norm(shares * (gains - gain))), from_parents - 4 / len(rows)
-        )
+        return Trial(fit, gain - 4 / len(rows), se, from_parents - 4 / len(rows))
 
     @property
     def _judged_rows(self) -> Ints:

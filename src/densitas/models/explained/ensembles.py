@@ -86,6 +86,7 @@ def _ensemble(
     folds: Folds,
     fit_start: Callable[[Floats, list[Ints], list[int], Ints], Start],
     fit_trees: Callable[[tuple[Ints, Ints], tuple[Floats, Floats]], tuple[Trees, int]],
+    needs_all: bool = False,
 ) -> Ensemble:
     tables, terms = design.terms(scale)
     codes, sizes = [design.codes(place) for place in design.wide], [design.sizes[place] for place in design.wide]
@@ -99,8 +100,10 @@ def _ensemble(
         if len(train) < _FEWEST_FOR_TREES or not len(held) or not design.parents:
             return Bag(start, Trees()), rows, values
         trees, first = fit_trees((train[some], held), (values[:, some], values[:, len(train) :]))
-        own = slice(len(train) * (folds.bags > 1), None)  # other bags give the training rows' values
-        values[first:, own] += trees(design.bins[rows[own]])
+        values[first:, len(train) :] += trees(design.bins[held])
+        if folds.bags == 1 and needs_all:  # else other bags give the training rows' values
+            is_whole = len(some) == len(train) and trees.rounds
+            values[first:, : len(train)] += trees.fitted if is_whole else trees(design.bins[train])
         return Bag(start, trees, first), rows, values
 
     found = parallel_map(bag, folds.splits)
@@ -137,7 +140,7 @@ def fit_location(design: Design, scale: Scale, values: Floats, folds: Folds, sch
     def fit_start(terms: Floats, codes: list[Ints], sizes: list[int], rows: Ints) -> Start:
         return number_start(terms, codes, sizes, values[rows], weights[rows])
 
-    return _ensemble(design, scale, folds, fit_start, fit_trees)
+    return _ensemble(design, scale, folds, fit_start, fit_trees, needs_all=True)
 
 
 def fit_logits(design: Design, labels: Ints, count: int, folds: Folds, schedule: Schedule) -> Ensemble:

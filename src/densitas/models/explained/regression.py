@@ -9,6 +9,7 @@ from scipy.special import ndtri
 
 from densitas.core.checks import Sizes, require
 from densitas.core.dice import Dice
+from densitas.core.law import is_rough
 from densitas.core.warp import Warp
 from densitas.errors import listing
 from densitas.models.explained.factor import Explained, RowLaws, Rows, spread_within
@@ -22,6 +23,8 @@ from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 
 _LEVELS = np.array([-4.5, -3.5, -2.7, -2, -1.4, -0.9, -0.4, 0, 0.4, 0.9, 1.4, 2, 2.7, 3.5, 4.5])  # normal scores
+_ROUGH_LEVELS = np.array([-4, -2.5, -1.5, -0.7, 0, 0.7, 1.5, 2.5, 4])
+_ROUGH_CUTS = 12
 MOST_SPAN_CELLS = 200
 _PAST_A_BOUND = 1e-4
 _TREE_STEPS = 3  # in solving for a parent, since the trees' part changes with it
@@ -41,7 +44,8 @@ class Regression(Explained):
         return self.predictor.unknown_inputs(rows)
 
     def cuts(self, schema: Schema, column: int) -> Floats:
-        return self.predictor.cuts(column)
+        knots = self.predictor.cuts(column)
+        return knots[:: 1 + len(knots) // _ROUGH_CUTS] if is_rough() else knots
 
     def describe(self, schema: Schema, parents: Sequence[int] | None = None) -> str:
         """`parents` are those to name, if not all."""
@@ -130,6 +134,8 @@ class NumberRegression(Regression):
         if not self.is_tight or column not in (self.offset, *self.predictor.parents):
             return None
         ends = [known.lower[:, self.column], known.upper[:, self.column]]
+        if is_rough() and column != self.offset and not known.span_flags[:, self.column].any():
+            return self._parent_at_levels(rows, column, rows.matrix[:, self.column])
         return np.hstack([self._parent_at_levels(rows, column, end) for end in ends[: 1 + (not known.is_exact)]])
 
     def _parent_at_levels(self, rows: Rows, column: int, values: Floats) -> Floats:
@@ -149,11 +155,15 @@ class NumberRegression(Regression):
             laws = self.given(rows.with_column(column, parent))
             wanted = self.link.forward(values - laws.offsets) - laws.locations + np.interp(parent, knots, effects)
             parent = np.interp(sign * np.nan_to_num(wanted), sign * effects, knots)
-        wanted = np.nan_to_num(wanted)[:, None] - laws.scales[:, None] * self.residual.inverse(_LEVELS)
+        wanted = np.nan_to_num(wanted)[:, None] - laws.scales[:, None] * self._residual_levels
         return np.interp(sign * wanted, sign * effects, knots)
 
+    @property
+    def _residual_levels(self) -> Floats:
+        return self.residual.inverse(_ROUGH_LEVELS if is_rough() else _LEVELS)
+
     def _unlinked(self, locations: Floats, scales: Floats) -> Floats:
-        linked = locations[:, None] + scales[:, None] * self.residual.inverse(_LEVELS)
+        linked = locations[:, None] + scales[:, None] * self._residual_levels
         return self.link.inverse(linked.ravel()).reshape(linked.shape)
 
     def describe(self, schema: Schema, parents: Sequence[int] | None = None) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from densitas.core.checks import Sizes, require, sizes_of
-from densitas.core.law import Law, Profile, takes_few_draws
+from densitas.core.law import Law, Profile, is_rough
 from densitas.models.explained.regression import LabelRegression, Missingness
 from densitas.models.layered.draws import Draws, Effort, enough_draws
 from densitas.models.layered.layers import Known, Layers, is_given, needed, pending, settled_logs
@@ -27,7 +27,7 @@ _EVENT = Effort(2048, 2**19, 0.006)
 _ROW = Effort(64, 16_384, 0.015)
 _ROUGH = Effort(8, 256, 0.2)
 # A cumulative probability errs by at most half as much as a mean weight.
-_ROW_PROFILE, _ROUGH_PROFILE = Effort(512, 4096, 0.02), Effort(128, 1024, 0.05)
+_ROW_PROFILE, _ROUGH_PROFILE = Effort(512, 4096, 0.02), Effort(64, 512, 0.12)
 _EVENT_PROFILE = Effort(2**15, 2**19, 0.01)
 _CHUNK_ROWS = 1024
 _FEW_LABELS = 3  # with so few, or with up to `_SOME_LABELS` where it matters more, each is integrated on its own
@@ -66,7 +66,7 @@ class Layered(Law):
         found[~np.any([is_given(known.evidence, j) for j in range(len(layers.schema))], axis=0)] = 0.0
         is_root = needed(layers, known.rows(layers), waiting)
         is_root[:, [law.column for law in layers.explained if law.is_determined]] = False
-        is_root &= ((is_root.sum(1) == 1) & np.isnan(found) & (not takes_few_draws()))[:, None]
+        is_root &= ((is_root.sum(1) == 1) & np.isnan(found) & (not is_rough()))[:, None]
         for j in (j for j in np.flatnonzero(is_root.any(0)).tolist() if can_scan(layers, j)):
             part = known.take(rows := np.flatnonzero(is_root[:, j]))
             line = Line.through(layers, part, j)
@@ -78,7 +78,7 @@ class Layered(Law):
             found[rows] = log_probs = self._log_settled(known)
             own = np.flatnonzero(pending(layers, known.rows(layers), known.evidence).any(0) & np.isfinite(log_probs))
             for draws in enough_draws(
-                layers, known.take(own), _EVENT if known.is_event else _ROUGH if takes_few_draws() else _ROW
+                layers, known.take(own), _EVENT if known.is_event else _ROUGH if is_rough() else _ROW
             ):
                 found[rows[own[draws.rows]]] += draws.log_means
         return found
@@ -116,7 +116,7 @@ class Layered(Law):
         line, own = Line.through(layers, known.with_implied(layers), column), layers.schema.columns[column]
         labels = len(own.labels) if isinstance(own, Labels) else math.inf
         matters = known.is_event | (line.lacks_parents & isinstance(layers.law_of.get(column), LabelRegression))
-        by_label = line.is_partial & (labels <= np.where(matters, _SOME_LABELS, _FEW_LABELS)) & (not takes_few_draws())
+        by_label = line.is_partial & (labels <= np.where(matters, _SOME_LABELS, _FEW_LABELS)) & (not is_rough())
         return _joined(
             (by_label, lambda rows: Law.profile(self, rest.take(rows), column)),
             (~by_label, lambda rows: self._profiles(known.take(rows), {column: np.arange(len(rows))})[column]),
@@ -158,7 +158,7 @@ class Layered(Law):
         known, is_plain = known.with_implied(self.layers), is_plain & (not known.is_event)
         log_settled, effort = (
             self._log_settled(known),
-            _EVENT_PROFILE if known.is_event else _ROUGH_PROFILE if takes_few_draws() else _ROW_PROFILE,
+            _EVENT_PROFILE if known.is_event else _ROUGH_PROFILE if is_rough() else _ROW_PROFILE,
         )
         own = np.flatnonzero(np.isfinite(log_settled))
         for draws in enough_draws(self.layers, known.take(own), effort, is_wanted[rows[own]]):

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from densitas.core.law import Profile
+from densitas.core.law import Profile, is_rough
 from densitas.models.explained.factor import Explained, Rows
+from densitas.models.explained.regression import Regression
 from densitas.models.layered.layers import Known, Layers, fill_implied, is_active, pending, settled_logs
 from densitas.models.layered.piecewise import Bins, Piecewise, bin_edges
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
@@ -175,11 +176,12 @@ class Line:
         cuts = [np.broadcast_to(fixed, (len(rows), len(fixed))), *([] if more_cuts is None else [more_cuts])]
         is_constant = all(not isinstance(factor, Explained) and not factor.is_tight for factor in factors)
         with np.errstate(all="ignore"):  # rows that lack a parent give NaN, which makes an empty bin
-            found = [self._row_cuts(k) for k in self._varying]
+            found = [(layers.factors[k], self._row_cuts(k)) for k in self._varying]
             if (law := layers.law_of.get(self.column)) and not is_constant:
-                found.append(np.where(self.lacks_parents[:, None], np.nan, law.own_cuts(rows)))
-        for own in (own for own in found if own is not None):
-            cuts += [own, own - column.resolution] if column.resolution else [own]
+                found.append((law, np.where(self.lacks_parents[:, None], np.nan, law.own_cuts(rows))))
+        for factor, own in ((factor, own) for factor, own in found if own is not None):
+            is_smooth = is_rough() and isinstance(factor, Regression) and not factor.can_fail
+            cuts += [own, own - column.resolution] if column.resolution and not is_smooth else [own]
         bins = Bins(column, bin_edges(column, np.hstack(cuts)), self.base)
         log_weights = np.zeros(bins.is_used.shape)
         log_weights[bins.is_used] = self.log_weights(np.nonzero(bins.is_used)[0], bins.nodes[bins.is_used])

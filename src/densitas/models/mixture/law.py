@@ -16,8 +16,9 @@ from densitas.core.checks import (
 )
 from densitas.core.dice import Dice
 from densitas.core.labels import draw_labels, label_profile
-from densitas.core.law import ManyDraws, Profile
+from densitas.core.law import ManyDraws, Profile, is_rough
 from densitas.models.mixture import boxes
+from densitas.models.mixture.condensing import FEW, condensed
 from densitas.numerics import gaussian
 from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
 from densitas.numerics.distinct import row_groups
@@ -95,6 +96,8 @@ class GaussianMixture(ManyDraws):
             log_weights += joint + log_masses
             kept = log_weights >= log_weights.max() - _FAINT
             parameters = log_weights[kept, None], ends[kept, None], variances[np.nonzero(kept)[0], None]
+        if is_rough() and len(parameters[0]) > FEW:
+            parameters = condensed(*map(np.ascontiguousarray, parameters))
         return lambda rows, lower, upper: gaussian.mixture_log_probs(
             *parameters, np.array(rows), np.array(lower), np.array(upper)
         )

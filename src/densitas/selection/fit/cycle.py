@@ -12,6 +12,7 @@ import numpy as np
 
 from densitas.core.dependence import dependence_of
 from densitas.core.distribution import Bound
+from densitas.core.estimator import DensityEstimator
 from densitas.core.leaderboard import Leaderboard
 from densitas.core.model import Model, Training
 from densitas.core.refining import Composite, Refiner
@@ -21,14 +22,15 @@ from densitas.errors import DensitasError, check_choice, is_number
 from densitas.models.features import informative_columns
 from densitas.models.layered.fitting import Built
 from densitas.numerics.arrays import Seed, generator
-from densitas.numerics.clock import time_allowed
-from densitas.numerics.threads import serial_blas, thread_limit
+from densitas.numerics.clock import time_allowed, time_left
+from densitas.numerics.threads import both, serial_blas, thread_limit
 from densitas.progress import progress_bar
 from densitas.selection.fit.candidates import Candidates, resolve
 from densitas.selection.fit.cluster import spread_over
 from densitas.selection.fit.inputs import prepare
 from densitas.selection.fit.plan import make_plan
-from densitas.selection.fit.procedure import Procedure
+from densitas.selection.fit.procedure import Outline, Procedure
+from densitas.selection.fit.ranking import Choice
 from densitas.selection.fit.rules import with_rules
 from densitas.selection.fit.streamed import moments_of
 from densitas.selection.splits import training_sets
@@ -36,6 +38,7 @@ from densitas.table.inference import SchemaLike
 from densitas.table.rules.kinds import Derived
 from densitas.table.training import Sample
 
+_REFITTING_TIME = 0.5  # of the time that is left
 _PASSES = {"quick": 1, "standard": 1, "thorough": 4}  # of EM over every row, after the fit to a sample
 
 
@@ -111,27 +114,17 @@ def fit(
         classes = None if column is None else sample.matrix[:, column]
         plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed), classes)
         fits = len(resolve(candidates, sample, inputs.rows, inputs.groups, effort).estimators) + 1
-        with (
-            progress_bar("Fitting", fits * (len(training_sets(plan.splits)) + 1), progress) as tick,
-            spread_over(source),
-        ):
+        steps = fits * (len(training_sets(plan.splits)) + 1) + ((_PASSES[effort] + 1) * source.steps if source else 0)
+        with progress_bar("Fitting", steps, progress) as tick, spread_over(source):
             procedure = Procedure(inputs, plan, candidates, effort, column, seed, tick)
-            *judged, outline = procedure.outlines()
-            choice, members = outline.contest.refit(plan.choosing)
-            evaluation, held_out = procedure.evaluate(judged)
-        known, own = sample.narrowed().schema, members[0].distribution_.schema
-        views = (itemgetter((slice(None), list(map(known.index, own.names)))),) * len(members)
-        final: Refiner = Composite(
-            tuple(m.refiner for m in members), views, partial(Stack.of, list(choice.weights.values()))
-        )
-        passes, steps = 0, (_PASSES[effort] + 1) * source.steps if source else 0
-        with progress_bar("Refining", steps, progress and bool(source)) as tick:
-            if source and final.can_learn:
-                refined = refine(final, source, known, _PASSES[effort], 0.0, sample_weight, tick)
-                final, passes = refined.refiner, len(refined.objectives)
-            gather = partial(moments_of, source, known, sample_weight, tick) if source else None
-            built = procedure.build(outline, Bound(own, final.law), None, gather)[1]
+            outlines = procedure.outlines()
+            outline = max(outlines, key=lambda own: own.rows)
+            outline.search.run(plan.choosing)
+            final, (evaluation, held_out) = both(
+                lambda: _final(procedure, outline, sample_weight), lambda: procedure.evaluate(outlines)
+            )
 
+    (choice, members, built, passes), known = final, sample.narrowed().schema
     described = [
         member.describe() if len(members) == 1 else f"{weight:.0%} {name} ({member.describe()})"
         for member, (name, weight) in zip(members, choice.weights.items(), strict=True)
@@ -149,7 +142,8 @@ def fit(
         winner=choice.winner,
         description=_description(described, built),
         leaderboard=Leaderboard(
-            (*choice.entries, *outline.contest.dropped), tuple(name for name in known.names if name not in own.names)
+            (*choice.entries, *outline.search.dropped),
+            tuple(name for j, name in enumerate(known.names) if j not in outline.columns),
         ),
         evaluation=evaluation,
         target=None if column is None else known.names[column],
@@ -160,6 +154,25 @@ def fit(
         command=call,
         training=Training(sample.coded_for(known), inputs.row_numbers, sample.weights, tuple(held_out)),
     )
+
+
+def _final(
+    procedure: Procedure, outline: Outline, weight_column: Any
+) -> tuple[Choice, list[DensityEstimator], Built, int]:
+    """The procedure on all rows: its choice, the members of the core, the whole law, and the passes over a source."""
+    inputs, splits, tick = procedure.inputs, procedure.plan.choosing, procedure.on_fit
+    with time_allowed(_REFITTING_TIME * time_left()):
+        choice, members = outline.search.refit(splits)
+    known, own = inputs.sample.narrowed().schema, members[0].distribution_.schema
+    views = (itemgetter((slice(None), list(outline.columns))),) * len(members)
+    core: Refiner = Composite(tuple(m.refiner for m in members), views, partial(Stack.of, [*choice.weights.values()]))
+    passes, gather = 0, None
+    if source := inputs.source:
+        if core.can_learn:
+            refined = refine(core, source, known, _PASSES[procedure.effort], 0.0, weight_column, tick)
+            core, passes = refined.refiner, len(refined.objectives)
+        gather = partial(moments_of, source, known, weight_column, tick)
+    return choice, members, procedure.build(outline, splits, Bound(own, core.law), None, gather)[1], passes
 
 
 def _call(data: Any, seed: int, **options: Any) -> str:

@@ -13,6 +13,7 @@ from densitas.selection.splits import Split, check_apart
 
 _SMALL = {"quick": 500, "standard": 2000, "thorough": 5000}  # up to this many rows, a holdout would be too noisy
 _FOLDS = {"quick": 3, "standard": 4, "thorough": 5}
+_ENOUGH = {"quick": 150, "standard": 300, "thorough": 5000}  # held-out rows
 _MOST_CHOOSING = {"quick": 5_000, "standard": 15_000, "thorough": 60_000}
 _HELD_OUT_SHARE = 0.125
 _MOST_HELD_OUT = 10_000
@@ -36,7 +37,20 @@ def make_plan(
         )
     if cv == "holdout" or (cv is None and rows > _SMALL[effort] and count >= 100):
         return _holdout(units, effort)
-    return nested_folds(units % folds, None if folds > 2 else units // 2 % 2)
+    plan = nested_folds(units % folds, None if folds > 2 else units // 2 % 2)
+    return _thinned(plan, _ENOUGH[effort]) if cv is None else plan
+
+
+def _thinned(plan: Plan, enough: int) -> Plan:
+    """Only as many folds as it takes to judge on `enough` rows. Each costs a whole run of the procedure."""
+
+    def first(splits: list[Split], rows: int) -> list[Split]:
+        return splits[: 1 + np.searchsorted(np.cumsum([len(split.test) for split in splits]), rows)]
+
+    judged = len(first([outer for outer, _ in plan.judging], enough))
+    judging = [(outer, first(inner, enough // 2)) for outer, inner in plan.judging[:judged]]
+    part = f"{judged} of the folds of " * (judged < len(plan.judging))
+    return Plan(first(plan.choosing, 2 * enough), judging, part + plan.method)
 
 
 def _holdout(units: Ints, effort: str) -> Plan:

@@ -8,7 +8,7 @@ import numpy as np
 
 from densitas.core.distribution import Bound, Distribution
 from densitas.core.evaluation import Evaluation
-from densitas.core.law import few_draws
+from densitas.core.law import roughly
 from densitas.errors import DensitasError
 from densitas.models.calibration.law import Features
 from densitas.models.calibration.moments import PairMoments
@@ -18,29 +18,31 @@ from densitas.models.explained.fitting import Recipe
 from densitas.models.explained.target import Rival
 from densitas.models.layered.fitting import Builder, Built
 from densitas.numerics.arrays import Floats, Ints, generator
-from densitas.numerics.clock import out_of_time, time_left
+from densitas.numerics.clock import out_of_time, time_allowed, time_left
 from densitas.numerics.threads import parallel_map
 from densitas.selection.fit.candidates import Candidates, resolve
-from densitas.selection.fit.contest import Contest, held_out_scores
 from densitas.selection.fit.inputs import Inputs
 from densitas.selection.fit.ranking import floor_of
+from densitas.selection.fit.search import CoreSearch, held_out_scores
 from densitas.selection.nested import Plan
-from densitas.selection.splits import Split
+from densitas.selection.splits import Split, training_sets
 from densitas.selection.summary import summarise_rows
 from densitas.table.rules.kinds import Derived
 from densitas.table.training import Sample
 
 _FEWEST_TO_EXPLAIN = 100  # training rows
+_SEARCH_TIME, _EXPLAINING_TIME = 0.25, 0.3  # of the time that is left
 _MOST_TO_REFIT = 60  # columns. A wider core gains little by losing a few, so they are integrated out of it
 
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """What some splits decide: the columns to explain, the contest for a core of the others, and the target's rival."""
+    """What a split decides: the columns to explain, and so the `columns` of the core and the search for it."""
 
     recipes: list[Recipe]
-    contest: Contest
-    rival: Rival | None
+    columns: tuple[int, ...]
+    search: CoreSearch
+    rows: int  # that it was trained on
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ class Procedure:
     target: int | None
     seed: int
     on_fit: Callable[[], None]
-    _contests: dict[tuple[int, ...], Contest] = field(default_factory=dict)
+    _searches: dict[tuple[int, ...], CoreSearch] = field(default_factory=dict)
 
     @cached_property
     def _modelled(self) -> tuple[int, ...]:
@@ -68,73 +70,63 @@ class Procedure:
         groups, rng = self.inputs.groups, generator(self.seed)
         return rng.permutation(len(self.inputs.sample)) if groups is None else rng.permutation(groups.max() + 1)[groups]
 
-    def _contest(self, columns: tuple[int, ...]) -> Contest:
-        if columns not in self._contests:
-            sample, groups = self.inputs.sample.select(columns), self.inputs.groups
+    def _search(self, columns: tuple[int, ...]) -> CoreSearch:
+        if columns not in self._searches:
+            sample, groups, plan = self.inputs.sample.select(columns), self.inputs.groups, self.plan
             field = resolve(self.candidates, sample, self.inputs.rows, groups, self.effort)
-            share = (0.5 if self.candidates is None else 0.9) / (2 if self.inputs.source else 1)
-            contest = self._contests[columns] = Contest(
-                sample, field, groups, self.seed, share * time_left(), self.on_fit
-            )
-            if self.candidates is None and len(self.plan.choosing) == 1:
-                contest.drop_hopeless(self.plan.choosing[0])
-        return self._contests[columns]
+            seconds = (_SEARCH_TIME if self.candidates is None else 2 * _SEARCH_TIME) * time_left()
+            pilot = plan.choosing[0] if self.candidates is None and len(plan.choosing) == 1 else None
+            sets = len(training_sets(plan.splits))
+            self._searches[columns] = CoreSearch(sample, field, groups, self.seed, seconds, sets, pilot, self.on_fit)
+        return self._searches[columns]
 
     def outlines(self) -> list[Outline]:
-        """One for each of the plan's held-out splits, and last one for all rows."""
-        first, choosing = (
-            self._contest(self._modelled),
-            [*(inner for _, inner in self.plan.judging), self.plan.choosing],
-        )
-        first.run(self.plan.splits)
-        largest = [max(splits, key=lambda split: len(split.train)) for splits in choosing]
-        tasks = {id(split): (split, splits) for split, splits in zip(largest, choosing, strict=True)}
-        joints = [(split, first.fitted(first.choice(splits).weights, split.train)) for split, splits in tasks.values()]
-        recipes = dict(zip(tasks, parallel_map(lambda task: self._to_explain(*task), joints), strict=True))
-        return [self._outline(recipes[id(split)], splits) for split, splits in zip(largest, choosing, strict=True)]
+        """One for each of the plan's held-out splits."""
+        first = self._search(self._modelled)
+        splits = [max(inner, key=lambda split: len(split.train)) for _, inner in self.plan.judging]
+        first.run(splits)
 
-    def _to_explain(self, split: Split, joint: Distribution) -> list[Recipe]:
-        if (
-            self.candidates is not None
-            or len(split.train) < _FEWEST_TO_EXPLAIN
-            or len(self._modelled) < 2
-            or out_of_time()
-        ):
+        def outline(recipes: list[Recipe], split: Split) -> Outline:
+            leaving = {recipe.column for recipe in recipes if len(self._modelled) <= _MOST_TO_REFIT}
+            columns = tuple(j for j in self._modelled if j not in leaving)
+            return Outline(recipes, columns, self._search(columns), len(split.train))
+
+        with time_allowed(_EXPLAINING_TIME * time_left()):
+            recipes = parallel_map(lambda split: self._to_explain(split, first), splits)
+        return list(map(outline, recipes, splits))
+
+    def _to_explain(self, split: Split, search: CoreSearch) -> list[Recipe]:
+        is_too_small = len(split.train) < _FEWEST_TO_EXPLAIN or len(self._modelled) < 2
+        if self.candidates is not None or is_too_small or out_of_time():
             return []
+        joint = search.fitted(search.choice([split]).weights, split.train)
         schema, rows = self.inputs.sample.take(split.train).narrowed().schema, self.inputs.sample.take(np.r_[split])
         sample = Sample(schema, schema.unsurprising(rows.coded_for(schema)), rows.weights)
         folds = Folds((np.arange(len(rows)) < len(split.train)) * 1, 1)
-        return Chooser(sample, folds, self._modelled, [] if self.target is None else [self.target]).greedy(
-            joint.unbound
-        )
+        spared = [] if self.target is None else [self.target]
+        return Chooser(sample, folds, self._modelled, spared).greedy(joint.unbound)
 
-    def _outline(self, recipes: list[Recipe], splits: Sequence[Split]) -> Outline:
-        leaving = {recipe.column for recipe in recipes if len(self._modelled) <= _MOST_TO_REFIT}
-        columns = tuple(j for j in self._modelled if j not in leaving)
-        contest = self._contest(columns)
-        if self.target not in columns or self.target is None:
-            return Outline(recipes, contest, None)
-        weights, scores = contest.choice(splits).weights, []
+    def _rival(self, outline: Outline, splits: Sequence[Split]) -> Rival | None:
+        if self.target is None or self.target not in outline.columns:
+            return None
+        weights, scores = outline.search.choice(splits).weights, []
         for split in splits:
-            joint, rows = contest.fitted(weights, split.train), self.inputs.sample.take(split.test).select(columns)
-            both = (
-                joint.schema.evidence(own.coded_for(joint.schema))
-                for own in (rows, rows.without(columns.index(self.target)))
-            )
-            scores.append(np.subtract(*map(joint.log_prob, both)))
-        return Outline(
-            recipes, contest, Rival(np.concatenate([split.test for split in splits]), np.concatenate(scores))
-        )
+            joint, rows = outline.search.fitted(weights, split.train), outline.search.sample.take(split.test)
+            both = rows, rows.without(outline.columns.index(self.target))
+            with_target, without = (joint.log_prob(joint.schema.evidence(x.coded_for(joint.schema))) for x in both)
+            scores.append(with_target - without)
+        return Rival(np.concatenate([split.test for split in splits]), np.concatenate(scores))
 
     def build(
         self,
         outline: Outline,
+        splits: Sequence[Split],
         core: Distribution,
         rows: Ints | None,
         gather: Callable[[Features], PairMoments] | None = None,
     ) -> tuple[Bound, Built]:
-        """The layers around a core that was fitted to the same `rows`. None is all, for the final model."""
-        sample, units, rival = self.inputs.sample, self._units, outline.rival
+        """The layers around a core that `splits` chose, and that was fitted to the same `rows`. None is all."""
+        sample, units, rival = self.inputs.sample, self._units, self._rival(outline, splits)
         if rows is not None:
             sample, units = sample.take(rows), units[rows]
             if rival:
@@ -157,21 +149,22 @@ class Procedure:
                 outer.test if self.target is None else outer.test[~np.isnan(sample.matrix[outer.test, self.target])]
             )
             if len(scored):
-                tasks.append((outline, outline.contest.chosen_for(outer, inner), Split(outer.train, scored)))
+                tasks.append((outline, inner, outer, Split(outer.train, scored)))
         if not tasks:
             raise DensitasError(
                 "The target is missing from every held-out row. Give it more values, or use more folds."
             )
 
-        def judged(task: tuple[Outline, Distribution, Split]) -> tuple[Distribution, Floats]:
-            model = self.build(*task[:2], task[2].train)[0]
-            with few_draws():  # their errors cancel over the rows
-                scores = held_out_scores(model, sample, task[2].test)
+        def judged(task: tuple[Outline, list[Split], Split, Split]) -> tuple[Distribution, Floats]:
+            outline, inner, outer, (train, scored) = task
+            model = self.build(outline, inner, outline.search.chosen_for(outer, inner), train)[0]
+            with roughly():  # their errors cancel over the rows
+                scores = held_out_scores(model, sample, scored)
                 if self.target is not None:
-                    scores -= held_out_scores(model, sample.without(self.target), task[2].test)
+                    scores -= held_out_scores(model, sample.without(self.target), scored)
             return model, scores
 
-        splits, (models, scores) = [task[2] for task in tasks], zip(*parallel_map(judged, tasks), strict=True)
+        splits, (models, scores) = [task[-1] for task in tasks], zip(*parallel_map(judged, tasks), strict=True)
         held_out = [
             (model, sample.take(split.test).coded_for(model.schema))
             for model, split in zip(models, splits, strict=True)

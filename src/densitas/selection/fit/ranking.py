@@ -7,16 +7,17 @@ import numpy as np
 
 from densitas.core.evaluation import Evaluation
 from densitas.core.leaderboard import Entry
-from densitas.errors import DensitasError
 from densitas.numerics.arrays import Floats, Ints, log_sum
 from densitas.numerics.stacking import mixing_weights
 from densitas.selection.fit.candidates import STACK
 from densitas.selection.folds import Outcome, first_failure, joined_scores
+from densitas.selection.nested import every_failure
 from densitas.selection.splits import Split
 from densitas.selection.summary import summarise_rows, tally_rows, tied_with_best
 
 _PRIOR_ROWS = 0.5
 _LEAST_WEIGHT = 0.02  # a lighter member is not worth its time in every query
+_WORTH_A_MEMBER = 0.03  # nats a row
 _PARTS = 4
 _LOW_SHARE, _WILD_ROWS = 0.02, 3  # of the rows, and at least so many, lie below the score from which the floor is set
 _FLOOR_DEPTH = 25.0  # nats
@@ -32,7 +33,7 @@ class Choice:
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
+class Ranker:
     """The candidates in `untied` win only if they are the best."""
 
     weights: Floats
@@ -45,7 +46,7 @@ class Judge:
         errors = {name: first_failure(found) for name, found in outcomes.items()}
         scores = {name: joined_scores(found) for name, found in outcomes.items() if not errors[name]}
         if not scores:
-            raise DensitasError("Every candidate failed. " + " ".join(f"{n}: {error}" for n, error in errors.items()))
+            raise every_failure(errors)
         rows, scores = np.concatenate([split.test for split in splits]), floored(scores)
         totals = dict(scores)
         members = {name: scores[name] for name in self.stackable if name in scores}
@@ -71,9 +72,22 @@ class Judge:
         return summarise_rows([scores], splits, self.weights, self.groups, method)
 
     def stack_weights(self, scores: Mapping[str, Floats], rows: Ints) -> dict[str, float]:
-        shares = mixing_weights(np.array(list(scores.values())), self.weights[rows] / self.weights.mean(), _PRIOR_ROWS)
-        shares *= shares >= min(_LEAST_WEIGHT, shares.max())
-        return {name: float(share / shares.sum()) for name, share in zip(scores, shares, strict=True) if share}
+        """Without the lightest members, as long as they gain less than their time in every query is worth."""
+        names, weights = list(scores), self.weights[rows] / self.weights.mean()
+
+        def stacked(names: list[str]) -> tuple[dict[str, float], float]:
+            shares = mixing_weights(np.array([scores[name] for name in names]), weights, _PRIOR_ROWS)
+            shares *= shares >= min(_LEAST_WEIGHT, shares.max())
+            mix = {name: float(share / shares.sum()) for name, share in zip(names, shares, strict=True) if share}
+            return mix, float(np.average(blend(scores, mix), weights=weights))
+
+        mix, best = stacked(names)
+        while len(mix) > 2:
+            fewer, score = stacked([name for name in mix if name != min(mix, key=mix.__getitem__)])
+            if score < best - _WORTH_A_MEMBER:
+                break
+            mix = fewer
+        return mix
 
     def _cross_fitted(self, scores: Mapping[str, Floats], rows: Ints) -> Floats:
         """The stack's score on each row, under weights that other rows chose."""

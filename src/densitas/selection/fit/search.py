@@ -1,0 +1,168 @@
+"""The search for a core on some columns: choosing among the candidates on any splits, and fitting the choice."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import numpy as np
+
+from densitas.core.distribution import Bound, Distribution
+from densitas.core.estimator import DensityEstimator
+from densitas.core.leaderboard import Entry
+from densitas.core.stack import Stack
+from densitas.errors import DensitasError
+from densitas.numerics.arrays import Floats, Ints, some_rows
+from densitas.numerics.clock import time_allowed
+from densitas.numerics.threads import parallel_map, thread_count, thread_limit
+from densitas.selection.fit.candidates import Field
+from densitas.selection.fit.ranking import Choice, Ranker, floored
+from densitas.selection.folds import Outcome, Scorer
+from densitas.selection.nested import Validator
+from densitas.selection.splits import Split, digest
+from densitas.table.training import Sample
+
+_PILOT_FROM = 4000  # training rows; with fewer, a pilot saves less than it costs
+_PILOT_SHARE = 0.2
+_HOPELESS = 4  # standard errors behind the best, with no weight in the stack
+_WORTH_THREADS = 3000  # values; with fewer, threads only queue for the interpreter
+
+
+@dataclass(frozen=True, eq=False)
+class _Fits:
+    """Each candidate's fit to any training rows, made once. No fit takes over `seconds`, or starts after `ends`."""
+
+    sample: Sample
+    estimators: Mapping[str, DensityEstimator]
+    seed: int
+    seconds: float
+    ends: float
+    _samples: dict[bytes, Sample] = field(default_factory=dict)
+    _made: dict[tuple[str, bytes], Distribution] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, object]:
+        """What a worker in another process needs."""
+        return vars(self) | {"_samples": {}, "_made": {}}
+
+    def on(self, name: str, train: Ints) -> Distribution:
+        if (name, key := digest(train)) not in self._made:
+            # Candidates share each training set's sample, and with it the shapes and bins that they all need.
+            if key not in self._samples:
+                self._samples.setdefault(key, self.sample.take(train))
+            with time_allowed(self.seconds * len(train) / len(self.sample)):
+                self._made[name, key] = self.estimator(name, self._samples[key]).distribution_
+        return self._made[name, key]
+
+    def estimator(self, name: str, rows: Sample) -> DensityEstimator:
+        return self.estimators[name].fresh(self.seed).fit_sample(rows)
+
+    def scorer(self, name: str, train: Ints) -> Scorer:
+        is_started = name == next(iter(self.estimators)) or any(name == own for own, _ in list(self._made))
+        if not is_started and time.time() > self.ends:
+            raise DensitasError("dropped: the time limit was reached")
+        return partial(held_out_scores, self.on(name, train), self.sample)
+
+
+@dataclass(frozen=True, eq=False)
+class CoreSearch:
+    """`seconds` is the time for fitting every candidate on `training_sets` sets of rows, and `pilot` screens them."""
+
+    sample: Sample
+    field: Field
+    groups: Ints | None
+    seed: int
+    seconds: float
+    training_sets: int
+    pilot: Split | None
+    on_fit: Callable[[], None]
+
+    def run(self, splits: Sequence[Split]) -> None:
+        """Fit and score the candidates on all of `splits` at once, which keeps every core busy."""
+        self._outcomes(splits, self._standing)
+
+    def choice(self, splits: Sequence[Split], failures: Mapping[str, str] | None = None) -> Choice:
+        outcomes = self._outcomes(splits, self._standing)
+        for name, why in (failures or {}).items():
+            outcomes[name] = [Outcome(None, own.seconds, why) for own in outcomes[name]]
+        return self._ranker.choose(outcomes, splits)
+
+    def chosen_for(self, outer: Split, inner: Sequence[Split]) -> Distribution:
+        """The choice made on `inner`, fitted to the training rows of `outer`."""
+        with self._threads():
+            weights, _ = self._validator.nested(
+                outer, inner, self._standing, lambda *found: self._ranker.choose(*found).weights
+            )
+        return self.fitted(weights, outer.train)
+
+    def fitted(self, weights: Mapping[str, float], train: Ints) -> Distribution:
+        members = [self._fits.on(name, train) for name in weights]
+        return Bound(members[0].schema, Stack.of(list(weights.values()), [member.unbound for member in members]))
+
+    def refit(self, splits: Sequence[Split]) -> tuple[Choice, list[DensityEstimator]]:
+        """The choice, with its members fitted to all rows. If one fails there, the choice is made without it."""
+        failures: dict[str, str] = {}
+
+        def on_all_rows(name: str) -> DensityEstimator | None:
+            try:
+                return self._fits.estimator(name, self.sample)
+            except DensitasError as error:
+                failures[name] = f"On all rows: {error}"
+                return None
+            finally:
+                self.on_fit()
+
+        while True:
+            choice = self.choice(splits, failures)
+            with self._threads():
+                members = parallel_map(on_all_rows, list(choice.weights)[::-1])  # costliest first
+            if all(members):
+                return choice, [member for member in reversed(members) if member]
+
+    @cached_property
+    def dropped(self) -> list[Entry]:
+        """On a large table, the candidates that prove hopeless on a part of the training rows."""
+        if self.pilot is None or len(self.pilot.train) < _PILOT_FROM or len(self.field.estimators) < 4:
+            return []
+        train, test = self.pilot
+        pilot, dropped = Split(train[some_rows(len(train), round(_PILOT_SHARE * len(train)))], test), []
+        outcomes = {name: found for name, (found,) in self._outcomes([pilot], self.field.estimators).items()}
+        scores = floored({name: found.scores for name, found in outcomes.items() if found.scores is not None})
+        best, useful = max(scores, key=lambda name: scores[name].mean()), self._ranker.stack_weights(scores, test)
+        for name in list(scores)[1:]:  # the baseline is cheap, and shows what the others gain
+            deficit = self._ranker.summary(scores[best] - scores[name], [pilot])
+            if name not in useful and deficit.mean > _HOPELESS * deficit.se:
+                reason = f"dropped early: {deficit.mean:.2f} behind {best} on {len(pilot.train):,} training rows"
+                dropped.append(Entry(name, None, None, False, outcomes[name].seconds, reason))
+        return dropped
+
+    @property
+    def _standing(self) -> list[str]:
+        return [name for name in self.field.estimators if name not in {entry.name for entry in self.dropped}]
+
+    @cached_property
+    def _ranker(self) -> Ranker:
+        return Ranker(self.sample.weights, self.groups, self.field.stackable, self.field.untied)
+
+    @cached_property
+    def _fits(self) -> _Fits:
+        rounds = max(1, (len(self.field.estimators) - 1) * self.training_sets / thread_count())
+        return _Fits(self.sample, self.field.estimators, self.seed, self.seconds / rounds, time.time() + self.seconds)
+
+    @cached_property
+    def _validator(self) -> Validator:
+        return Validator({name: partial(self._fits.scorer, name) for name in self.field.estimators}, self.on_fit)
+
+    def _outcomes(self, splits: Sequence[Split], names: Collection[str]) -> dict[str, list[Outcome]]:
+        with self._threads():
+            return self._validator.outcomes(splits, names)
+
+    def _threads(self) -> AbstractContextManager[None]:
+        return thread_limit(1 if self.sample.matrix.size < _WORTH_THREADS else None)
+
+
+def held_out_scores(distribution: Distribution, sample: Sample, rows: Ints) -> Floats:
+    scores = distribution.score_coded(sample.take(rows).coded_for(distribution.schema))
+    if not np.isfinite(scores).all():
+        raise DensitasError(f"It gives {np.sum(~np.isfinite(scores))} held-out row(s) no probability.")
+    return scores
