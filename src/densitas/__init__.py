@@ -20,17 +20,21 @@ _HOMES = {
     "LatentTree": "scikit",
     "Mixture": "scikit",
     "MixtureAverage": "scikit",
-    "Model": "core.model",
+    "Model": "model",
     "NeighborDensity": "scikit",
     "Parametric": "scikit",
     "Schema": "table.schema",
     "Screened": "scikit",
+    "check": "selection.self_check",
+    "example": "examples",
+    "pool": "pooling",
+    "ExtrapolationWarning": "errors",
     "compare": "selection.compare",
     "evaluate": "selection.evaluate",
     "fit": "selection.fit.cycle",
     "friedman": "selection.friedman",
     "infer_schema": "table.inference",
-    "load": "core.model",
+    "load": "model",
     "read": "io.files",
     "select": "selection.select",
     "shrink": "models.parametric.shrinkage",
@@ -39,11 +43,14 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from densitas.core.distribution import Distribution as Distribution
-    from densitas.core.model import Model as Model
-    from densitas.core.model import load as load
     from densitas.errors import DensitasError as DensitasError
+    from densitas.errors import ExtrapolationWarning as ExtrapolationWarning
+    from densitas.examples import example as example
     from densitas.io.files import read as read
+    from densitas.model import Model as Model
+    from densitas.model import load as load
     from densitas.models.parametric.shrinkage import shrink as shrink
+    from densitas.pooling import pool as pool
     from densitas.scikit import AutoDensity as AutoDensity
     from densitas.scikit import Histogram as Histogram
     from densitas.scikit import Independent as Independent
@@ -59,6 +66,7 @@ if TYPE_CHECKING:
     from densitas.selection.fit.cycle import fit as fit
     from densitas.selection.friedman import friedman as friedman
     from densitas.selection.select import select as select
+    from densitas.selection.self_check import check as check
     from densitas.table.inference import infer_schema as infer_schema
     from densitas.table.schema import Schema as Schema
 

@@ -15,6 +15,10 @@ class DensitasWarning(UserWarning):
     """Something that went through, but that its user should know of."""
 
 
+class ExtrapolationWarning(DensitasWarning):
+    """A question about values far outside the training rows."""
+
+
 def listing(items: Iterable[object], spelling: Callable[[object], str] = repr) -> str:
     shown = [spelling(item) for item in items]
     more = f" and {len(shown) - _MOST_LISTED} more" if len(shown) > _MOST_LISTED else ""

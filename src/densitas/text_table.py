@@ -23,3 +23,20 @@ def text_table(table: Records | Columns, spell: Callable[[float], str] = "{:.6g}
         width = max(map(len, cells))
         laid_out.append([justify(cell, width) for cell in cells])
     return "\n".join("  ".join(line).rstrip() for line in zip(*laid_out, strict=True))
+
+
+def percent(share: float) -> str:
+    """A share that never rounds to nothing or to all."""
+    rest = min(share, 1 - share)
+    if 0 < rest < 0.0005:
+        return "<0.1%" if share < 0.5 else ">99.9%"
+    return f"{share:.1%}" if 0 < rest < 0.095 else f"{share:.0%}"
+
+
+def short_number(value: float, digits: int = 4) -> str:
+    """To that many significant digits, but with every digit before the point."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
+
+
+def plural(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or one + 's'}"

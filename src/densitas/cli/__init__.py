@@ -1,8 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
-import atexit
 import errno
-import gc
 import io
 import os
 import sys
@@ -11,7 +9,7 @@ import warnings
 import typer
 
 from densitas import __version__
-from densitas.cli import annotate, compare, estimate, fit, rates, use
+from densitas.cli import annotate, check, compare, estimate, fit, rates, use
 from densitas.cli.common import note
 from densitas.errors import DensitasError
 
@@ -21,6 +19,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=N
 for command in (
     fit.fit,
     use.show,
+    check.check,
     annotate.score,
     use.sample,
     use.query,
@@ -42,12 +41,7 @@ def _overview(version: bool = typer.Option(False, "--version", help="Print the v
 
 def main() -> None:
     """The program itself, which ends the process."""
-    gc.set_threshold(200_000)  # imports make many objects and no garbage
-    ended: list[int] = []
-    # This runs after the handlers that libraries add, and spares the tenth of a short run that freeing modules takes.
-    atexit.register(lambda: ended and os._exit(ended[0]))
-    ended.append(run())
-    sys.exit(ended[0])
+    sys.exit(run())
 
 
 def run() -> int:

@@ -10,7 +10,7 @@ import typer
 
 from densitas.cli.common import ModelFile, Output, Seed, as_output, check_output, emit, note, open_model
 from densitas.cli.reading import DataFile, reads_data
-from densitas.errors import DensitasError, check_level
+from densitas.errors import DensitasError, check_choice, check_level
 
 if TYPE_CHECKING:
     import polars as pl
@@ -35,7 +35,7 @@ def score(
 ) -> None:
     """Add each row's log-density to a table."""
     check_output(output, model_file, data.path)
-    from densitas.core.diagnosis import diagnose
+    from densitas.checks.diagnosis import diagnose
     from densitas.io.frames import Table
 
     model = open_model(model_file)
@@ -75,6 +75,9 @@ def _oddest(frame: "pl.DataFrame", found: "pl.DataFrame", before: int) -> Iterat
 def impute(
     model_file: ModelFile,
     data: DataFile,
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", metavar="COL", help="Fill only this column. Repeatable.")
+    ] = None,
     level: Level = None,
     draws: Annotated[
         int | None, typer.Option(min=1, help="Write this many random completions, numbered in `draw`.")
@@ -82,30 +85,31 @@ def impute(
     output: Output = None,
     seed: Seed = None,
 ) -> None:
-    """Fill each gap from the rest of its row."""
+    """Fill each missing value from the rest of its row."""
     check_output(output, model_file, data.path)
     import numpy as np
 
     from densitas.io.frames import Table
-    from densitas.numerics.arrays import generator
 
     if draws and level is not None:
         raise DensitasError("--draws and --interval do not go together. Choose one.")
-    model, rng, is_whole = open_model(model_file), generator(seed), data.is_small
+    model, is_whole = open_model(model_file), data.is_small
+    complete = model.completer(draws, seed, columns) if draws else None
 
     def completed(table: Table) -> Iterator["pl.DataFrame"]:
-        for number, frame in enumerate(model.impute_draws(table, draws, rng) if draws else [], 1):
+        for number, frame in enumerate(complete(table) if complete else [], 1):
             yield Table(written(table, frame)).with_results({"draw": np.full(len(table), number)})
         if not draws:
-            yield Table(written(table, model.impute(table))).with_results({} if level is None else ends(table, level))
+            yield Table(written(table, model.impute(table, columns))).with_results({} if level is None else ends(table, level))
 
     def written(table: Table, frame: "pl.DataFrame") -> "pl.DataFrame":
         return as_output(replace(table, frame=frame), model, output)
 
     def ends(table: Table, level: float) -> dict[str, "pl.Series"]:
         """Of the columns with gaps; or of all that have an order, since later batches may have gaps anywhere."""
-        lower, upper = model.impute_interval(table, level)
+        lower, upper = model.impute_interval(table, level, columns)
         ordered = {column.name for column in model.schema if column.kind != "categorical"}
+        ordered &= {model.schema[name].name for name in columns or model.columns}
         pairs = zip(table.frame.columns, model.schema.align(table).columns, strict=True)
         names = [
             own for own, name in pairs if name in ordered and not (is_whole and lower[own].equals(table.frame[own]))
@@ -121,33 +125,35 @@ def predict(
     model_file: ModelFile,
     data: DataFile,
     target: Annotated[str | None, typer.Option(metavar="COL", help="By default, the model's own target.")] = None,
+    statistic: Annotated[str, typer.Option(metavar="NAME", help="median, or mean for totals that add up.")] = "median",
     level: Level = None,
     output: Output = None,
 ) -> None:
     """Add one column's prediction from the rest of each row, with label probabilities or an interval."""
     check_output(output, model_file, data.path)
-    import numpy as np
+    import polars as pl
 
     from densitas.core.conditionals import central_interval
 
     model, share = open_model(model_file), 0.9 if level is None else level
     check_level(share)
+    check_choice("statistic", statistic, ("median", "mean"))
     if (name := target or model.target) is None:
         raise DensitasError("This model was fitted without a target. Name the column to predict with --target.")
     column = model.schema[name]
 
+    def estimates(table: "Table") -> "pl.Series":
+        found = model.statistic_coded(table, name, statistic)
+        is_plain = statistic == "mean" and not getattr(column, "is_temporal", False)
+        return pl.Series(found, nan_to_null=True) if is_plain else column.decode(found)
+
     def predicted(table: "Table") -> "pl.DataFrame":
         if model.schema.index(name) in model.schema.labels:
-            results = {
-                f"{name}_predicted": column.decode(model.predict_coded(table, name, lambda law, _: law.typical()))
-            }
+            results = {f"{name}_predicted": estimates(table)}
             results |= {f"p({name}={shares.name})": shares for shares in model.predict_proba(table, name)}
         else:
-            found = model.predict_coded(
-                table, name, lambda law, _: np.c_[law.typical(), central_interval(law, share)], 3
-            )
-            parts = zip(("predicted", "low", "high"), found.reshape(-1, 3).T, strict=True)
-            results = {f"{name}_{part}": column.decode(values) for part, values in parts}
+            low, high = model.predict_coded(table, name, lambda law, _: central_interval(law, share), 2).reshape(-1, 2).T
+            results = {f"{name}_predicted": estimates(table), f"{name}_low": column.decode(low), f"{name}_high": column.decode(high)}
         return replace(table, frame=as_output(table, model, output)).with_results(results)
 
     emit(map(predicted, data.tables()), output)

@@ -18,8 +18,8 @@ from densitas.text_table import text_table
 if TYPE_CHECKING:
     import polars as pl
 
-    from densitas.core.model import Model
     from densitas.io.frames import Table
+    from densitas.model import Model
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by `densitas fit`.")]
 Output = Annotated[
@@ -55,7 +55,7 @@ def announce_compiling() -> None:
 
 
 def open_model(path: Path) -> "Model":
-    from densitas.core.model import load
+    from densitas.model import load
 
     announce_compiling()
     return load(path)

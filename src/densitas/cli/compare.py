@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from densitas import display
 from densitas.cli.common import Json, Output, Seed, check_output, emit, note, print_json
 from densitas.cli.fit import Types, overrides
 from densitas.cli.reading import DataFile, reads_data
@@ -72,7 +73,5 @@ def compare(
     if output is not None:
         emit(result.table, output)
     if report is not None:
-        from densitas.report.comparison_page import write_comparison_report
-
-        write_comparison_report(result, report, shlex.join(["densitas", *sys.argv[1:]]), seed)
+        display.write_page("comparison", result, report, shlex.join(["densitas", *sys.argv[1:]]), seed)
         note(f"Wrote {report}")

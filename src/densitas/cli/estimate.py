@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from densitas import display
 from densitas.cli.common import Json, Seed, check_output, note, print_json
 from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError, listing
@@ -92,10 +93,8 @@ def estimate(
     else:
         print(summary)
     if report is not None:
-        from densitas.report.fit_page import write_fit_report
-
         rows = inputs.table if model.family_ == "multivariate_normal" and weights is None else None
-        write_fit_report(model, report, rows, level, shares, shlex.join(["densitas", *sys.argv[1:]]))
+        display.write_page("fit", model, report, rows, level, shares, shlex.join(["densitas", *sys.argv[1:]]))
         note(f"Wrote {report}")
 
 

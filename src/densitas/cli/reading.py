@@ -53,6 +53,13 @@ class DataFile:
 
         return source_of(self.path, **self.options) or self.to_fit()
 
+    def as_written(self) -> "Table | Source":
+        """Like `source`, but with its cells as they are."""
+        from densitas.io.files import read
+        from densitas.io.sources import source_of
+
+        return source_of(self.path, **self.options) or read(self.path, verbatim=True, **self.options)
+
     def to_fit(self) -> "Table":
         """The table for a new model, whose schema will list what was cleaned."""
         from densitas.io.files import read

@@ -1,13 +1,17 @@
 """The commands that ask a saved model something: `show`, `sample` and `query`."""
 
-import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from densitas.cli.common import Json, ModelFile, Output, Seed, check_output, emit, open_model, print_json
+from densitas.cli.common import Json, ModelFile, Output, Seed, check_output, emit, note, open_model, print_json
+from densitas.errors import DensitasError
+from densitas.io.destinations import atomic_write
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from densitas.core.distribution import Distribution
 
 Given = Annotated[
@@ -16,7 +20,7 @@ Given = Annotated[
 ]
 
 _BATCH_CELLS = 2_000_000
-_QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
+_DIGITS = 6
 
 
 def show(model_file: ModelFile, as_json: Json = False) -> None:
@@ -57,42 +61,79 @@ def query(
     model_file: ModelFile,
     event: Annotated[list[str], typer.Argument(metavar="EVENT", help='Conditions such as "bp >= 140", or one column.')],
     given: Given = None,
+    by: Annotated[list[str] | None, typer.Option(metavar="COL", help="Answer for each group. Repeatable.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE.png", help="Draw the answers of --by.")] = None,
+    output: Output = None,
     as_json: Json = False,
 ) -> None:
-    """Print an event's probability, or a column's distribution."""
-    from densitas.table.conditions import parse_conditions
-
+    """Print an event's probability, or a column's distribution, with an interval and the rows behind it."""
+    check_output(output, model_file)
+    check_output(plot, model_file)
     model = _conditioned(open_model(model_file), given)
-    if len(event) == 1 and event[0] in model.columns:
-        _describe(model.marginal(event[0]), as_json)
-        return
-    probability = model.probability(parse_conditions(model.schema, event))
-    if as_json:
-        print_json({"event": event, "given": given or [], "probability": probability})
-    elif sys.stdout.isatty():
-        print(f"P({' and '.join(event)}{' | ' * bool(given)}{' and '.join(given or [])}) = {probability:.4g}")
+    column = event[0] if len(event) == 1 and event[0] in model.columns else None
+    if by and column is None:
+        raise DensitasError(f"--by breaks down one column, not {' and '.join(event)!r}. Name one, and use --given for conditions.")
+    if plot and not by:
+        raise DensitasError("--plot draws the answers for each group. Name a column to group by, with --by.")
+    if by and column:
+        _show(model.breakdown_frame(column, by), output, as_json)
+        if plot:
+            _save(model.plot(column, by=by).figure, plot)
+    elif column:
+        _describe(model, column, output, as_json)
     else:
-        print(f"{probability:.10g}")
+        _state(model, event, given or [], output, as_json)
 
 
-def _describe(alone: "Distribution", as_json: bool) -> None:
+def _show(answers: "pl.DataFrame", output: Path | None, as_json: bool) -> None:
     import polars as pl
 
-    facts: dict[str, Any]
-    if alone.schema.labels:
-        header = alone.columns[0], "probability"
-        facts = {str(label): alone.probability({header[0]: label}) for label in alone.schema.labels[0].labels}
-    else:
-        header = "statistic", alone.columns[0]
-        facts = {"mean": alone.mean(), "sd": alone.std()} | {f"{q * 100:g}%": alone.quantile(q) for q in _QUANTILES}
-        facts = {name: str(value) for name, value in facts.items()} if alone.schema.numbers[0].is_temporal else facts
     if as_json:
+        print_json(answers.with_columns(pl.selectors.temporal().cast(pl.String)).to_dicts())
+    if output or not as_json:
+        emit(answers if output else answers.with_columns(pl.selectors.float().round_sig_figs(_DIGITS)), output)
+
+
+def _save(figure: Any, path: Path) -> None:
+    if (kind := path.suffix.lower()[1:]) not in ("png", "svg", "pdf"):
+        raise DensitasError(f"Cannot draw to {path}. Choose a path ending in .png, .svg or .pdf.")
+    with atomic_write(path) as file:
+        figure.savefig(file, format=kind, dpi=150)
+    note(f"Wrote {path}")
+
+
+def _state(model: "Distribution", event: list[str], given: list[str], output: Path | None, as_json: bool) -> None:
+    import polars as pl
+
+    from densitas.table.conditions import parse_conditions
+
+    probability = model.probability(parse_conditions(model.schema, event))
+    found = {"probability": probability, **model.uncertainty_of(probability, parse_conditions(model.schema, event))}
+    if output:
+        emit(pl.DataFrame([found]), output)
+    if as_json:
+        print_json({"event": event, "given": given, **found})
+    elif not output:
+        line = f"P({' and '.join(event)}{' | ' * bool(given)}{' and '.join(given)}) = {probability:.4g}"
+        print(f"{line} (95% interval {found['low']:.3g} to {found['high']:.3g}; about {found['rows']:,} training rows)")
+
+
+def _describe(model: "Distribution", column: str, output: Path | None, as_json: bool) -> None:
+    import polars as pl
+
+    from densitas.core.distribution import description
+    from densitas.io.frames import Table
+
+    facts, whole = description(alone := model.marginal(column)), model.breakdown_frame(column)
+    if as_json and not output:
         print_json(facts)
-    else:
-        emit(
-            pl.DataFrame({header[0]: list(facts), header[1] + "_" * (header[0] == header[1]): list(facts.values())}),
-            None,
-        )
+        return
+    header = (column, "probability") if alone.schema.labels else ("statistic", column)
+    answers = pl.DataFrame({header[0]: list(facts), header[1] + "_" * (header[0] == header[1]): list(facts.values())})
+    if len(whole):  # the interval is of the mean, or of each probability
+        spelt = whole[:, -3:] if answers[:, 1].dtype.is_float() else whole[:, -3:].cast({"low": pl.String, "high": pl.String})
+        answers = Table(answers).with_results(pl.concat([spelt, spelt.clear(len(answers) - len(spelt))]).to_dict())
+    _show(answers, output, False)
 
 
 def _conditioned(model: "Distribution", given: list[str] | None) -> "Distribution":

@@ -10,8 +10,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from densitas.core.checks import check_floats, require
 from densitas.core.mapped import Mapped
+from densitas.core.validation import check_floats, require
 from densitas.numerics.arrays import Floats, Ints
 
 CYCLE = 146_097  # the days in 400 years, after which dates and weekdays repeat

@@ -1,7 +1,7 @@
 """One column's law in each of some rows, given the rest of its row. Every one-column query rests on this."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,9 +11,13 @@ from densitas.errors import DensitasError
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.roots import rising_roots
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
+from densitas.progress import progress_bar
 from densitas.table.columns import Column, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _CHUNK_ROWS, _ESTIMATED_ROWS = 4096, 1500
 _CHUNK_CELLS = 2_000_000
@@ -86,7 +90,9 @@ class NumberGiven:
 
         centre, spread = self.column.centre, self.column.spread
         near = max(self.column.resolution / 3, 1e-300)
-        return rising_roots(excess, centre + spread * targets, spread, near, _ROUGH_SCORE if is_rough() else _FINE_SCORE)
+        return rising_roots(
+            excess, centre + spread * targets, spread, near, _ROUGH_SCORE if is_rough() else _FINE_SCORE
+        )
 
 
 def _normal_score(log_shares: Floats) -> Floats:
@@ -158,7 +164,33 @@ def ask(law: Law, schema: Schema, matrix: Floats, rows: Ints, index: int, questi
         return question(given, some[:, index])
 
     with serial_blas:
-        return np.concatenate(parallel_map(answer, chunks(len(rows), size))) if len(rows) else np.empty(0)
+        return np.concatenate(_with_progress(answer, chunks(len(rows), size))) if len(rows) else np.empty(0)
+
+
+def _with_progress(answer: Callable[[Item], Result], parts: Sequence[Item]) -> list[Result]:
+    with progress_bar("Answering", len(parts)) as tick:
+
+        def of(part: Item) -> Result:
+            found = answer(part)
+            tick()
+            return found
+
+        return parallel_map(of, parts)
+
+
+def ask_where_known(law: Law, schema: Schema, matrix: Floats, columns: Sequence[int], question: Question) -> Floats:
+    """The (row, column) answers about each value that `columns` hold, given the rest of its row; and NaN elsewhere."""
+    found, tasks = np.full(matrix.shape, np.nan), []
+    for j in columns:
+        rows = np.flatnonzero(~np.isnan(matrix[:, j]))
+        tasks += [(j, rows[part]) for part in chunks(len(rows), _chunk_rows(law, [schema.columns[j]]))]
+
+    def answer(task: tuple[int, Ints]) -> None:
+        found[task[1], task[0]] = ask(law, schema, matrix, task[1], task[0], question)
+
+    with serial_blas:
+        _with_progress(answer, tasks)
+    return found
 
 
 def ask_where_missing(
@@ -171,21 +203,25 @@ def ask_where_missing(
     is_apart = (
         np.isnan(schema.unsurprising(matrix)[:, deciding]).any(1) | (is_wanted.sum(1) < 2) | (not law.is_estimated)
     )
-    for j in np.flatnonzero(is_wanted.any(0)).tolist():
-        rows = np.flatnonzero(is_wanted[:, j] & is_apart)
-        found[rows, j] = ask(law, schema, matrix, rows, j, question).reshape(len(rows), size)
 
-    def answer(part: slice) -> None:
-        rows = together[part]
+    def answer(task: tuple[int | None, Ints]) -> None:
+        alone, rows = task
+        if alone is not None:
+            found[rows, alone] = ask(law, schema, matrix, rows, alone, question).reshape(len(rows), size)
+            return
         wanted = {j: np.flatnonzero(is_wanted[rows, j]) for j in np.flatnonzero(is_wanted[rows].any(0)).tolist()}
         for j, profile in law.profiles(schema.conditions(matrix[rows]), wanted).items():
             own, given = rows[wanted[j]], _given(profile, schema.columns[j], len(wanted[j]))
             check_possible(given.log_total, own)
             found[own, j] = question(given, matrix[own, j]).reshape(len(own), size)
 
-    together = np.flatnonzero(~is_apart)
+    together, step = np.flatnonzero(~is_apart), _chunk_rows(law, schema.columns)
+    tasks: list[tuple[int | None, Ints]] = [(None, together[part]) for part in chunks(len(together), step)]
+    for j in range(len(schema)):
+        rows = np.flatnonzero(is_wanted[:, j] & is_apart)
+        tasks += [(j, rows[part]) for part in chunks(len(rows), step)]
     with serial_blas:
-        parallel_map(answer, chunks(len(together), _chunk_rows(law, schema.columns)))
+        _with_progress(answer, tasks)
     return found
 
 

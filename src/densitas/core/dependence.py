@@ -10,7 +10,7 @@ from densitas.numerics.distinct import first_occurrences
 from densitas.numerics.threads import chunks
 from densitas.table.training import Sample
 
-_MOST_LEVELS = 24
+_MOST_LEVELS, _FINE_LEVELS = 24, 64
 _MOST_LEVELS_IN_ALL = 1500  # unless that leaves fewer than two for each column
 _CLEAR = 1e-3
 _MOST_ROWS = 30_000
@@ -42,17 +42,23 @@ def shows_dependence(sample: Sample) -> bool:
     return bool(p_values.min() * p_values.size / 2 < _CLEAR)
 
 
-def coarsened(sample: Sample) -> Coarse:
+def information_in(draws: Sample) -> Floats:
+    """Each pair's mutual information, from so many draws that finer levels do. The diagonal is 0."""
+    found = np.maximum(pairwise(coarsened(draws, _FINE_LEVELS, len(draws))).information, 0)
+    return (found + found.T) / 2 * (1 - np.eye(len(found)))
+
+
+def coarsened(sample: Sample, most_levels: int = _MOST_LEVELS, most_rows: int = _MOST_ROWS) -> Coarse:
     def coarsen() -> Coarse:
-        rows = some_rows(len(sample), _MOST_ROWS)
+        rows = some_rows(len(sample), most_rows)
         matrix, weights = sample.matrix[rows], sample.weights[rows]
-        most = max(3, min(round((weights.sum() / 10) ** 0.5), _MOST_LEVELS_IN_ALL // len(sample.schema), _MOST_LEVELS))
+        most = max(3, min(round((weights.sum() / 10) ** 0.5), _MOST_LEVELS_IN_ALL // len(sample.schema), most_levels))
         columns = [_levels(matrix[:, j], weights, c.kind != "categorical", most) for j, c in enumerate(sample.schema)]
         starts = np.cumsum([0, *(len(scores) for _, scores in columns)])
         levels = np.column_stack([np.where(own < 0, starts[-1], own + starts[j]) for j, (own, _) in enumerate(columns)])
         return Coarse(levels, starts, weights, np.concatenate([scores for _, scores in columns]))
 
-    return sample.once("coarse", coarsen)
+    return sample.once(("coarse", most_levels, most_rows), coarsen)
 
 
 def _levels(values: Floats, weights: Floats, ordered: bool, most: int) -> tuple[Ints, Floats]:

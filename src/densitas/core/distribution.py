@@ -1,45 +1,64 @@
 """A law with a schema, and the one vocabulary of queries that every model answers."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from densitas.core.applicability import blanked, implied_limits, where_applicable, with_limits
-from densitas.core.checks import Sizes, require, sizes_of
-from densitas.core.conditionals import Question, ask, central_interval, check_possible, given_rest
+from densitas import display
+from densitas.core.applicability import where_applicable
+from densitas.core.basis import Basis
+from densitas.core.breakdown import Bins, Population
 from densitas.core.dice import Dice
-from densitas.core.imputation import answers_where_missing, typical_values
-from densitas.core.law import Law, Profile, roughly
-from densitas.core.one_number import OneNumberQueries
-from densitas.core.rarity import SIMULATED_ROWS, tail_shares
+from densitas.core.law import Law, Profile
+from densitas.core.row_queries import Name, Names, RowQueries
+from densitas.core.validation import Sizes, require, sizes_of
 from densitas.core.views import Conditioned, Marginal, Recorded, fix_columns
 from densitas.errors import DensitasError, check_count, check_level, listing
-from densitas.io.frames import Table
-from densitas.io.sources import batches_of, is_dask
+from densitas.io.frames import to_library
 from densitas.numerics.arrays import Floats, Ints, Seed, generator
+from densitas.numerics.special import wilson
 from densitas.numerics.threads import chunks, parallel_map
-from densitas.table.columns import Labels, Number
-from densitas.table.conditions import parse_conditions
+from densitas.table.conditions import in_words, parse_conditions
 from densitas.table.events import Event, Not, boxes_of, fixed_values, on_indicators
 from densitas.table.evidence import Evidence
+from densitas.table.extrapolation import warn_of_event
 from densitas.table.layout import as_table
-from densitas.table.rules.kinds import OnlyIf
 from densitas.table.schema import Schema
+from densitas.text_table import Records
 
-_MOST_VALUES = 2000
-_LEAST_DRAWS, _DRAWN_CELLS = 12_500, 50_000  # in a chunk, which must dwarf a stack's fixed costs
+_LEAST_DRAWS, _DRAWN_VALUES = 12_500, 50_000  # in a chunk, which must dwarf a stack's fixed costs
+_POPULATION, _POPULATION_VALUES = 2**18, 12_000_000  # the most draws that stand for the model, and values in them
+_INFORMING = 100_000  # of those draws, from which dependence is measured
+_QUANTILES = (0.025, 0.25, 0.5, 0.75, 0.975)
+_MOST_LABELS_SHOWN = 30
+_INTERNALS = {
+    *dir(Law),
+    "unbound",
+    "space",
+    "law",
+    "basis",
+    "condition",
+    "completer",
+    "population",
+    "baseline",
+    "breakdown_frame",
+    "uncertainty_of",
+    "known_baseline",
+    "training",
+}
 
 
-class Distribution(OneNumberQueries):
-    """A probability model of a table. Subclasses give `schema`, `log_prob` and `draw`.
+class Distribution(RowQueries):
+    """A probability model of a table. Subclasses give `schema`, `log_prob` and `draw`."""
 
-    In an event, a scalar is a value, a tuple is a closed interval (None leaves an end open), a list is a set, and None
-    is a missing value. An event may also be a text, such as "age >= 60 and income is missing".
-    Rows are a path, an array or a data frame. Columns are matched by name, and extra ones are ignored.
-    """
+    def __dir__(self) -> list[str]:
+        """Only what users call."""
+        return [x for x in super().__dir__() if x[0] == "_" or not (x in _INTERNALS or x.endswith("_coded"))]
 
     @property
     def columns(self) -> list[str]:
@@ -53,34 +72,33 @@ class Distribution(OneNumberQueries):
     def validate(self, sizes: Sizes) -> None:
         require(sizes_of(self.schema) == sizes, "the columns of a law")
 
-    def logpdf(self, rows: Any) -> Floats:
-        """The log-density of each row, in the data's own units. Missing cells are integrated out.
-
-        A Dask frame gives a lazy series.
-        """
-        if is_dask(rows):
-            return rows.map_partitions(self._bare()._logpdf_series, meta=("log_density", float))
-        scores = [self.score_coded(self.schema.encode(batch)) for batch in batches_of(rows)]
-        return scores[0] if len(scores) == 1 else np.concatenate(scores)
-
-    def _logpdf_series(self, frame: Any) -> Any:
-        return frame.assign(log_density=self.logpdf(frame))["log_density"]
-
-    def _bare(self) -> "Distribution":
-        """Without whatever else a subclass keeps, such as training rows, so that little is sent to workers."""
+    def _light(self) -> "Distribution":
         return Bound(self.schema, self.unbound)
 
-    def score_coded(self, matrix: Floats) -> Floats:
-        """`logpdf` of rows that are already coded under `schema`."""
-        if not len(matrix):
-            return np.empty(0)
-        log_probs = self.log_prob(with_limits(self.schema.evidence(matrix), implied_limits(self.schema, matrix)))
-        return log_probs + self.schema.log_measure(matrix) if self.schema.measured or self.schema.rules else log_probs
-
     def sample(self, n: int = 1, random_state: Seed = None, *, missing: bool = False) -> Any:
-        """A frame of `n` random rows, with the training table's columns, order and types.
+        """Draw new rows, which keep the table's rules.
 
-        A value that does not apply is missing. With `missing`, so are others, as often and where the table's were.
+        Parameters
+        ----------
+        n : int, default 1
+            The number of rows.
+        random_state : int, optional
+            Makes the result repeatable.
+        missing : bool, default False
+            Whether to leave values missing as often as, and where, the table did. One that does not apply always is.
+
+        Returns
+        -------
+        frame
+            With the training table's columns, order and types.
+
+        Examples
+        --------
+        >>> import densitas
+        >>> rows = densitas.example()
+        >>> model = densitas.fit(rows, random_state=0)
+        >>> model.sample(1000, random_state=0).shape
+        (1000, 4)
         """
         return as_table(self.schema, self.sample_coded(n, random_state, missing))
 
@@ -90,22 +108,15 @@ class Distribution(OneNumberQueries):
             draws[:, incomplete] = np.where(indicators == 1, np.nan, draws[:, incomplete])
             return draws
         check_count("The number of rows to sample", n, least=0)
-        parts, rng = chunks(n, max(_LEAST_DRAWS, _DRAWN_CELLS // len(self.schema))), generator(random_state)
+        parts, rng = chunks(n, max(_LEAST_DRAWS, _DRAWN_VALUES // len(self.schema))), generator(random_state)
         seeds, draws = rng.integers(2**63, size=len(parts)), np.empty((n, len(self.schema)), order="F")
 
         def fill(index: int) -> None:
             rows, stream = draws[parts[index]], np.random.Generator(np.random.SFC64(seeds[index]))
-            rows[:] = self._completed(Evidence.nothing(*rows.shape), stream)
+            rows[:] = self._settled(self.draw(Evidence.nothing(*rows.shape), stream))
 
         parallel_map(fill, range(len(parts)))
         return draws
-
-    def _completed(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        draws = np.require(self.draw(evidence, rng), float, "W")
-        for j, column in self.schema.numbers.items():
-            if column.resolution or np.isfinite(column.bounds).any():
-                draws[:, j] = column.settle(draws[:, j])
-        return blanked(self.schema, draws)
 
     @property
     def _incomplete(self) -> list[int]:
@@ -118,8 +129,27 @@ class Distribution(OneNumberQueries):
         law = self.unbound
         return Bound(self.schema.with_indicators(law.incomplete), law.joint) if isinstance(law, Recorded) else self
 
-    def marginal(self, columns: str | int | Sequence[str | int]) -> "Distribution":
-        """The distribution of some columns alone, in the order given, among the rows to which they apply."""
+    def marginal(self, columns: Names) -> "Distribution":
+        """The distribution of some columns alone, among the rows to which they apply.
+
+        Parameters
+        ----------
+        columns : name or list of names
+            In the order that the result is to have.
+
+        Returns
+        -------
+        Distribution
+            One of a single column also has `mean`, `std`, `quantile`, `interval`, `cdf`, `sf` and `pdf`.
+
+        Examples
+        --------
+        >>> import densitas
+        >>> rows = densitas.example()
+        >>> model = densitas.fit(rows, random_state=0)
+        >>> round(model.marginal("pressure").mean(), -1)
+        130.0
+        """
         schema = self.schema
         kept = tuple(map(schema.index, [columns] if isinstance(columns, str | int) else columns))
         if not kept or len(set(kept)) < len(kept):
@@ -127,11 +157,10 @@ class Distribution(OneNumberQueries):
         among = self._where_applicable([j for j in kept if not {*schema.deciding(j)} <= {*kept}])
         incomplete = [j for j in among._incomplete if j in kept]
         indicators = (len(schema) + among._incomplete.index(j) for j in incomplete)
-        if not incomplete:
-            return Bound(among.schema.select(kept), Marginal(among, kept, len(schema)))
-        whole = among._with_indicators
-        law = Marginal(whole, (*kept, *indicators), len(whole.schema))
-        return Bound(among.schema.select(kept), Recorded.of(law, len(kept), tuple(map(kept.index, incomplete))))
+        whole = among._with_indicators if incomplete else among
+        law: Law = Marginal(whole, (*kept, *indicators), len(whole.schema))
+        law = Recorded.of(law, len(kept), tuple(map(kept.index, incomplete))) if incomplete else law
+        return Bound(among.schema.select(kept), law, basis=among._basis, condition=self._condition)
 
     def _where_applicable(self, columns: Sequence[int]) -> "Distribution":
         if not (event := where_applicable(self.schema, columns)):
@@ -144,13 +173,35 @@ class Distribution(OneNumberQueries):
         return among
 
     def given(self, event: Event | str) -> "Distribution":
-        """The distribution of every column among the rows in which `event` holds."""
-        event, valued = self._parsed(event)
+        """The distribution among the rows in which a condition holds. One far outside the training rows warns.
+
+        Parameters
+        ----------
+        event : str or dict
+            A text such as "age >= 60 and sex in F,X and income is missing", with =, !=, <, <=, >, >=, in, not in,
+            between and is missing. Or a dict, in which a scalar is a value, a tuple is a closed interval (None leaves
+            an end open), a list is a set, and None is a missing value.
+
+        Returns
+        -------
+        Distribution
+            Of every column, which answers every query.
+
+        Examples
+        --------
+        >>> import densitas
+        >>> rows = densitas.example()
+        >>> model = densitas.fit(rows, random_state=0)
+        >>> older = model.given("age >= 60 and smoker = yes")
+        >>> older.marginal("pressure").mean() > 140
+        True
+        """
+        words, (event, valued) = in_words(event), self._parsed(event)
         if (among := self._given(where_applicable(self._with_indicators.schema, valued, event))) is None:
             raise DensitasError(f"The condition on {listing(event)} is impossible under this model. Widen it.")
-        return among
+        return replace(among, condition=" and ".join(filter(None, [self._condition, words])))
 
-    def _given(self, event: Event | None) -> "Distribution | None":
+    def _given(self, event: Event | None) -> "Bound | None":
         whole = self._with_indicators
         if event is None or not len(boxes := boxes_of(whole.schema, event, as_condition=True)):
             return None
@@ -158,16 +209,43 @@ class Distribution(OneNumberQueries):
         if (law := Conditioned(whole, boxes, fixed)).log_total == -np.inf:
             return None
         schema = fix_columns(self.schema, fixed, boxes)
-        return Bound(schema, Recorded.of(law, len(schema), tuple(self._incomplete)) if self._incomplete else law)
+        basis = self._basis and self._basis.narrowed(_share_of_rows(whole, law), len(event))
+        recorded = Recorded.of(law, len(schema), tuple(self._incomplete)) if self._incomplete else law
+        return Bound(schema, recorded, basis=basis)
 
     def _parsed(self, event: Event | str) -> tuple[Event, list[int]]:
         """The event on the columns `_with_indicators`, and the columns of which it asks a value."""
         if isinstance(event, str):
             event = parse_conditions(self.schema, [event])
-        return on_indicators(self.schema, event, self._incomplete)
+        event, valued = on_indicators(self.schema, event, self._incomplete)
+        warn_of_event(self.schema, boxes_of(self._with_indicators.schema, event, as_condition=True))
+        return event, valued
 
     def probability(self, event: Event | str) -> float:
-        """The probability that all of the event's conditions hold, among the rows to which its columns apply."""
+        """The probability that all of an event's conditions hold, among the rows to which its columns apply.
+
+        Parameters
+        ----------
+        event : str or dict
+            A text such as "age >= 60 and sex in F,X and income is missing", with =, !=, <, <=, >, >=, in, not in,
+            between and is missing. Or a dict, in which a scalar is a value, a tuple is a closed interval (None leaves
+            an end open), a list is a set, and None is a missing value.
+
+        Returns
+        -------
+        float
+            For a conditional probability, call `given` first. For intervals, use `breakdown`.
+
+        Examples
+        --------
+        >>> import densitas
+        >>> rows = densitas.example()
+        >>> model = densitas.fit(rows, random_state=0)
+        >>> round(model.probability("smoker = yes"), 1)
+        0.3
+        >>> model.given({"age": (70, None)}).probability("pressure > 130") > 0.7
+        True
+        """
         event, valued = self._parsed(event)
         whole = self._where_applicable(valued)._with_indicators
 
@@ -183,130 +261,178 @@ class Distribution(OneNumberQueries):
             found + sum(of({**dict(parts[:k]), name: Not(wanted)}) for k, (name, wanted) in enumerate(parts))
         )
 
-    def impute(self, rows: Any) -> Any:
-        """The table with each gap filled from the rest of its row: the median, or the mode of unordered labels."""
-        if is_dask(rows):
-            return rows.map_partitions(self._bare().impute, meta=rows._meta, enforce_metadata=False)
-        table = Table.of(rows)
-        matrix = self.schema.encode(table)
-        return self._filled(table, matrix, typical_values(self, self.schema, matrix))
+    def uncertainty_of(self, probability: float, event: Event) -> dict[str, Any]:
+        """The `low` and `high` ends of the 95% interval of an event's probability, and the `rows` behind it."""
+        basis = self._basis or Basis(math.inf, math.inf)
+        share = min([basis.recorded.get(self.schema[name].name, 1.0) for name in event if event[name] is not None] or [1.0])
+        reach = basis.reach(np.array(share), len(event) - 1, math.inf, 0.95)
+        low, high = map(float, wilson(np.array(probability), reach**2))
+        return {"low": low, "high": high, "rows": round(share * basis.rows) if self._basis else None}
 
-    def impute_interval(self, rows: Any, level: float = 0.9) -> tuple[Any, Any]:
-        """Two copies of the table, with the ends of a central interval in each gap. Unordered labels stay gaps."""
-        check_level(level)
-        table = Table.of(rows)
-        matrix = self.schema.encode(table)
-        ordered = [j for j, column in enumerate(self.schema) if column.kind != "categorical"]
-        ends = answers_where_missing(
-            self, self.schema, matrix, lambda given, _: central_interval(given, level), ordered, 2
-        )
-        low, high = np.full((2, *matrix.shape), np.nan)
-        low[:, ordered], high[:, ordered] = ends[..., 0], ends[..., 1]
-        return self._filled(table, matrix, low), self._filled(table, matrix, high)
+    def breakdown(self, column: Name, by: Names = (), *, bins: Bins = None, level: float = 0.95) -> Any:
+        """A group-by on the model, in which a small group borrows strength from the rest.
 
-    def impute_draws(self, rows: Any, n: int = 5, random_state: Seed = None) -> list[Any]:
-        """`n` copies of the table, with each row's gaps drawn together at random, for multiple imputation."""
-        check_count("The number of completions", n)
-        table, rng = Table.of(rows), generator(random_state)
-        matrix = self.schema.encode(table)
-        incomplete = np.flatnonzero(np.isnan(matrix).any(1))
-        evidence = with_limits(
-            self.schema.conditions(matrix[incomplete]), implied_limits(self.schema, matrix[incomplete])
-        )
-        draws = np.repeat(matrix[None], n, axis=0)
-        if len(incomplete):
-            check_possible(self.log_prob(evidence), incomplete)
-            draws[:, incomplete] = [self._completed(evidence, rng) for _ in range(n)]
-        return [self._filled(table, matrix, completed) for completed in draws]
+        Parameters
+        ----------
+        column : name
+            A number to average, or labels to give the probabilities of.
+        by : name or list of names
+            The columns to group by. Numbers are cut at round values near their quintiles, and dates into periods.
+        bins : int, list of edges, or a dict of either by column, optional
+            Other bins for numbers and dates. Each includes its lower edge.
+        level : float, default 0.95
+            The level of the intervals.
 
-    def _filled(self, table: Table, matrix: Floats, values: Floats) -> Any:
-        places, fills = self.schema.align(table).columns, {}
-        for j, column in enumerate(self.schema):
-            gaps = np.flatnonzero(np.isnan(matrix[:, j]) & ~np.isnan(values[:, j]))
-            if len(gaps):
-                place = places.index(column.name)
-                fills[place] = gaps, self.schema.as_written(table, place, column.decode(values[gaps, j]))
-        return table.filled(fills)
+        Returns
+        -------
+        frame
+            The `by` columns; `mean`, or for labels `value` and `probability`; `low` and `high`, for what the training
+            rows leave uncertain; and `rows`, about how many of them are behind the answer.
 
-    def predict(self, rows: Any, column: str | int) -> np.ndarray:
-        """One column's median, or mode of unordered labels, given each row's other cells. It need not be in `rows`."""
-        with roughly():
-            return self.schema[column].to_array(self.predict_coded(rows, column, lambda given, _: given.typical()))
-
-    def predict_interval(self, rows: Any, column: str | int, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
-        """The lower and upper ends of each row's central predictive interval."""
-        check_level(level)
-        ends = self.predict_coded(rows, column, lambda given, _: central_interval(given, level), 2).reshape(-1, 2)
-        return self.schema[column].to_array(ends[:, 0]), self.schema[column].to_array(ends[:, 1])
-
-    def predict_proba(self, rows: Any, column: str | int) -> Any:
-        """A frame with each row's probability of each label, or of each value of a coarsely rounded number."""
-        table, wanted = Table.of(rows), self.schema[column]
-        codes = np.arange(len(wanted.labels), dtype=float) if isinstance(wanted, Labels) else self._grid(wanted)
-        shares = self.predict_coded(table, column, lambda given, _: given.probabilities(codes), len(codes))
-        values = wanted.decode(codes).to_list()
-        frame = table.like(
-            pl.DataFrame(shares.reshape(-1, len(codes)), nan_to_null=True, schema=list(map(str, values)), orient="row")
-        )
-        return frame.set_axis(values, axis=1) if table.library == "pandas" else frame
-
-    def _grid(self, column: Number) -> Floats:
-        alone = given_rest(self, self.schema, self.schema.index(column.name), Evidence.nothing(1, len(self.schema)))
-        low, high = alone.quantile(np.zeros(2, int), np.array([1e-6, 1 - 1e-6]))
-        if not high - low < _MOST_VALUES * column.resolution:
-            raise DensitasError(f"Column {column.name!r} has too many values to list. Use predict_interval instead.")
-        return column.nearest(np.arange(low, high + column.resolution / 2, column.resolution))
-
-    def predict_coded(self, rows: Any, column: str | int, question: Question, size: int = 1) -> Floats:
-        """Each row's answer, or `size` answers, to a question about a column. NaN where that does not apply."""
-        j = self.schema.index(column)
-        matrix = self.schema.encode(rows, optional=[self.schema.names[j]])
-        answers = answers_where_missing(self, self.schema, matrix, question, [j], size)[:, 0]
-        return answers[:, 0] if size == 1 else answers
-
-    def explain(self, rows: Any) -> Any:
-        """A frame of the input's shape that says how surprising each cell is, given the rest of its row.
-
-        Each entry is minus the log of the probability of a value at least as unlikely: 3 is one in 20, and 7 one
-        in 1,000. Gaps, and columns that the model lacks, are left empty.
+        Examples
+        --------
+        >>> import densitas
+        >>> rows = densitas.example()
+        >>> model = densitas.fit(rows, random_state=0)
+        >>> found = model.breakdown("pressure", by="smoker")
+        >>> found.columns, found["rows"].sum()
+        (['smoker', 'mean', 'low', 'high', 'rows'], 400)
         """
-        table = Table.of(rows)
-        found = dict(zip(self.schema.names, self.explain_coded(self.schema.encode(table)).T, strict=True))
-        names = zip(table.frame.columns, self.schema.align(table).columns, strict=True)
-        empty = np.full(len(table), np.nan)
-        frame = table.like(
-            pl.DataFrame({own: pl.Series(found.get(name, empty), nan_to_null=True) for own, name in names})
-        )
-        return frame.set_axis(table.native.columns, axis=1) if table.library == "pandas" else frame
+        return to_library(self.breakdown_frame(column, by, bins, level), self.schema.library)
 
-    @roughly()
-    def explain_coded(self, matrix: Floats) -> Floats:
-        from densitas.core.surprise import surprise  # it needs the compiler, which a plain family does not
+    def breakdown_frame(self, column: Name, by: Names = (), bins: Bins = None, level: float = 0.95) -> pl.DataFrame:
+        check_level(level)
+        j, keys = self.schema.index(column), list(map(self.schema.index, [by] if isinstance(by, str | int) else by))
+        if len({j, *keys}) <= len(keys):
+            raise DensitasError(
+                f"Name each column once, either to break down or to group by, not {column!r} by {by!r}."
+            )
+        return self.population.breakdown(j, keys, bins, level)
 
-        found = np.full(matrix.shape, np.nan)
-        for j in range(len(self.schema)):
-            present = np.flatnonzero(~np.isnan(matrix[:, j]))
-            found[present, j] = ask(self, self.schema, matrix, present, j, surprise)
-        for rule in (rule for rule in self.schema.rules if isinstance(rule, OnlyIf)):
-            found[rule.breaks(self.schema, matrix), self.schema.index(rule.column)] = -np.log(rule.chance_of_breaking)
-        return found
+    @cached_property
+    def population(self) -> Population:
+        """Weighted draws that stand for the model."""
+        whole, width = self._with_indicators, len(self.schema)
+        if found := whole.weighted_draws():
+            matrix, weights = self._settled(found[0].copy("F")), found[1]
+        else:
+            matrix = whole.sample_coded(max(min(_POPULATION, _POPULATION_VALUES // width), _LEAST_DRAWS), 0)
+            weights = np.full(len(matrix), 1 / len(matrix))
+        is_recorded = {j: matrix[:, width + place] == 0 for place, j in enumerate(self._incomplete)}
+        return Population(self.schema, matrix[:, :width], weights, is_recorded, self._basis)
 
-    def plot(self, columns: str | Sequence[str] | None = None, *, data: Any = None, ax: Any = None) -> Any:
-        """Draw one column, or two against each other, beside `data` if given. Returns the Matplotlib axes."""
-        from densitas.report.plots import plot_distribution
+    def dependence(self) -> Any:
+        """How much each pair of columns says about each other, in whatever form: their mutual information.
 
-        return plot_distribution(self, columns, data, ax)
+        Returns
+        -------
+        frame
+            Square, with rows in the order of its columns, in nats, and with 0 on the diagonal. A correlation of 0.5
+            is worth 0.14, and one of 0.9 is worth 0.83. Numbers are binned, so a near-exact tie shows as 3 to 4.
 
-    def tail_share(self, rows: Any) -> Floats:
-        """The share of the model's rows that are at most as likely as each row: 0.003 is rarer than 99.7% of rows.
-
-        A row is compared with rows that have the same gaps. Shares are simulated, and no smaller than 0.0001.
+        Examples
+        --------
+        >>> import densitas
+        >>> rows = densitas.example()
+        >>> model = densitas.fit(rows, random_state=0)
+        >>> with_age = model.dependence()["age"]
+        >>> model.columns[with_age.arg_min()] in ("age", "smoker"), with_age.max() > 0.2
+        (True, True)
         """
-        return self.tail_share_coded(self.schema.encode(rows))
+        frame = to_library(pl.DataFrame(self._information, self.columns, orient="row"), self.schema.library)
+        return frame.set_axis(self.columns) if hasattr(frame, "set_axis") else frame
 
-    def tail_share_coded(self, matrix: Floats, simulated: Floats | None = None) -> Floats:
-        simulated = self.sample_coded(SIMULATED_ROWS, 0) if simulated is None else simulated
-        return tail_shares(self.score_coded, matrix, simulated)
+    @property
+    def _information(self) -> Floats:
+        from densitas.core.dependence import information_in
+        from densitas.table.training import Sample
+
+        matrix, weights = self.population.matrix, self.population.weights
+        rows = np.random.default_rng(0).permutation(len(weights))[:_INFORMING]
+        scale = weights[rows].sum() / (weights[rows] @ weights[rows])  # so that they add up to what they are worth
+        return information_in(Sample(self.schema, matrix[rows], weights[rows] * scale))
+
+    def plot(self, columns: Names | None = None, *, by: Names | None = None, data: Any = None, ax: Any = None) -> Any:
+        """Draw one column, two against each other, or a `breakdown`.
+
+        Parameters
+        ----------
+        columns : name or list of names, optional
+            By default, a panel for each column.
+        by : name or list of names, optional
+            Draw the breakdown of one column by these, with its intervals.
+        data : path, array or frame, optional
+            Rows to draw beside the model.
+        ax : matplotlib.axes.Axes, optional
+            By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes, or an array of them
+
+        Examples
+        --------
+        >>> import densitas
+        >>> rows = densitas.example()
+        >>> model = densitas.fit(rows, random_state=0)
+        >>> model.plot("pressure", by=["age", "smoker"]).get_xlabel()
+        'mean pressure, with 95% intervals'
+        """
+        if by is None:
+            return display.plot("distribution", self, columns, data, ax)
+        if not isinstance(columns, str | int) or data is not None:
+            raise DensitasError("A plot with by= takes one column and no data, as in .plot('income', by='education').")
+        keys = 1 if isinstance(by, str | int) else len(by)
+        return display.plot("breakdown", self.breakdown_frame(columns, by), keys, self.schema[columns], ax)
+
+    def plot_dependence(self, ax: Any = None) -> Any:
+        """Draw `dependence` as a heat map, with related columns side by side.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            By default, a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> import densitas
+        >>> rows = densitas.example()
+        >>> model = densitas.fit(rows, random_state=0)
+        >>> len(model.plot_dependence().get_xticks())
+        4
+        """
+        return display.plot("dependence", self._information, self.columns, ax)
+
+    @property
+    def _condition(self) -> str:
+        return ""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "population"}
+
+
+def _share_of_rows(whole: Distribution, law: Conditioned) -> float:
+    """An exact value of an unrounded number has no rows of its own, so those within a tenth of a spread count."""
+    columns = (whole.schema.numbers.get(j) for j in law.fixed)
+    widths = [
+        0.2 * column.spread
+        for column, value in zip(columns, law.fixed.values(), strict=True)
+        if column and not column.resolution and value not in column.point_masses
+    ]
+    return min(1.0, float(np.exp(law.log_total + np.log(widths).sum())))
+
+
+def description(alone: Distribution) -> dict[str, Any]:
+    """Of one column: each label's probability, or a number's mean, sd and quantiles."""
+    if labels := alone.schema.labels.get(0):
+        found = np.exp(alone._alone("description").log_probs[0])  # type: ignore[union-attr]
+        return dict(zip(map(str, labels.labels), found.tolist(), strict=True))
+    facts = {"mean": alone.mean(), "sd": alone.std()} | {f"{q * 100:g}%": alone.quantile(q) for q in _QUANTILES}
+    return {name: str(value) for name, value in facts.items()} if alone.schema.numbers[0].is_temporal else facts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -315,6 +441,16 @@ class Bound(Distribution):
 
     space: Schema
     law: Law
+    basis: Basis | None = field(default=None, kw_only=True, metadata={"saved": False})
+    condition: str = field(default="", kw_only=True, metadata={"saved": False})
+
+    @property
+    def _basis(self) -> Basis | None:
+        return self.basis
+
+    @property
+    def _condition(self) -> str:
+        return self.condition
 
     @property
     def schema(self) -> Schema:
@@ -343,5 +479,26 @@ class Bound(Distribution):
     def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
         return self.law.profiles(evidence, wanted)
 
+    def weighted_draws(self) -> tuple[Floats, Floats] | None:
+        return self.law.weighted_draws()
+
+    @property
+    def _title(self) -> str:
+        given = f", given {self.condition}" * bool(self.condition)
+        rows = f" (about {self.basis.rows:,.0f} training rows)" if self.condition and self.basis else ""
+        return f"Distribution of {listing(self.columns, str)}{given}{rows}"
+
+    def _records(self) -> Records:
+        if len(self.schema) > 1:
+            return self.schema.summary()[: len(self.schema)]
+        facts, headings = description(self), ("label", "probability") if self.schema.labels else ("statistic", "value")
+        shown = (
+            sorted(facts, key=lambda x: -facts[x])[:_MOST_LABELS_SHOWN] if len(facts) > _MOST_LABELS_SHOWN else facts
+        )
+        return [dict(zip(headings, (name, facts[name]), strict=True)) for name in shown]
+
+    def _repr_html_(self) -> str:
+        return display.html(self._title, self._records())
+
     def __repr__(self) -> str:
-        return f"<Distribution of {', '.join(self.columns)}>"
+        return f"<{self._title}>"

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from densitas import display
 from densitas.numerics.arrays import Floats
 
 
@@ -35,15 +36,11 @@ class Evaluation:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each split's score around the estimate. Returns the Matplotlib axes."""
-        from densitas.report.plots import plot_evaluation
-
-        return plot_evaluation(self, ax)
+        return display.plot("evaluation", self, ax)
 
     def _repr_html_(self) -> str:
-        from densitas.report.markup import fragment
-
         record, (low, high) = {"metric": self.metric, "mean": self.mean, "se": self.se}, self.interval
-        return fragment([record | {"95% low": low, "95% high": high}], self.method)
+        return display.html([record | {"95% low": low, "95% high": high}], self.method)
 
     def __repr__(self) -> str:
         mean, se, low, high = map(figure, (self.mean, self.se, *self.interval))

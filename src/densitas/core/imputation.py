@@ -29,9 +29,12 @@ def answers_where_missing(
 
 
 @roughly()
-def typical_values(law: Law, schema: Schema, matrix: Floats) -> Floats:
-    """Each missing value's median or mode, except that together they keep the rules."""
-    found = answers_where_missing(law, schema, matrix, _typical, list(range(len(schema))), 1)[..., 0]
+def typical_values(law: Law, schema: Schema, matrix: Floats, columns: list[int]) -> Floats:
+    """The median or mode of each missing value of at least `columns`, except that together they keep the rules."""
+    tied = {schema.index(name) for rule in schema.rules for name in rule.names}
+    columns = sorted({*columns, *tied}) if tied.intersection(columns) else columns
+    found = np.full(matrix.shape, np.nan)
+    found[:, columns] = answers_where_missing(law, schema, matrix, _typical, columns, 1)[..., 0]
     filled = _worked_out(schema, matrix, np.where(np.isnan(matrix), found, matrix))
     if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled))):
         filled[rows] = _in_turn(law, schema, matrix[rows], filled[rows])

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from densitas.core.checks import Sizes
 from densitas.core.dice import Dice
+from densitas.core.validation import Sizes
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
@@ -80,6 +80,10 @@ class Law(ABC):
         A law that integrates by draws overrides this, so that a row's columns share them.
         """
         return {column: self.profile(evidence.take(rows), column) for column, rows in wanted.items()}
+
+    def weighted_draws(self) -> tuple[Floats, Floats] | None:
+        """Many complete rows and their weights, which sum to 1, if the law keeps some that are cheaper than `draw`."""
+        return None
 
     @property
     def is_estimated(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 
+from densitas import display
 from densitas.errors import unknown
 from densitas.text_table import text_table
 
@@ -72,14 +73,10 @@ class Leaderboard:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the scores with their intervals. Returns the Matplotlib axes."""
-        from densitas.report.plots import plot_leaderboard
-
-        return plot_leaderboard(self, ax)
+        return display.plot("leaderboard", self, ax)
 
     def _repr_html_(self) -> str:
-        from densitas.report.markup import fragment
-
-        return fragment(self.records(), *self.footnotes())
+        return display.html(self.records(), *self.footnotes())
 
     def __repr__(self) -> str:
         remarks = [entry.error or ("best" if entry is self[0] else "tied" * entry.tied) for entry in self]

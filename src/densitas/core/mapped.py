@@ -7,12 +7,12 @@ from typing import Protocol
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.validation import (
     Sizes,
     check_numbers,
 )
-from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.evidence import Evidence
 

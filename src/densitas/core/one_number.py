@@ -8,7 +8,7 @@ import polars as pl
 
 from densitas.core.conditionals import Given, LabelGiven, NumberGiven, given_rest
 from densitas.core.law import Law
-from densitas.core.spread import mean_and_sd
+from densitas.core.spread import means_and_sds
 from densitas.errors import DensitasError, check_level
 from densitas.numerics.arrays import Floats
 from densitas.table.columns import Column, Number
@@ -90,16 +90,8 @@ class OneNumberQueries(Law):
         return _shaped(result, x)
 
     def _moments(self, query: str) -> tuple[float, float]:
-        given = self._alone(query)
-        if not isinstance(given, LabelGiven):
-            return mean_and_sd(given)
-        if not given.column.is_numeric:
-            raise DensitasError(
-                f"Column {given.column.name!r} holds labels, which have no {query}. Ask for probabilities."
-            )
-        values, shares = np.array(given.column.labels, float), np.exp(given.log_probs[0])
-        mean = float(shares @ values)
-        return mean, float(np.sqrt(shares @ (values - mean) ** 2))
+        means, sds = means_and_sds(self._alone(query), query)
+        return float(means[0]), float(sds[0])
 
 
 def _places(column: Column, values: np.ndarray) -> Floats:

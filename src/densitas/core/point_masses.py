@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.validation import (
     Sizes,
     check_numbers,
     require,
 )
-from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.columns import ON_GRID, Labels, Number
 from densitas.table.evidence import Evidence

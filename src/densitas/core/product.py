@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.validation import (
     Sizes,
     check_cover,
 )
-from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
 from densitas.numerics.arrays import Floats
 from densitas.table.evidence import Evidence
 

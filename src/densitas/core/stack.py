@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.validation import (
     Sizes,
     check_probabilities,
 )
-from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
 from densitas.numerics.arrays import Floats, Ints, log_sum
 from densitas.numerics.search import pick_by_row
 from densitas.table.evidence import Evidence
@@ -53,6 +53,13 @@ class Stack(ManyDraws):
     def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
         found = [member.profiles(evidence, wanted) for member in self.members]
         return {column: self._mixed([own[column] for own in found]) for column in wanted}
+
+    def weighted_draws(self) -> tuple[Floats, Floats] | None:
+        found = [own for member in self.members if (own := member.weighted_draws())]
+        if len(found) < len(self.members):
+            return None
+        weights = [share * own for share, (_, own) in zip(self.weights, found, strict=True)]
+        return np.concatenate([matrix for matrix, _ in found]), np.concatenate(weights)
 
     def _mixed(self, profiles: Sequence[Profile]) -> Profile:
         return lambda *limits: log_sum(np.array([profile(*limits) for profile in profiles]) + self._log_weights)

@@ -16,15 +16,15 @@ from typing import Any
 import numpy as np
 
 from densitas import __version__
-from densitas.core.checks import check
 from densitas.core.migrations import from_version_1
 from densitas.core.tags import CLASSES
+from densitas.core.validation import check
 from densitas.errors import DensitasError, DensitasWarning
 from densitas.io.destinations import MODEL_DOCUMENT, atomic_write, check_model_destination
 from densitas.io.limits import LARGEST_DOCUMENT, LARGEST_MODEL
 from densitas.io.source import expanded
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _IN_MEMORY = 1 << 26  # bytes of an archive, past which it waits on disk
 _TAGS = {f"densitas.{home}": tag for tag, home in CLASSES.items()}
 

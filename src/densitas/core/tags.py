@@ -3,6 +3,10 @@
 from densitas import families
 
 CLASSES = {
+    "baseline": "checks.baseline:Baseline",
+    "binning": "checks.baseline:Binning",
+    "counts": "checks.baseline:Counts",
+    "tail": "checks.tails:Tail",
     "bound": "core.distribution:Bound",
     "calendar": "core.calendar:Calendar",
     "column_type": "io.dtypes:ColumnType",
@@ -14,7 +18,7 @@ CLASSES = {
     "key": "table.identifiers:Key",
     "labels": "table.columns:Labels",
     "leaderboard": "core.leaderboard:Leaderboard",
-    "model": "core.model:Model",
+    "model": "model:Model",
     "number": "table.columns:Number",
     "on_calendar": "core.calendar:OnCalendar",
     "original": "table.layout:Original",

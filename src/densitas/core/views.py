@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.dice import Dice
+from densitas.core.law import Law, Profile
+from densitas.core.validation import (
     Sizes,
     check_floats,
     require,
 )
-from densitas.core.dice import Dice
-from densitas.core.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick
 from densitas.table.columns import Labels
 from densitas.table.evidence import Evidence
@@ -58,6 +58,10 @@ class Marginal(Law):
         inner = {self.columns[j]: rows for j, rows in wanted.items()}
         found = self.joint.profiles(evidence.embed(self.columns, self.width), inner)
         return {j: found[self.columns[j]] for j in wanted}
+
+    def weighted_draws(self) -> tuple[Floats, Floats] | None:
+        found = self.joint.weighted_draws()
+        return found and (found[0][:, self.columns], found[1])
 
     @property
     def is_estimated(self) -> bool:

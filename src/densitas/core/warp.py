@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.mapped import Mapped
+from densitas.core.validation import (
     check_rising,
     require,
 )
-from densitas.core.mapped import Mapped
 from densitas.numerics.arrays import Bools, Floats
 from densitas.numerics.jit import kernel
 from densitas.numerics.scalar import fast_log

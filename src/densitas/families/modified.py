@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.law import Law
+from densitas.core.validation import (
     Sizes,
     require,
 )
-from densitas.core.law import Law
 from densitas.errors import DensitasError
 from densitas.families.base import LOCATION, SHARE, Domain
 from densitas.families.univariate import Univariate, mean_and_sd

@@ -88,7 +88,7 @@ def gaps_note(name: str, words: Iterable[str]) -> list[str]:
 def complete(cells: pl.Series, parsed: pl.Series, expected: str) -> pl.Series:
     """`parsed`, provided that it lost none of `cells`."""
     if parsed.null_count() > cells.null_count():
-        rows = (parsed.is_null() & cells.is_not_null()).arg_true().head(_ROWS_NAMED + 1).to_list()
+        rows = (parsed.is_null() & cells.is_not_null()).arg_true().to_list()
         raise CellError(
             cells.name,
             rows,

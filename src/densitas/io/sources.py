@@ -1,6 +1,7 @@
 """Tables that come in batches: large files, folders of files, and Dask frames."""
 
 import itertools
+import operator
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import narwhals.stable.v2 as nw
+import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, listing
@@ -17,7 +19,9 @@ from densitas.io.files import is_parquet, parquet_rows, read_batches
 from densitas.io.formats import plain_errors
 from densitas.io.frames import Table
 from densitas.io.source import expanded
+from densitas.io.stacking import stacked
 from densitas.numerics.threads import parallel_map, thread_count
+from densitas.progress import progress_bar
 
 Result = TypeVar("Result")
 Work = Callable[[Table, tuple[int, int]], Result]
@@ -38,11 +42,35 @@ class Source(ABC):
     def steps(self) -> int:
         """About how many times a pass will call `on_step`."""
 
+    @property
+    def batch_count(self) -> int:
+        """About how many batches it has."""
+        return self.steps
+
     @abstractmethod
     def reduce(
         self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
     ) -> Result:
         """One pass: `work` on every batch, with the results merged in a fixed order."""
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory(Source):
+    """A table as its own one batch."""
+
+    table: Table
+
+    @property
+    def steps(self) -> int:
+        return 1
+
+    def batches(self) -> Iterator[Table]:
+        return iter([self.table])
+
+    def reduce(
+        self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
+    ) -> Result:
+        return work(self.table, (0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,6 +146,10 @@ class Cluster(Source):
     def steps(self) -> int:
         return 1
 
+    @property
+    def batch_count(self) -> int:
+        return self.data.steps if isinstance(self.data, Files) else int(self.data.npartitions)
+
     def reduce(
         self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
     ) -> Result:
@@ -184,8 +216,29 @@ def _below(folder: Path, visited: set[Path]) -> Iterator[Path]:
             yield from _below(path, visited)
 
 
-def batches_of(data: Any) -> Iterator[Any]:
-    """The data in pieces that fit in memory: just itself, unless it is a folder or a large file."""
-    source = source_of(data)
-    source = source.data if isinstance(source, Cluster) else source
-    return source.batches() if isinstance(source, Files) else iter([data])
+def as_source(data: Any) -> Source:
+    return source_of(data) or InMemory(Table.of(data))
+
+
+def by_batch(data: Any, answer: Callable[[Any], Any], name: str | None = None) -> Any:
+    """The `answer` for each batch, an array or a frame with a row for each of its rows, end to end.
+
+    For a Dask frame it is lazy, if there is a `name` for a series.
+    """
+    if is_dask(data) and name is not None:
+        work = partial(_as_pandas, answer, name)
+        return data.map_partitions(work, meta=work(data.head(1, npartitions=-1)).iloc[:0], enforce_metadata=False)
+    if (source := source_of(data)) is None:
+        return answer(data)
+    with progress_bar("Answering", source.steps) as tick:
+        parts = source.reduce(partial(_listed, answer), operator.add, tick)
+    return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else stacked(*parts)
+
+
+def _listed(answer: Callable[[Any], Any], table: Table, _: Any) -> list[Any]:
+    return [answer(table)]
+
+
+def _as_pandas(answer: Callable[[Any], Any], name: str, frame: Any) -> Any:
+    found = answer(frame)
+    return frame[[]].assign(**{name: found})[name] if isinstance(found, np.ndarray) else found

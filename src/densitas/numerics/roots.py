@@ -27,7 +27,9 @@ def first_past(is_past: Callable[[Floats], Bools], shape: tuple[int, ...]) -> Fl
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def rising_roots(excess: Callable[[Ints, Floats], Floats], starts: Floats, scale: float, near: float, small: float = 1e-11) -> Floats:
+def rising_roots(
+    excess: Callable[[Ints, Floats], Floats], starts: Floats, scale: float, near: float, small: float = 1e-11
+) -> Floats:
     """Where `excess(which, x)` crosses 0, to within `near`, or `small` of the excess. It rises by about 1 in `scale`.
 
     These are secant steps, kept within a bracket.

@@ -145,3 +145,9 @@ def quantile_moments(quantile: Callable[[Floats, Floats], Floats], dimensions: i
     middle = points[len(points) // 2]
     mean = middle + np.tensordot(NODE_WEIGHTS, points - middle, 1)
     return mean, np.sqrt(np.tensordot(NODE_WEIGHTS, (points - mean) ** 2, 1))
+
+
+def wilson(share: Real, pull: Real) -> tuple[Real, Real]:
+    """Wilson's interval, which stays in [0, 1] and keeps a width when every row is right. `pull` is z² / trials."""
+    centre, reach = share + pull / 2, np.sqrt(np.maximum(pull * share * (1 - share), 0) + pull**2 / 4)
+    return np.clip((centre - reach) / (1 + pull), 0, share), np.clip((centre + reach) / (1 + pull), share, 1)

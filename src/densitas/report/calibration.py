@@ -11,9 +11,9 @@ from scipy.special import kolmogorov, ndtr
 from densitas.core.conditionals import Given, LabelGiven, ask
 from densitas.core.distribution import Distribution
 from densitas.numerics.arrays import Floats
+from densitas.numerics.special import wilson
 from densitas.report import style
 from densitas.report.scores import Z
-from densitas.selection.summary import wilson
 from densitas.table.columns import Number
 
 LEVEL = 0.9

@@ -13,6 +13,7 @@ from densitas.report import style
 from densitas.report.scales import Scale
 from densitas.table.columns import Column, Labels, Number
 from densitas.table.evidence import Evidence
+from densitas.text_table import percent
 
 MOST_DOTS = 1000
 _MOST_LABELS = 12  # the months fit
@@ -43,14 +44,6 @@ class Drawn:
 
     remarks: tuple[str, ...] = ()
     gap: float = 0.0
-
-
-def percent(share: float) -> str:
-    """A share that never rounds to nothing or to all."""
-    rest = min(share, 1 - share)
-    if 0 < rest < 0.0005:
-        return "<0.1%" if share < 0.5 else ">99.9%"
-    return f"{share:.1%}" if 0 < rest < 0.095 else f"{share:.0%}"
 
 
 def _both(seen: float | None, expected: float) -> str:

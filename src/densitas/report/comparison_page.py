@@ -6,13 +6,11 @@ from pathlib import Path
 from densitas.report.markup import figure, write_page
 from densitas.report.privacy import Discretion
 from densitas.report.scores import comparison_scores, draw_difference, draw_scores, height_for
-from densitas.report.svg import panel
+from densitas.report.panels import panel
 from densitas.selection.compare import Comparison
 
 
-def write_comparison_report(
-    result: Comparison, path: Path, command: str | None = None, seed: int | None = None
-) -> None:
+def write_report(result: Comparison, path: Path, command: str | None = None, seed: int | None = None) -> None:
     top, scores = result.evaluations[result.best], comparison_scores(result)
     write_page(
         "comparison.html",

@@ -17,7 +17,7 @@ from densitas.report.markup import check_destination, write_page
 from densitas.report.model_page import column_panels
 from densitas.report.plots import on_axes, plot_distribution
 from densitas.report.privacy import WITHHELD, Discretion
-from densitas.report.svg import panel
+from densitas.report.panels import panel
 from densitas.table.columns import Number
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _rows(fit: "Parametric", data: Any) -> Rows | None:
     return Rows.of(kept.values[:, None])._replace(weights=kept.weights) if kept else None
 
 
-def plot_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: Any, ax: Any) -> Any:
+def draw_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: Any, ax: Any) -> Any:
     drawings, model = _beliefs(fit, fit.summary().labels), fit.distribution_
     kind = kind or ("posterior" if (drawings and data is None) or parameter else "density")
     check_choice("kind of plot", kind, (*KINDS, "posterior"))
@@ -73,7 +73,7 @@ def plot_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: A
     return plot_distribution(model, None, data, ax)
 
 
-def write_fit_report(
+def write_report(
     fit: "Parametric",
     path: Path,
     data: Any = None,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from densitas.checks.drift import drifts
 from densitas.core.dependence import dependence_of
 from densitas.core.distribution import Bound, Distribution
 from densitas.errors import DensitasError
@@ -28,17 +29,20 @@ from densitas.report.columns import (
     percent,
     some_pairs,
 )
+from densitas.report.effects import DRAWS, Effects
 from densitas.report.markup import check_destination, write_page
 from densitas.report.oddities import Trial, oddest
 from densitas.report.privacy import Discretion
-from densitas.report.scores import Z, draw_scores, height_for, leaderboard_scores
-from densitas.report.svg import panel
+from densitas.report.scores import Score, draw_scores, gaps_to_best, height_for
+from densitas.report.panels import panel
 from densitas.table.columns import Labels
+from densitas.table.progression import has_moved_on
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
+from densitas.text_table import plural
 
 if TYPE_CHECKING:
-    from densitas.core.model import Model, Training
+    from densitas.model import Model, Training
 
 _SIMULATED = 4000
 _MOST_PAIRS = 6
@@ -49,7 +53,7 @@ _MANY_GAPS = 0.2
 _FEW_COLUMNS = 2  # which leave room to show each tail
 
 
-def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
+def write_report(model: "Model", path: Path, data: Any = None) -> None:
     check_destination(path, data)
     rows, rng = _rows(model, data), np.random.default_rng(0)
     with serial_blas:
@@ -69,11 +73,13 @@ def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
         odd, searched = oddest(judges if covers_all else whole, model.schema, rows) if rows else ([], 0)
         tails = _tails(model, rows) if rows and len(model.schema) <= _FEW_COLUMNS else {}
         pairs = list(_pairs(model, rows, simulated, rng))
+        target = None if model.target is None else model.schema.index(model.target)
+        effects = Effects(model.schema, rows, model.sample_coded(DRAWS, rng, missing=True), model.rows, target)
+        worst = effects.worst()
     faults = {check.name: fault for check in checks if (fault := check.fault(len(checks)))}
     gaps = {column["name"]: column["missing"] for column in columns}
     misfits = [column["name"] for column in columns if column["misfit"]]
-    scores = leaderboard_scores(model.leaderboard, model.winner)
-    measure = "held-out log-density per row"
+    scores, measure = gaps_to_best(model.leaderboard, model.winner), "log-density per row, less the best"
     write_page(
         "model.html",
         path,
@@ -82,6 +88,11 @@ def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
         seed=model.seed,
         compared=len(rows.matrix) if rows else 0,
         on_given_data=data is not None,
+        effects=effects.strongest(),
+        suspects=_suspects(model, rows),
+        missing=_missing(model, rows),
+        drifts=_drifts(model, rows) if rows and data is not None else None,
+        worst=worst,
         quality=verdict.quality(model),
         lead=verdict.lead(model),
         cautions=list(verdict.cautions(model, faults, misfits, [name for name in gaps if gaps[name] > _MANY_GAPS])),
@@ -90,7 +101,7 @@ def write_model_report(model: "Model", path: Path, data: Any = None) -> None:
             for r in model.schema.summary()
         ],
         rules=[{"rule": discretion.rule(rule), "rows": rule.record} for rule in model.schema.rules],
-        leaderboard=_leaderboard(model),
+        leaderboard=_leaderboard(model, scores),
         scores=panel(partial(draw_scores, scores=scores, measure=measure), "Scores", 380, height_for(scores)),
         columns=columns,
         tails=tails,
@@ -109,6 +120,41 @@ def _rows(model: "Model", data: Any) -> Rows | None:
     if not len(matrix := model.schema.encode(data)):
         raise DensitasError("The data for the report have no rows. Give some, or leave data out.")
     return Rows.of(matrix)
+
+
+def _suspects(model: "Model", rows: Rows | None) -> list[str]:
+    """Codes for a missing value and wild values, by the rules of `check`."""
+    baseline, found = model.known_baseline, []
+    is_later = has_moved_on(model.schema, rows.matrix).any(1) if rows else np.empty(0, bool)
+    for j, (low, high) in baseline.tails.items():
+        column, codes = model.schema.numbers[j], baseline.codes[j]
+        for code, share in codes.items():
+            count = np.count_nonzero(rows.matrix[:, j] == code) if rows else round(share * model.rows)
+            words = f"{column.name} is {column.spell(code)} in {plural(count, 'row')}"
+            found += [f"{words}, which looks like a code for a missing value."] * bool(count)
+        if rows:
+            values = rows.matrix[~np.isin(rows.matrix[:, j], list(codes)) & ~is_later, j]
+            count = np.count_nonzero(low.surprise(values) + high.surprise(values) > np.log(20 * rows.matrix.size))
+            found += [f"{column.name} lies far from all its other values in {plural(count, 'row')}."] * bool(count)
+    return found
+
+
+def _missing(model: "Model", rows: Rows | None) -> list[dict[str, Any]]:
+    shares = 1 - model.known_baseline.recorded_shares[: len(model.schema)]
+    shares = np.average(np.isnan(rows.matrix), 0, rows.weights) if rows else shares
+    return [
+        {
+            "column": model.schema.names[j],
+            "missing": percent(shares[j]),
+            "remark": "it does not apply to some rows" * (j in model.schema.applicability),
+        }
+        for j in np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > 1e-12)].tolist()
+    ]
+
+
+def _drifts(model: "Model", rows: Rows) -> list[dict[str, Any]]:
+    found = drifts(model.schema, model.known_baseline, model.known_baseline.count(model.schema, rows.matrix))
+    return [{"column": own.column, "what changed": own.what_changed} for own in found if own.drifted]
 
 
 def column_panels(model: Distribution, rows: Rows | None, simulated: Floats) -> list[dict[str, Any]]:
@@ -140,14 +186,15 @@ def _tails(model: Distribution, rows: Rows) -> dict[str, Any]:
     }
 
 
-def _leaderboard(model: "Model") -> list[dict[str, Any]]:
-    records = []
+def _leaderboard(model: "Model", gaps: list[Score]) -> list[dict[str, Any]]:
+    records, by_name = [], {gap.name: gap for gap in gaps[1:]}
     spelt = partial(verdict.signed, decimals=verdict.decimals_for(model.leaderboard[0].se or 0))
     for entry in model.leaderboard:
-        record: dict[str, Any] = {"candidate": entry.name, "score": None, "95% interval": None}
-        if entry.score is not None and entry.se is not None:
+        record: dict[str, Any] = {"candidate": entry.name, "score": None, "less the best (95% interval)": None}
+        if entry.score is not None:
             record["score"] = spelt(entry.score)
-            record["95% interval"] = f"{spelt(entry.score - Z * entry.se)} to {spelt(entry.score + Z * entry.se)}"
+        if gap := by_name.get(entry.name):
+            record["less the best (95% interval)"] = f"{spelt(gap.low)} to {spelt(gap.high)}"
         standing = "best score" if entry is model.leaderboard[0] else "tied" * entry.tied
         remark = "no score" if entry.error else ("winner" if entry.name == model.winner else standing)
         records.append(record | {"seconds": f"{entry.seconds:.2f}", "remark": remark})

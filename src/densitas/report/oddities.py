@@ -1,15 +1,13 @@
-"""The rows that a model finds least likely, found at a bounded cost."""
+"""The oddest rows of a table, and the value to blame in each."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from densitas.core.diagnosis import diagnose
+from densitas.checks.diagnosis import diagnose
+from densitas.core.anomaly import SIMULATED_ROWS
 from densitas.core.distribution import Distribution
-from densitas.core.law import roughly
 from densitas.numerics.arrays import Floats, Ints
 from densitas.report.columns import Rows
 from densitas.report.privacy import WITHHELD
@@ -17,11 +15,9 @@ from densitas.table.columns import Column, Labels
 from densitas.table.schema import Schema
 
 _SHOWN = 10
-_MOST_CELLS = 250_000
-_FEWEST_ROWS = 2000
+_MOST_SEARCHED = 200_000  # rows
 _EXTREMES = 10
-_TYPICAL_ROWS = 100
-_SIMULATED, _SIMULATED_WITH_GAPS = 8000, 1000
+_BLAMEWORTHY = 3.0  # the surprise of a value on the edge of its 95% interval
 
 
 class Trial(NamedTuple):
@@ -32,40 +28,34 @@ class Trial(NamedTuple):
     places: Ints
 
 
-@roughly()
 def oddest(trials: Sequence[Trial], schema: Schema, data: Rows) -> tuple[list[dict[str, Any]], int]:
-    """A record of each of the oddest rows, and the number of rows that were searched."""
-    simulations, ranked = [], list[tuple[float, int, int]]()
+    """A record of each of the rows of highest `anomaly_score`, and the number of rows that were searched."""
+    ranked, searched = list[tuple[float, int, int]](), 0
     for number, (model, matrix, _) in enumerate(trials):
-        simulations.append(model.sample_coded(max(_SIMULATED // len(trials), _SIMULATED_WITH_GAPS), 0))
         rows = _searched(model, matrix)
-        rows = rows[~np.isnan(matrix[rows]).all(1)]
-        worth = _worth_of_gaps(model, np.isnan(matrix[rows]), simulations[-1][:_TYPICAL_ROWS])
-        ranked += zip((model.score_coded(matrix[rows]) + worth).tolist(), repeat(number), rows.tolist(), strict=False)
-    batches = defaultdict(list)
-    for score, number, row in sorted(ranked)[:_SHOWN]:
-        batches[number, bool(np.isnan(trials[number].matrix[row]).any())].append((score, row))
-    records = []
-    for (number, has_gaps), own in batches.items():
-        # Every pattern of gaps needs a comparison of its own, so those are kept short.
-        (model, matrix, places), simulated = (
-            trials[number],
-            simulations[number][: _SIMULATED_WITH_GAPS if has_gaps else None],
-        )
-        findings = diagnose(model, matrix[[row for _, row in own]], simulated).to_dicts()
-        for (score, row), found in zip(own, findings, strict=True):
-            j = schema.index(found["odd_column"])
-            column, value, odds = schema.columns[j], data.matrix[places[row], j], 1 / found["tail_share"]
-            is_rarest = odds > len(simulated)
-            record = {
-                "row": str(data.numbers[places[row]] + 1),
-                "as rare as": f"1 in {float(f'{odds:.2g}'):,.0f}" + "+" * is_rarest,
-                "cell to blame": column.name,
-                "it holds": _holding(column, value, is_whole_row=np.count_nonzero(~np.isnan(matrix[row])) == 1),
-                "expected": found["expected"],
-            }
-            records.append((0.0 if is_rarest else found["tail_share"], score, record))
-    return [record for *_, record in sorted(records, key=lambda item: item[:2])], len(ranked)
+        scores = model.anomaly_score_coded(matrix[rows := rows[~np.isnan(matrix[rows]).all(1)]])
+        ranked += [(-scores[k], number, int(rows[k])) for k in np.argsort(-scores, kind="stable")[:_SHOWN]]
+        searched += len(rows)
+    shown, records = [place for _, *place in sorted(ranked)[:_SHOWN]], {}
+    for number, (model, matrix, places) in enumerate(trials):
+        own = [row for trial, row in shown if trial == number]
+        for row, found in zip(own, diagnose(model, matrix[own]).to_dicts() if own else (), strict=True):
+            records[number, row] = _record(schema, data, places[row], found)
+    return [records[number, row] for number, row in shown], searched
+
+
+def _record(schema: Schema, data: Rows, place: int, found: dict[str, Any]) -> dict[str, Any]:
+    odds, row = 1 / found["tail_share"], data.matrix[place]
+    record = {
+        "row": str(data.numbers[place] + 1),
+        "as rare as": f"1 in {float(f'{odds:.2g}'):,.0f}" + "+" * (odds > SIMULATED_ROWS),
+        "value to blame": "no single one",
+    }
+    if (found["surprise"] or 0) <= _BLAMEWORTHY:
+        return record
+    j = schema.index(found["odd_column"])
+    holding = _holding(schema.columns[j], row[j], is_whole_row=np.count_nonzero(~np.isnan(row)) == 1)
+    return record | {"value to blame": schema.names[j], "it holds": holding, "expected": found["expected"]}
 
 
 def _holding(column: Column, value: float, is_whole_row: bool) -> str:
@@ -77,21 +67,10 @@ def _holding(column: Column, value: float, is_whole_row: bool) -> str:
 
 
 def _searched(model: Distribution, matrix: Floats) -> Ints:
-    """Every row of a small table. Of a large one, a sample, and the rows at the ends of each column of numbers."""
-    most = max(_FEWEST_ROWS, _MOST_CELLS // max(matrix.shape[1], 10))
-    if len(matrix) <= most:
+    """Every row, or of a very large table a sample and the rows at the ends of each column of numbers."""
+    if len(matrix) <= _MOST_SEARCHED:
         return np.arange(len(matrix))
-    chosen = [np.random.default_rng(0).choice(len(matrix), most, replace=False)]
+    chosen = [np.random.default_rng(0).choice(len(matrix), _MOST_SEARCHED, replace=False)]
     for j in model.schema.numbers:
         chosen += [np.argpartition(side * matrix[:, j], _EXTREMES)[:_EXTREMES] for side in (1, -1)]
     return np.unique(np.concatenate(chosen))
-
-
-def _worth_of_gaps(model: Distribution, gaps: np.ndarray, typical: Floats) -> Floats:
-    """What each row's missing cells would usually add to its score. Without it, units would decide who looks odd."""
-    worth = np.zeros(gaps.shape[1])
-    if gaps.any():
-        whole = model.score_coded(typical)
-        for j in np.flatnonzero(gaps.any(0)):
-            worth[j] = np.mean(whole - model.score_coded(np.where(np.arange(len(worth)) == j, np.nan, typical)))
-    return gaps @ worth

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import font_manager
+import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.text import Text
+from matplotlib.colors import PowerNorm
 
 from densitas.core.distribution import Distribution
 from densitas.errors import DensitasError
@@ -19,6 +17,7 @@ from densitas.report import style
 from densitas.report.columns import MOST_DOTS, Lane, Rows, draw_column, draw_pairs, some_pairs
 from densitas.report.scales import Scale
 from densitas.report.scores import Score, comparison_scores, draw_difference, draw_scores, leaderboard_scores
+from densitas.table.columns import Column
 
 if TYPE_CHECKING:
     from densitas.core.evaluation import Evaluation
@@ -31,48 +30,18 @@ if TYPE_CHECKING:
 _SIMULATED = 4000
 _ACROSS = 4
 _MOST_GROUPS = 200
+_MOST_ANSWERS, _MOST_NAMED = 60, 50  # lines of a breakdown, and columns of a heat map
 
 
-def on_axes(ax: Any, draw: Callable[[Axes], object]) -> Axes:
+def on_axes(ax: Any, draw: Callable[[Axes], object], inches: tuple[float, float] | None = None) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(layout="constrained")[1]
+        ax = pyplot.subplots(figsize=inches, layout="constrained")[1]
     elif not isinstance(ax, Axes):
         raise DensitasError(f"ax must be Matplotlib axes, not {type(ax).__name__}. Make some with plt.subplots().")
     draw(ax)
-    for text in ax.findobj(Text):
-        if not text.get_text().isascii():
-            own = font_manager.findfont(text.get_fontproperties())
-            lacking = [character for character in text.get_text() if ord(character) not in _characters(own)]
-            text.set_fontfamily([*text.get_fontfamily(), *dict.fromkeys(filter(None, map(_font_with, lacking)))])
     return ax
-
-
-@cache
-def _characters(font: str) -> frozenset[int]:
-    try:
-        return frozenset(font_manager.get_font(font).get_charmap())
-    except (OSError, RuntimeError):  # Matplotlib's list of fonts outlives the files
-        return frozenset()
-
-
-@cache
-def _fonts() -> list[font_manager.FontEntry]:
-    """Matplotlib lists the fonts once, and misses any that were installed afterwards."""
-    manager = font_manager.fontManager
-    for path in sorted(set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}):
-        with suppress(OSError, RuntimeError, ValueError):
-            manager.addfont(path)
-    return manager.ttflist
-
-
-@cache
-def _font_with(character: str) -> str | None:
-    """An installed font that has a character which the default one lacks."""
-    fonts = [f for f in _fonts() if f.style == "normal" and "Last Resort" not in f.name]
-    fonts.sort(key=lambda font: ("Sans" not in font.name, font.name))
-    return next((font.name for font in fonts if ord(character) in _characters(font.fname)), None)
 
 
 def plot_distribution(model: Distribution, columns: str | Sequence[str] | None, data: Any, ax: Any) -> Any:
@@ -127,6 +96,53 @@ def _draw_both(ax: Axes, model: Distribution, rows: Rows | None, simulated: np.n
         draw_pairs(ax, lanes, seen, of_model=False)
         ax.lines[-1].set(marker="x", markeredgewidth=0.8, color=style.ACCENT, alpha=0.8)
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, markerscale=2, borderaxespad=0)
+
+
+def plot_breakdown(found: pl.DataFrame, keys: int, column: Column, ax: Any) -> Axes:
+    """A line for each answer. The frame has the `keys`, perhaps a label, the answer, its interval and its rows."""
+    is_labels = found.width == keys + 5
+    what = f"probability of {column.name}" if is_labels else f"mean {column.name}"
+    if is_labels and found[:, keys].n_unique() == 2:  # the other label says the same
+        what, found = f"P({column.name} = {found[1, keys]})", found.gather_every(2, 1).drop(found.columns[keys])
+    if len(found) > _MOST_ANSWERS:
+        raise DensitasError(f"{len(found):,} answers are too many to draw. Group by fewer columns, or use fewer bins.")
+    names = [", ".join("no value" if x is None else str(x) for x in row[:-4]) or "all" for row in found.iter_rows()]
+    answer, low, high = (own.to_numpy() for own in found[:, -4:-1])
+
+    def draw(ax: Axes) -> None:
+        if found[:, -2].null_count() == 0:
+            ax.hlines(range(len(names)), low, high, color=style.MODEL, linewidth=1.6)
+        ax.plot(answer, range(len(names)), "o", color=style.MODEL, markersize=5)
+        style.mark(ax.yaxis, range(len(names)), [style.shortened(name, 24) for name in names])
+        ax.set_ylim(len(names) - 0.4, -0.6)
+        style.frame(ax, what + ", with 95% intervals" * (found[:, -2].null_count() == 0), ", ".join(found.columns[:keys]))
+
+    return on_axes(ax, draw, (6.4, max(3.0, 1 + 0.22 * len(names))))
+
+
+def plot_dependence(information: np.ndarray, names: list[str], ax: Any) -> Axes:
+    from scipy.cluster.hierarchy import leaves_list, linkage
+    from scipy.spatial.distance import squareform
+
+    order = np.arange(len(names))
+    if len(names) > 2:
+        order = leaves_list(linkage(squareform(np.exp(-2 * information), checks=False), "average"))
+
+    def draw(ax: Axes) -> None:
+        image = ax.imshow(information[np.ix_(order, order)], cmap="Blues", norm=PowerNorm(0.5, vmin=0))
+        ax.figure.colorbar(image, ax=ax, label="mutual information, in nats")
+        shown = [style.shortened(names[j], 14) for j in order] if len(names) <= _MOST_NAMED else []
+        style.mark(ax.xaxis, range(len(shown)), shown, rotation=90)
+        style.mark(ax.yaxis, range(len(shown)), shown)
+
+    side = min(12.0, 4 + 0.17 * len(names))
+    return on_axes(ax, draw, (side + 1, side))
+
+
+def plot_fit(*arguments: Any) -> Any:
+    from densitas.report.fit_page import draw_fit  # it needs every family
+
+    return draw_fit(*arguments)
 
 
 def plot_leaderboard(board: "Leaderboard", ax: Any) -> Axes:

@@ -15,6 +15,7 @@ from densitas.report.style import mark
 from densitas.table.columns import Number
 
 _HEAVY = 10.0  # the range over the interquartile range; a normal's is 4.6 and an exponential's 6.3
+_LINEAR = 2.0  # interquartile ranges. An axis that bent inside the bulk would draw one peak as two
 _OUTER = 0.001
 _SPARE = 0.4  # how far past the bulk, as a share of its range, the axis goes for the sake of a stray value
 _CLOCK_STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21_600, 43_200)  # seconds
@@ -56,9 +57,9 @@ class Scale:
             if least > half and median < 4 * middle and high - median > 3 * (median - low):
                 scale = replace(scale, kind="log")
             else:
-                width = max(10.0 ** math.floor(math.log10(middle)), column.resolution)
-                centre = 0.0 if abs(median) < 4 * middle else round(median / width) * width
-                scale = replace(scale, kind="asinh", centre=centre, width=width)
+                unit = max(10.0 ** math.floor(math.log10(middle)), column.resolution)
+                centre = 0.0 if abs(median) < 2 * middle else round(median / unit) * unit
+                scale = replace(scale, kind="asinh", centre=centre, width=_LINEAR * middle + abs(median - centre))
         if not whole:
             start, end = scale.forward(np.array([low, high]))
             fences = scale.inverse(np.array([start - _SPARE * (end - start), end + _SPARE * (end - start)]))
@@ -140,7 +141,7 @@ class Scale:
 
     def _powers(self, low: float, high: float) -> Floats:
         """Round numbers, taken roundest first while there is room between them."""
-        nearest, farthest = low if self.kind == "log" else self.width, max(high - self.centre, self.centre - low)
+        nearest, farthest = low if self.kind == "log" else self.width / 2, max(high - self.centre, self.centre - low)
         powers = 10.0 ** np.arange(math.floor(math.log10(nearest)), math.log10(farthest) + 1)
         offsets = np.r_[0, np.outer([1, -1, 3, -3] if len(powers) > 3 else [1, -1, 5, -5, 2, -2], powers).ravel()]
         wanted = self.centre + offsets[(offsets >= low - self.centre) & (offsets <= high - self.centre)]

@@ -34,6 +34,12 @@ def leaderboard_scores(board: "Leaderboard", winner: str | None = None) -> list[
     ]
 
 
+def gaps_to_best(board: "Leaderboard", winner: str) -> list[Score]:
+    """Differences row by row, whose intervals decide a tie. Those of the scores themselves are far wider."""
+    gaps = [(e.name, e.score - (board[0].score or 0), Z * (e.gap_se or 0)) for e in board if e.score is not None]
+    return [Score(name, gap, gap - reach, gap + reach, name == winner) for name, gap, reach in gaps]
+
+
 def comparison_scores(result: "Comparison") -> list[Score]:
     return [Score(str(name), e.mean, *e.interval, name == result.best) for name, e in result.evaluations.items()]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from densitas.core.model import Model
+    from densitas.model import Model
 
 _BASELINE = "independent"
 _BEYOND_NOISE = 3  # standard errors; two would forget that the rows' scores come from shared training rows

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from densitas import display
 from densitas.core.evaluation import Evaluation, figure
 from densitas.errors import DensitasError, listing, unknown
 from densitas.io.frames import to_library
@@ -98,9 +99,7 @@ class Pair:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the posterior of the difference. Returns the Matplotlib axes."""
-        from densitas.report.plots import plot_pair
-
-        return plot_pair(self, ax)
+        return display.plot("pair", self, ax)
 
     def __repr__(self) -> str:
         return self.conclusion
@@ -196,21 +195,15 @@ class Comparison:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the scores with their intervals. Returns the Matplotlib axes."""
-        from densitas.report.plots import plot_comparison
-
-        return plot_comparison(self, ax)
+        return display.plot("comparison", self, ax)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write a self-contained HTML page with the scores and the posterior of each difference from the best."""
-        from densitas.report.comparison_page import write_comparison_report
-
-        write_comparison_report(self, Path(path))
+        display.write_page("comparison", self, Path(path))
 
     def _repr_html_(self) -> str:
-        from densitas.report.markup import fragment
-
         top = self.evaluations[self.best]
-        return fragment(f"{top.metric}; {top.method}", self.records(), *self.notes, self.conclusion)
+        return display.html(f"{top.metric}; {top.method}", self.records(), *self.notes, self.conclusion)
 
     def __repr__(self) -> str:
         top = self.evaluations[self.best]

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtrc
 
+from densitas import display
 from densitas.core.evaluation import figure
 from densitas.errors import DensitasError, listing
 from densitas.io.frames import Table, to_library
@@ -87,14 +88,10 @@ class Ranking:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the mean ranks, with bars as long as the critical difference. Returns the Matplotlib axes."""
-        from densitas.report.plots import plot_ranks
-
-        return plot_ranks(self, ax)
+        return display.plot("ranks", self, ax)
 
     def _repr_html_(self) -> str:
-        from densitas.report.markup import fragment
-
-        return fragment(self._heading, self.records(), self.conclusion)
+        return display.html(self._heading, self.records(), self.conclusion)
 
     @property
     def _heading(self) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from densitas import display
 from densitas.core.evaluation import Evaluation, figure
 from densitas.errors import check_choice
 from densitas.io.frames import to_library
@@ -73,15 +74,11 @@ class Selection:
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the honest score above the candidates' selection scores. Returns the Matplotlib axes."""
-        from densitas.report.plots import plot_selection
-
-        return plot_selection(self, ax)
+        return display.plot("selection", self, ax)
 
     def _repr_html_(self) -> str:
-        from densitas.report.markup import fragment
-
         honest = f"Honest {self.evaluation.metric}: {self.evaluation!r}"
-        return fragment(self.records(), *self.notes, f"Winner: {self.winner}", honest)
+        return display.html(self.records(), *self.notes, f"Winner: {self.winner}", honest)
 
     def __repr__(self) -> str:
         chosen = f"chosen in {self.wins[self.winner]} of {sum(self.wins.values())} outer splits"

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 
 from densitas.core.evaluation import Evaluation
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.special import Real
+from densitas.numerics.special import wilson
 from densitas.selection.splits import Scheme, Split
 
 _ENOUGH_TO_TRIM = 50
@@ -114,9 +114,3 @@ def uncertainty(
         low, high = wilson(tally.mean, quantile**2 / trials) if trials else (0.0, 1.0)
         return se, (float(low), float(high))
     return se, (tally.mean - quantile * se, tally.mean + quantile * se)
-
-
-def wilson(share: Real, pull: Real) -> tuple[Real, Real]:
-    """Wilson's interval, which stays in [0, 1] and keeps a width when every row is right. `pull` is z² / trials."""
-    centre, reach = share + pull / 2, np.sqrt(np.maximum(pull * share * (1 - share), 0) + pull**2 / 4)
-    return np.clip((centre - reach) / (1 + pull), 0, share), np.clip((centre + reach) / (1 + pull), share, 1)

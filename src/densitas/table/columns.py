@@ -56,6 +56,10 @@ class Number:
         How the training table wrote it. The one settles a later file that is ambiguous, and the other writes it back.
     missing
         The user's own spellings of a missing value in this column.
+    latest
+        The last training value of a timestamp or a counter, past which new rows may simply have moved on.
+    familiar
+        The range of the training values, widened by as far as another row may well lie. Past it, answers are guesses.
     """
 
     name: str
@@ -76,6 +80,8 @@ class Number:
     utc_offset: int = 0
     pattern: str | None = field(default=None, compare=False)
     missing: tuple[str, ...] = ()
+    latest: float | None = field(default=None, compare=False)
+    familiar: tuple[float, float] | None = field(default=None, compare=False)
 
     @property
     def codec(self) -> Kind:
@@ -149,6 +155,10 @@ class Number:
     def floor(self, values: Floats) -> Floats:
         """The greatest grid points that are no greater."""
         return self.nearest(values - (0.5 - ON_GRID) * self.resolution)
+
+    def before(self, values: Floats) -> Floats:
+        """The valid values just below valid ones."""
+        return self.nearest(values - self.resolution) if self.resolution else np.nextafter(values, -np.inf)
 
     def settle(self, draws: Floats) -> Floats:
         """The valid values that a law's continuous draws stand for."""

@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from densitas.errors import DensitasError
@@ -80,3 +80,28 @@ def _wanted(operator: str, text: str, clause: str) -> Any:
 
 def _unquoted(text: str) -> str:
     return re.sub(r"""^(["'])(.*)\1$""", r"\2", text.strip())
+
+
+def in_words(event: Event | str) -> str:
+    """An event as it could be typed."""
+    if not isinstance(event, Mapping):
+        return str(event)
+    return " and ".join(_in_words(str(name), wanted) for name, wanted in event.items())
+
+
+def _in_words(name: str, wanted: Any) -> str:
+    match wanted:
+        case None:
+            return f"{name} is missing"
+        case Both(first, second):
+            return f"{_in_words(name, first)} and {_in_words(name, second)}"
+        case Not(part):
+            return f"not ({_in_words(name, part)})"
+        case tuple([low, high]):
+            return _in_words(name, Interval(low, high))
+        case Interval(low, high, includes_low, includes_high):
+            ends = (low, ">" + "=" * includes_low), (high, "<" + "=" * includes_high)
+            return " and ".join(f"{name} {sign} {end}" for end, sign in ends if end is not None) or f"any {name}"
+        case list() | set() | frozenset() | range():
+            return f"{name} in {', '.join(map(str, wanted))}"
+    return f"{name} = {wanted}"

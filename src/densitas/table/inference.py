@@ -20,10 +20,12 @@ from densitas.io.text import Interpreter
 from densitas.numerics.arrays import Floats
 from densitas.table import identifiers, labelling
 from densitas.table.columns import Column, Labels, Number
+from densitas.table.extrapolation import with_familiar
 from densitas.table.kinds import BY_NAME, as_floats, is_moderate
 from densitas.table.layout import Original
 from densitas.table.measuring import number_column
 from densitas.table.overrides import Override
+from densitas.table.progression import with_latest
 from densitas.table.redundancy import with_redundancy
 from densitas.table.schema import Schema
 from densitas.table.suspects import suspect_notes
@@ -325,4 +327,6 @@ def _column(series: pl.Series, override: Override) -> tuple[Column, list[str]]:
             return labelling.label_column(series, Override("categorical")), []
         if labelling.are_codes(distinct, counts, number.resolution):
             return labelling.label_column(series, Override("ordinal" if len(distinct) > 2 else "categorical")), notes
-    return number, notes
+    if override == _EXACT:
+        return number, notes
+    return with_latest(with_familiar(number, distinct, counts), values, distinct, counts), notes

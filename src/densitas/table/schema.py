@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from densitas import display
 from densitas.errors import DensitasError, listing, unknown
 from densitas.io.cells import CellError
 from densitas.io.dates import DIGITS, are_digits
@@ -337,9 +338,7 @@ class Schema:
         return modelled + [{"column": n, "kind": "set aside", "details": why} for n, why in self.set_aside.items()]
 
     def _repr_html_(self) -> str:
-        from densitas.report.markup import fragment
-
-        return fragment(self.summary(), [{"rule": str(x), "rows": x.record} for x in self.rules], *self.notes)
+        return display.html(self.summary(), [{"rule": str(x), "rows": x.record} for x in self.rules], *self.notes)
 
     def __repr__(self) -> str:
         return "\n".join([text_table(self.summary()), *(f"Rule: {rule!r}" for rule in self.rules), *self.notes])

@@ -70,6 +70,12 @@ def survey(
     return Survey(table, replace(schema, columns=columns), drawn.rows, drawn.row_numbers)
 
 
+def uniform_sample(source: Source, seed: int, on_step: Callable[[], None]) -> tuple[Table, int]:
+    """Some rows in the source's order, and the number of all."""
+    drawn = source.reduce(partial(_draw, seed), _merge_draws, on_step)
+    return drawn.table, drawn.rows
+
+
 def _capacity(columns: int) -> int:
     return int(np.clip(SAMPLE_CELLS // max(columns, 1), *SAMPLE_ROWS))
 

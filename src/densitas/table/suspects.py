@@ -44,16 +44,18 @@ def suspect_notes(column: Number, distinct: Floats, counts: Ints) -> list[str]:
     return notes
 
 
+def is_spelt_as_code(column: Number, value: float) -> bool:
+    if column.kind == "date":
+        return -719_162 <= value < 2_932_897 and column.spell(value)[:10] in _DATE_CODES
+    return not column.is_temporal and bool(_CODE.fullmatch(f"{value:.10g}"))
+
+
 def _codes_at_start(column: Number, values: Floats, counts: Ints) -> int:
     """How many of the first values are spelt as codes are, and stand apart from the others."""
     found = 0
     for taken in range(1, min(_MOST_NAMED, len(values) - 2) + 1):
         last, rest = values[taken - 1], values[taken:][:: 1 if values[0] < values[-1] else -1]
-        if column.kind == "date":
-            is_spelt_so = column.spell(last)[:10] in _DATE_CODES if -719_162 <= last < 2_932_897 else False
-        else:
-            is_spelt_so = not column.is_temporal and bool(_CODE.fullmatch(f"{last:.10g}"))
-        if not is_spelt_so:
+        if not is_spelt_as_code(column, last):
             break
         gap, spread, rows = abs(last - values[taken]), centre_and_spread(rest)[1], counts[:taken].sum()
         # In a long tail, the last value often stands apart. It is seldom held by more rows than the one before.

@@ -62,7 +62,7 @@ def _of_number(
     column, knots = sample.schema.numbers[j], knots_of(sample, j)
     wanted = quantile_values(sample, j, int(np.clip(len(values) / _ROWS_A_BIN, _FEWEST_BINS, _MOST_BINS)))
     masses = np.array(column.point_masses)
-    before = column.nearest(masses - column.resolution) if column.resolution else np.nextafter(masses, -np.inf)
+    before = column.before(masses)
     cuts = np.unique(np.r_[knots[np.searchsorted(knots[:-1], wanted)], masses, before])  # the trees' bins nest in these
     cuts = cuts[(cuts >= values.min()) & (cuts < values.max())]
     bins = np.searchsorted(cuts, values)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import block_diag
 
-from densitas.core.checks import Sizes, check_floats, require
+from densitas.core.validation import Sizes, check_floats, require
 from densitas.models.explained.factor import Rows, Weight, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.jit import kernel

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from densitas.core.checks import Sizes, require
 from densitas.core.dice import Dice
 from densitas.core.law import Law
+from densitas.core.validation import Sizes, require
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema

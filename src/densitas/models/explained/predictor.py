@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densitas.core.checks import Sizes, check_floats, check_indices, require
+from densitas.core.validation import Sizes, check_floats, check_indices, require
 from densitas.models.explained.factor import Rows, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.jit import summing_kernel

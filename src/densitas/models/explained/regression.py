@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtri
 
-from densitas.core.checks import Sizes, require
 from densitas.core.dice import Dice
 from densitas.core.law import is_rough
+from densitas.core.validation import Sizes, require
 from densitas.core.warp import Warp
 from densitas.errors import listing
 from densitas.models.explained.factor import Explained, RowLaws, Rows, spread_within

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from densitas.core.checks import Sizes, require
 from densitas.core.dice import Dice
 from densitas.core.law import Law
+from densitas.core.validation import Sizes, require
 from densitas.models.explained.factor import Explained, RowLaws, Rows, Weight, spread_within
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.gaussian import interval_moments, interval_quantiles

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.law import Law, Profile
+from densitas.core.validation import (
     Sizes,
     check_bounds,
     check_floats,
@@ -13,7 +14,6 @@ from densitas.core.checks import (
     check_probabilities,
     check_rising,
 )
-from densitas.core.law import Law, Profile
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log
 from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.search import counts_at_most, draw_by_log_weight

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.law import Law
+from densitas.core.validation import (
     Sizes,
     check_floats,
 )
-from densitas.core.law import Law
 from densitas.models.kde.law import KernelMixture
 from densitas.models.kde.shapes import fold
 from densitas.models.mixture.law import GaussianMixture

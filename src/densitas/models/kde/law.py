@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.law import Law, Profile
+from densitas.core.validation import (
     Sizes,
     check_bounds,
     check_floats,
     check_probabilities,
     require,
 )
-from densitas.core.law import Law, Profile
 from densitas.models.kde.labels import label_probabilities, mixed_labels
 from densitas.models.kde.shapes import SHAPES, draw_within, fold
 from densitas.models.kde.sums import KernelSums

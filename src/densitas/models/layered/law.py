@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from densitas.core.checks import Sizes, require, sizes_of
+from densitas.core.dice import Dice
 from densitas.core.law import Law, Profile, is_rough
+from densitas.core.validation import Sizes, require, sizes_of
 from densitas.models.explained.regression import LabelRegression, Missingness
 from densitas.models.layered.draws import Draws, Effort, enough_draws
 from densitas.models.layered.layers import Known, Layers, is_given, needed, pending, settled_logs
@@ -17,7 +18,7 @@ from densitas.models.layered.line import Line, can_scan
 from densitas.models.layered.narrowing import narrowed
 from densitas.models.layered.pool import MOST_POOLED, Pool
 from densitas.models.layered.regrouping import Regrouping
-from densitas.models.layered.sampling import draw_for_each, draws_for_one
+from densitas.models.layered.sampling import draws_for_each, draws_for_one
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.columns import Labels
@@ -30,6 +31,7 @@ _ROUGH = Effort(8, 256, 0.2)
 _ROW_PROFILE, _ROUGH_PROFILE = Effort(512, 4096, 0.02), Effort(64, 512, 0.12)
 _EVENT_PROFILE = Effort(2**15, 2**19, 0.01)
 _CHUNK_ROWS = 1024
+_MOST_SHARED = 2048  # draws for one row that are picked among one set of proposals
 _FEW_LABELS = 3  # with so few, or with up to `_SOME_LABELS` where it matters more, each is integrated on its own
 _SOME_LABELS = 24
 
@@ -106,9 +108,27 @@ class Layered(Law):
             if len(evidence) > 1 and evidence.is_repeated:
                 known = narrowed(layers, Known.of(layers, evidence.take(slice(1))))
                 return draws_for_one(layers, known, len(evidence), rng)
-            parts = (Known.of(layers, evidence.take(rows)) for rows in chunks(len(evidence), _CHUNK_ROWS))
-            draws = [draw_for_each(layers, narrowed(layers, known), rng) for known in parts]
-        return np.concatenate([np.empty((0, len(layers.schema))), *draws])
+            return self._draws_for_rows(evidence, np.arange(len(evidence)), rng)
+
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        if dice.rng is None or evidence.is_repeated or len(dice) > _MOST_SHARED * len(evidence):
+            return super().draw_many(evidence, dice)
+        with serial_blas:
+            return self._draws_for_rows(evidence, dice.rows, dice.rng)
+
+    def _draws_for_rows(self, evidence: Evidence, owners: Ints, rng: np.random.Generator) -> Floats:
+        parts = chunks(len(evidence), max(1, _CHUNK_ROWS * len(evidence) // max(len(owners) // 8, len(evidence), 1)))
+        seeds = rng.integers(2**63, size=len(parts))
+
+        def of(index: int) -> Floats:
+            rows, known = parts[index], Known.of(self.layers, evidence.take(parts[index]))
+            own = owners[slice(*np.searchsorted(owners, [rows.start, rows.stop]))] - rows.start
+            return draws_for_each(self.layers, narrowed(self.layers, known), own, np.random.default_rng(seeds[index]))
+
+        return np.concatenate([np.empty((0, len(self.layers.schema))), *parallel_map(of, range(len(parts)))])
+
+    def weighted_draws(self) -> tuple[Floats, Floats]:
+        return self.pool.matrix, self.pool.weights / self.pool.weights.sum()
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         layers, rest = self.layers, evidence.with_column(column, np.nan, np.nan)

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from densitas.core.checks import Sizes, require, sizes_of
 from densitas.core.law import Law, Profile
+from densitas.core.validation import Sizes, require, sizes_of
 from densitas.core.views import Marginal
 from densitas.models.explained.rules import LEAST_ERROR, ByRule
 from densitas.models.layered.law import Layered

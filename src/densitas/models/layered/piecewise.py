@@ -16,8 +16,7 @@ _FAR = 1e300
 def bin_edges(column: Number, cuts: Floats) -> Floats:
     """Each row's `cuts` in order, moved up to the end of a rounded value's cell, with a bin for each point mass."""
     masses = np.array(column.point_masses)
-    before = masses - column.resolution if column.resolution else np.nextafter(masses, -np.inf)
-    cuts = np.hstack([cuts, np.broadcast_to(np.r_[before, masses], (len(cuts), 2 * len(masses)))])
+    cuts = np.hstack([cuts, np.broadcast_to(np.r_[column.before(masses), masses], (len(cuts), 2 * len(masses)))])
     cuts = np.clip(np.nan_to_num(cuts, nan=column.centre), max(column.lower, -_FAR), min(column.upper, _FAR))
     return np.sort(column.floor(cuts) + column.resolution / 2 if column.resolution else cuts, axis=1)
 

@@ -1,5 +1,7 @@
 """Unweighted draws from a layered law."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from densitas.models.explained.factor import Rows
@@ -7,7 +9,8 @@ from densitas.models.explained.rules import ByRule
 from densitas.models.layered.draws import CHUNK_DRAWS, Draws, Effort, enough_draws
 from densitas.models.layered.focus import Proposal
 from densitas.models.layered.layers import Known, Layers, is_given
-from densitas.numerics.arrays import Bools, Floats, log_sum, pick
+from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
+from densitas.numerics.search import pick_by_row
 from densitas.table.rules.kinds import Formula, Order
 
 _FOR_A_ROW = Effort(32, 2048, 0.15)  # one draw is picked among these, which errs by about the square of that
@@ -48,20 +51,25 @@ def draws_for_one(layers: Layers, known: Known, count: int, rng: np.random.Gener
         matrix, logs = proposal.draws(size, rng, CHUNK_DRAWS)
 
 
-def draw_for_each(layers: Layers, known: Known, rng: np.random.Generator) -> Floats:
-    """One draw for each row."""
-    found, rows = np.empty(known.values.shape, order="F"), np.arange(len(known))
-    for _ in range(_MOST_ATTEMPTS):
-        part = known.take(rows)
-        drawn = np.empty(part.values.shape, order="F")
-        for draws in enough_draws(layers, part, _FOR_A_ROW, np.ones(len(layers.schema), bool), rng):
+def draws_for_each(layers: Layers, known: Known, owners: Ints, rng: np.random.Generator) -> Floats:
+    """One draw for each of the ascending rows `owners`. Those of a row are picked among the same proposals."""
+    found, waiting = np.empty((len(owners), len(layers.schema)), order="F"), np.arange(len(owners))
+    each = int(np.bincount(owners).max(initial=1))
+    effort = replace(_FOR_A_ROW, least=max(_FOR_A_ROW.least, 2 * each), most=max(_FOR_A_ROW.most, 2 * each))
+    for _ in range(_MOST_ATTEMPTS * bool(len(owners))):
+        rows, places = np.unique(owners[waiting], return_inverse=True)
+        part, drawn = known.take(rows), np.empty((len(waiting), len(layers.schema)), order="F")
+        # A row's picks fall in different strata of its proposals' weight, so that few are the same.
+        counts, order = np.bincount(places), np.lexsort((rng.random(len(places)), places))
+        shares = (np.argsort(order) - np.searchsorted(places, places) + rng.random(len(places))) / counts[places]
+        for draws in enough_draws(layers, part, effort, np.ones(len(layers.schema), bool), rng):
             log_weights = np.nan_to_num(draws.log_weights, neginf=_IMPOSSIBLE)
-            drawn[draws.rows] = draws.matrix[
-                np.arange(len(draws.rows)) * log_weights.shape[1] + pick(log_weights.T, rng)
-            ]
-        is_broken = mend(layers, part, drawn, np.arange(len(rows)))
-        found[rows] = drawn
-        if not len(rows := rows[is_broken]):
+            own = np.flatnonzero(np.isin(places, draws.rows))
+            among = np.searchsorted(draws.rows, places[own])
+            drawn[own] = draws.matrix[among * log_weights.shape[1] + pick_by_row(log_weights.T, among, shares[own])]
+        is_broken = mend(layers, part, drawn, places)
+        found[waiting] = drawn
+        if not len(waiting := waiting[is_broken]):
             break
     return found
 

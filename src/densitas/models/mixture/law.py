@@ -6,7 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.dice import Dice
+from densitas.core.labels import draw_labels, label_profile
+from densitas.core.law import ManyDraws, Profile, is_rough
+from densitas.core.validation import (
     Sizes,
     check_cover,
     check_floats,
@@ -14,9 +17,6 @@ from densitas.core.checks import (
     check_probabilities,
     require,
 )
-from densitas.core.dice import Dice
-from densitas.core.labels import draw_labels, label_profile
-from densitas.core.law import ManyDraws, Profile, is_rough
 from densitas.models.mixture import boxes
 from densitas.models.mixture.condensing import FEW, condensed
 from densitas.numerics import gaussian

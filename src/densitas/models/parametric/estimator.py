@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal, Self, cast
 
 import numpy as np
 
+from densitas import display
 from densitas.core.distribution import Bound
 from densitas.core.estimator import DensityEstimator
 from densitas.errors import DensitasError, check_choice, check_count
@@ -275,18 +275,14 @@ class Parametric(DensityEstimator):
 
         The default is the posterior if there is one, and otherwise the density. Returns the Matplotlib axes.
         """
-        from densitas.report.fit_page import plot_fit
-
         self._require_fit()
-        return plot_fit(self, kind, parameter, data, ax)
+        return display.plot("fit", self, kind, parameter, data, ax)
 
     def report(
         self, path: str | os.PathLike[str], data: Any = None, *, level: float = 0.95, quantiles: Sequence[float] = ()
     ) -> None:
         """Write the summary and every plot as a self-contained HTML page. A fit of several columns needs `data`."""
-        from densitas.report.fit_page import write_fit_report
-
-        write_fit_report(self, Path(path), data, level, quantiles)
+        display.write_page("fit", self, path, data, level, quantiles)
 
     def describe(self) -> str:
         params = self._fitted.point.params

@@ -9,6 +9,7 @@ from typing import Any, overload
 import numpy as np
 import polars as pl
 
+from densitas import display
 from densitas.errors import DensitasError, unknown
 from densitas.families.base import spell_params
 from densitas.models.parametric import goodness
@@ -219,9 +220,7 @@ class Ranking(Sequence[Entry]):
         return pl.DataFrame([record | {"params": spell_params(record["params"])} for record in self.records()])
 
     def _repr_html_(self) -> str:
-        from densitas.report.markup import fragment
-
-        return fragment(self.shown(), self.verdict)
+        return display.html(self.shown(), self.verdict)
 
     def __repr__(self) -> str:
         notes = [f"Each value stands for a cell of width {self.resolution:g}."] if self.resolution else []

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, logit
 
+from densitas import display
 from densitas.errors import DensitasError
 from densitas.families.beta import Beta
 from densitas.families.catalogue import parse_member
@@ -144,9 +145,7 @@ class Shrunk:
 
     def plot(self, ax: Any = None, *, level: float = 0.95) -> Any:
         """Draw each group's raw and shrunk rate. Returns the Matplotlib axes."""
-        from densitas.report.plots import plot_shrunk
-
-        return plot_shrunk(self, level, ax)
+        return display.plot("shrunk", self, level, ax)
 
     def _shown(self) -> tuple[str, list[dict[str, Any]], str]:
         """A heading, the first groups, and how many more there are."""
@@ -157,9 +156,7 @@ class Shrunk:
         return heading, counts.hstack(head.to_frame()).to_dicts(), more
 
     def _repr_html_(self) -> str:
-        from densitas.report.markup import fragment
-
-        return fragment(*self._shown())
+        return display.html(*self._shown())
 
     def __repr__(self) -> str:
         heading, records, more = self._shown()

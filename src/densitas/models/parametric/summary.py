@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from densitas import display
 from densitas.families.base import spell
 from densitas.models.parametric.estimate import Estimate, Quantile
 from densitas.models.parametric.observations import Observations
@@ -113,10 +114,8 @@ class FitSummary:
         return [*lines, *map(repr, self.quantiles)]
 
     def _repr_html_(self) -> str:
-        from densitas.report.markup import fragment
-
         ranked: list[Any] = [self.ranking.shown(), self.ranking.verdict] if self.ranking else []
-        return fragment(*ranked, self.title, self.records(), *self.remarks)
+        return display.html(*ranked, self.title, self.records(), *self.remarks)
 
     def __repr__(self) -> str:
         ranked = [repr(self.ranking), ""] if self.ranking else []

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from densitas.core.checks import (
+from densitas.core.dice import Dice
+from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.validation import (
     Sizes,
     check_numbers,
     check_rising,
     require,
 )
-from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
 from densitas.numerics.arrays import Floats, Ints, inner_points, quiet_log
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI

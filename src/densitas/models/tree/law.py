@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from densitas.core.checks import (
+from densitas.core.dice import Dice
+from densitas.core.labels import draw_labels, label_profile
+from densitas.core.law import ManyDraws, Profile
+from densitas.core.validation import (
     Sizes,
     check_cover,
     check_indices,
     check_probabilities,
 )
-from densitas.core.dice import Dice
-from densitas.core.labels import draw_labels, label_profile
-from densitas.core.law import ManyDraws, Profile
 from densitas.models.tree.messages import collect, descend, draw_states
 from densitas.numerics.arrays import Floats, Ints, quiet_log
 from densitas.numerics.threads import chunks, parallel_map, serial_blas

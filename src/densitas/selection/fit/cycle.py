@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -10,15 +11,16 @@ from typing import Any, Literal
 
 import numpy as np
 
+from densitas.checks.baseline import Baseline
 from densitas.core.dependence import dependence_of
-from densitas.core.distribution import Bound
+from densitas.core.distribution import Bound, Distribution
 from densitas.core.estimator import DensityEstimator
 from densitas.core.leaderboard import Leaderboard
-from densitas.core.model import Model, Training
 from densitas.core.refining import Composite, Refiner
 from densitas.core.stack import Stack
 from densitas.core.streaming import refine
 from densitas.errors import DensitasError, check_choice, is_number
+from densitas.model import Model, Training
 from densitas.models.features import informative_columns
 from densitas.models.layered.fitting import Built
 from densitas.numerics.arrays import Seed, generator
@@ -27,7 +29,7 @@ from densitas.numerics.threads import both, serial_blas, thread_limit
 from densitas.progress import progress_bar
 from densitas.selection.fit.candidates import Candidates, resolve
 from densitas.selection.fit.cluster import spread_over
-from densitas.selection.fit.inputs import prepare
+from densitas.selection.fit.inputs import Inputs, prepare
 from densitas.selection.fit.plan import make_plan
 from densitas.selection.fit.procedure import Outline, Procedure
 from densitas.selection.fit.ranking import Choice
@@ -36,6 +38,7 @@ from densitas.selection.fit.streamed import moments_of
 from densitas.selection.splits import training_sets
 from densitas.table.inference import SchemaLike
 from densitas.table.rules.kinds import Derived
+from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
 _REFITTING_TIME = 0.5  # of the time that is left
@@ -152,8 +155,18 @@ def fit(
         rows_used=rows_used,
         seed=seed,
         command=call,
+        baseline=_baseline(inputs, known),
         training=Training(sample.coded_for(known), inputs.row_numbers, sample.weights, tuple(held_out)),
     )
+
+
+def unevaluated_model(sample: Sample, seed: int) -> Distribution:
+    """The quick procedure on rows that are already coded, with no score to report."""
+    inputs = Inputs(sample, np.arange(len(sample)), None, len(sample))
+    plan = make_plan(len(sample), None, None, "quick", generator(seed))
+    plan = replace(plan, judging=[(plan.judging[0][0], plan.choosing[:1])])
+    procedure = Procedure(inputs, plan, None, "quick", None, seed, lambda: None)
+    return Bound(sample.narrowed().schema, _final(procedure, procedure.outlines()[0], None)[2].law)
 
 
 def _final(
@@ -173,6 +186,15 @@ def _final(
             core, passes = refined.refiner, len(refined.objectives)
         gather = partial(moments_of, source, known, weight_column, tick)
     return choice, members, procedure.build(outline, splits, Bound(own, core.law), None, gather)[1], passes
+
+
+def _baseline(inputs: Inputs, schema: Schema) -> Baseline:
+    """Of the rows as they came, with their copies, since new rows will have theirs."""
+    sample, groups = inputs.sample, inputs.groups
+    if inputs.with_copies is not None:
+        matrix = schema.encode(inputs.with_copies)
+        return Baseline.of(Sample(schema, matrix, np.ones(len(matrix))), rows=inputs.rows if inputs.source else None)
+    return Baseline.of(sample.recoded(schema, sample.coded_for(schema)), groups, inputs.rows)
 
 
 def _call(data: Any, seed: int, **options: Any) -> str:

@@ -31,7 +31,7 @@ class Inputs:
     """The rows in memory, each one's position in the user's table, and its group as a number from 0.
 
     If they are only a sample, `source` has all of the `rows`. Unless the user gave groups, they are those that the
-    table shows, and copies of a row are left out.
+    table shows, and copies of a row are left out: `with_copies` then has the table.
     """
 
     sample: Sample
@@ -39,6 +39,7 @@ class Inputs:
     groups: Ints | None
     rows: int
     source: Source | None = None
+    with_copies: Table | None = None
 
 
 def prepare(
@@ -84,6 +85,7 @@ def _in_memory(
     sample, kept = Sample.of(modelled, schema, weights), checked_weights(weights, len(table)) > 0
     if groups is None:
         inputs = _by_record(modelled, schema, sample, np.flatnonzero(kept), is_weighted)
+        inputs = replace(inputs, with_copies=modelled) if len(inputs.sample) < len(sample) else inputs
     else:
         numbers = _numbered(table.column(groups, "groups") if isinstance(groups, str) else groups, kept)
         inputs = Inputs(sample, np.flatnonzero(kept), numbers, len(sample))

@@ -25,6 +25,8 @@ def check(value: Any) -> None:
         require(_has_type(getattr(value, entry.name), entry.type), f"the type of {entry.name}")
     if hasattr(value, "law"):  # a law with its schema
         value.law.validate(sizes_of(value.schema))
+        if baseline := getattr(value, "baseline", None):
+            baseline.validate(value.schema)
     elif hasattr(value, "default_columns"):  # a family
         own = sizes_of(Schema(value.default_columns()))
         require(len(own) == len(value.schema), "a family's columns")
