@@ -11,20 +11,20 @@ _IMPORTED_IN = os.getpid()  # which tells a forked process, even if it is the fi
 
 # Names load on first use, because scikit-learn and Numba take over a second to import.
 _HOMES = {
-    "AutoDensity": "scikit",
+    "AutoDensity": "selection.auto_density",
     "DensitasError": "errors",
     "Distribution": "core.distribution",
-    "Histogram": "scikit",
-    "Independent": "scikit",
-    "KernelDensity": "scikit",
-    "LatentTree": "scikit",
-    "Mixture": "scikit",
-    "MixtureAverage": "scikit",
+    "Histogram": "models.histogram.estimator",
+    "Independent": "models.mixture.independent",
+    "KernelDensity": "models.kde.estimator",
+    "LatentTree": "models.tree.estimator",
+    "Mixture": "models.mixture.estimator",
+    "MixtureAverage": "models.mixture.average",
     "Model": "model",
-    "NeighborDensity": "scikit",
-    "Parametric": "scikit",
+    "NeighborDensity": "models.neighbors.estimator",
+    "Parametric": "models.parametric.estimator",
     "Schema": "table.schema",
-    "Screened": "scikit",
+    "Screened": "models.screened",
     "check": "selection.self_check",
     "example": "examples",
     "pool": "pooling",
@@ -36,6 +36,7 @@ _HOMES = {
     "infer_schema": "table.inference",
     "load": "model",
     "read": "io.files",
+    "register": "core.registry",
     "select": "selection.select",
     "shrink": "models.parametric.shrinkage",
 } | {name: f"families.{module}" for name, module in families.HOMES.items()}
@@ -43,24 +44,25 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from densitas.core.distribution import Distribution as Distribution
+    from densitas.core.registry import register as register
     from densitas.errors import DensitasError as DensitasError
     from densitas.errors import ExtrapolationWarning as ExtrapolationWarning
     from densitas.examples import example as example
     from densitas.io.files import read as read
     from densitas.model import Model as Model
     from densitas.model import load as load
+    from densitas.models.histogram.estimator import Histogram as Histogram
+    from densitas.models.kde.estimator import KernelDensity as KernelDensity
+    from densitas.models.mixture.average import MixtureAverage as MixtureAverage
+    from densitas.models.mixture.estimator import Mixture as Mixture
+    from densitas.models.mixture.independent import Independent as Independent
+    from densitas.models.neighbors.estimator import NeighborDensity as NeighborDensity
+    from densitas.models.parametric.estimator import Parametric as Parametric
     from densitas.models.parametric.shrinkage import shrink as shrink
+    from densitas.models.screened import Screened as Screened
+    from densitas.models.tree.estimator import LatentTree as LatentTree
     from densitas.pooling import pool as pool
-    from densitas.scikit import AutoDensity as AutoDensity
-    from densitas.scikit import Histogram as Histogram
-    from densitas.scikit import Independent as Independent
-    from densitas.scikit import KernelDensity as KernelDensity
-    from densitas.scikit import LatentTree as LatentTree
-    from densitas.scikit import Mixture as Mixture
-    from densitas.scikit import MixtureAverage as MixtureAverage
-    from densitas.scikit import NeighborDensity as NeighborDensity
-    from densitas.scikit import Parametric as Parametric
-    from densitas.scikit import Screened as Screened
+    from densitas.selection.auto_density import AutoDensity as AutoDensity
     from densitas.selection.compare import compare as compare
     from densitas.selection.evaluate import evaluate as evaluate
     from densitas.selection.fit.cycle import fit as fit

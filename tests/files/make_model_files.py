@@ -13,7 +13,7 @@ import polars as pl
 
 import densitas
 from densitas.core.stack import Stack
-from densitas.selection.fit.candidates import _RECIPES
+from densitas.selection.fit.candidates import CANDIDATES
 
 FOLDER = Path(__file__).parent / "models"
 FAMILIES = {
@@ -61,13 +61,14 @@ def models(data):
     def fit(table, candidates, **options):
         return densitas.fit(table, candidates=candidates, effort="quick", random_state=0, **options)
 
-    for name in _RECIPES.keys() - FAMILIES.keys():
+    for name in CANDIDATES.keys() - FAMILIES.keys():
         yield name, fit(data, name)
     for name, column in FAMILIES.items():
         yield name, fit(data.select(column), name)
     yield "target", fit(data, "mixture", target="kind")
     yield "calibrated-target", fit(data, None, target="size")
     yield "rules", fit(with_rules(simulated(400, seed=0)), None)
+    yield "baseline", fit(data, None)
     # Whether a stack wins is up to the data, so this one is put together from two winners.
     one, other = fit(data, "mixture"), fit(data, "independent")
     yield "stack", replace(one, law=Stack((one.law, other.law), np.array([0.7, 0.3])), winner="stack")

@@ -5,7 +5,6 @@ import json
 import pickle
 import zipfile
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +16,8 @@ from numpy.testing import assert_array_equal
 import densitas
 from densitas import DensitasError
 from densitas.core.law import Law
-from densitas.core.tags import CLASSES
-from densitas.selection.fit.candidates import _RECIPES
+from densitas.core.registry import class_of, homes
+from densitas.selection.fit.candidates import CANDIDATES
 
 FOLDER = Path(__file__).parent / "models"
 SCORES = json.loads((FOLDER / "scores.json").read_text())
@@ -71,9 +70,8 @@ def test_a_sum_in_a_file_of_the_first_format_still_holds():
 
 
 def test_every_candidate_has_a_file_and_every_law_a_check():
-    assert set(_RECIPES) <= set(SCORES)
-    for module, name in (home.split(":") for home in CLASSES.values()):
-        kind = getattr(import_module(f"densitas.{module}"), name)
+    assert set(CANDIDATES) <= set(SCORES)
+    for name, kind in zip(homes(), map(class_of, homes()), strict=True):
         assert not hasattr(kind, "log_prob") or kind.validate is not Law.validate, name
 
 

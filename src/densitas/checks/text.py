@@ -11,6 +11,7 @@ from densitas.checks.findings import CERTAIN, MISSPELT, TEXT, WILD, Findings
 from densitas.checks.spelling import Vocabulary
 from densitas.io.cells import CellError, without_gaps
 from densitas.io.frames import Table
+from densitas.io.limited import without_signs
 from densitas.io.text import are_numbers
 from densitas.numerics.arrays import Ints
 
@@ -77,7 +78,7 @@ class Spellings:
         numbers, quantities, vocabularies, genuine = set(), set(), {}, {}
         for cells in _text_of(table):
             name, values = cells.name, without_gaps(cells, []).drop_nulls()
-            is_number = are_numbers(values)
+            is_number = are_numbers(without_signs(values))
             is_varied = values.filter(is_number).n_unique() > _MANY_NUMBERS
             if len(values) and is_number.sum() >= (0.5 if is_varied else _NEARLY_ALL) * len(values):
                 numbers |= {name} if is_varied else set()
@@ -94,7 +95,7 @@ class Spellings:
         for cells in _text_of(table):
             name, values, own = cells.name, without_gaps(cells, []), []
             if name in self.numbers:
-                own.append(Findings(name, _where(~are_numbers(values)), TEXT, "text among numbers"))
+                own.append(Findings(name, _where(~are_numbers(without_signs(values))), TEXT, "text among numbers"))
             elif vocabulary := self.vocabularies.get(name):
                 labels = set(cells.drop_nulls().unique()) - self.genuine[name]
                 meant = {label: right for label in labels if (right := vocabulary.meant(label))}

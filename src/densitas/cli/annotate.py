@@ -100,7 +100,9 @@ def impute(
         for number, frame in enumerate(complete(table) if complete else [], 1):
             yield Table(written(table, frame)).with_results({"draw": np.full(len(table), number)})
         if not draws:
-            yield Table(written(table, model.impute(table, columns))).with_results({} if level is None else ends(table, level))
+            yield Table(written(table, model.impute(table, columns))).with_results(
+                {} if level is None else ends(table, level)
+            )
 
     def written(table: Table, frame: "pl.DataFrame") -> "pl.DataFrame":
         return as_output(replace(table, frame=frame), model, output)
@@ -152,8 +154,14 @@ def predict(
             results = {f"{name}_predicted": estimates(table)}
             results |= {f"p({name}={shares.name})": shares for shares in model.predict_proba(table, name)}
         else:
-            low, high = model.predict_coded(table, name, lambda law, _: central_interval(law, share), 2).reshape(-1, 2).T
-            results = {f"{name}_predicted": estimates(table), f"{name}_low": column.decode(low), f"{name}_high": column.decode(high)}
+            low, high = (
+                model.predict_coded(table, name, lambda law, _: central_interval(law, share), 2).reshape(-1, 2).T
+            )
+            results = {
+                f"{name}_predicted": estimates(table),
+                f"{name}_low": column.decode(low),
+                f"{name}_high": column.decode(high),
+            }
         return replace(table, frame=as_output(table, model, output)).with_results(results)
 
     emit(map(predicted, data.tables()), output)

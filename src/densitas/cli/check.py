@@ -41,7 +41,9 @@ def check(
     if model_file and (types or bounds):
         raise DensitasError("--type and --bounds declare columns, which a model has done already. Give them to fit.")
     if model_file:
-        result = open_model(model_file).check(data.as_written(), false_discovery_rate=false_discovery_rate, progress=True)
+        result = open_model(model_file).check(
+            data.as_written(), false_discovery_rate=false_discovery_rate, progress=True
+        )
     else:
         from densitas.selection import self_check
 
@@ -56,7 +58,9 @@ def check(
     if output is not None:
         emit(result.cells, output)
     if report is not None:
-        display.write_page("check", result, report, shlex.join(["densitas", *sys.argv[1:]]), None if model_file else seed)
+        display.write_page(
+            "check", result, report, shlex.join(["densitas", *sys.argv[1:]]), None if model_file else seed
+        )
         note(f"Wrote {named(report)}")
     is_taken = any(descriptor_of(path) == 1 for path in (output, report) if path is not None)
     with redirect_stdout(sys.stderr) if is_taken else nullcontext():

@@ -42,6 +42,8 @@ def estimate(
         str | None, _column("1 where the event was seen, 0 where it was yet to come.", "--observed", "--event")
     ] = None,
     upper: Annotated[str | None, _column("Each value lies between --column and this. Leave an open end empty.")] = None,
+    entry: Annotated[str | None, _column("Each row's age at entry, or its deductible.")] = None,
+    exposure: Annotated[str | None, _column("The time or size behind each Poisson count.")] = None,
     weights: Annotated[str | None, _column("How many rows each row stands for.")] = None,
     fix: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="A parameter that is known.")] = None,
     truncate: Annotated[
@@ -50,6 +52,9 @@ def estimate(
     quantiles: Annotated[
         list[str] | None,
         typer.Option("--quantile", "--quantiles", "-q", metavar="SHARES", help="Quantiles to report, as in 0.5,0.99."),
+    ] = None,
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="VALUES", help="Give the survival, hazard and limited mean at these.")
     ] = None,
     level: Annotated[float, typer.Option(help="The level of every interval.")] = 0.95,
     seed: Seed = 0,
@@ -66,6 +71,7 @@ def estimate(
 
     tail_of(level)
     shares = [_number("--quantile", share) for item in quantiles or [] for share in item.split(",")]
+    points = [_number("--at", value) for item in at or [] for value in item.split(",")]
     names = [name.strip() for name in family.split(",")]
     model = Parametric(
         names if len(names) > 1 else names[0],
@@ -78,23 +84,24 @@ def estimate(
     )
     if family == "auto" and (success is not None or (prior or "").lower().startswith("beta")):
         model.family = "bernoulli" if trials is None else "binomial"
+    model.family = "poisson" if family == "auto" and exposure is not None else model.family
     plan = Plan.of(model)
     is_multivariate = not plan.ranks and plan.form.name.startswith("multi")
     table = data.read()
     table = replace(table, frame=without_padding(table.frame)) if table.untyped else table
-    inputs = _read(table, columns or [], is_multivariate, weights, censored, observed, upper)
+    inputs = _read(table, columns or [], is_multivariate, weights, censored, observed, upper, entry, exposure)
     if not plan.ranks and (batch := batch_of(plan, inputs)).conjugacy and (batch.rows == batch.rows).all():
         model.method = "bayes"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PoorFitWarning)  # the verdict is part of the result
-        summary = model.fit_inputs(inputs).summary(level, shares)
+        summary = model.fit_inputs(inputs).summary(level, shares, points)
     if as_json:
         print_json(summary.to_dict())
     else:
         print(summary)
     if report is not None:
         rows = inputs.table if model.family_ == "multivariate_normal" and weights is None else None
-        display.write_page("fit", model, report, rows, level, shares, shlex.join(["densitas", *sys.argv[1:]]))
+        display.write_page("fit", model, report, rows, level, shares, shlex.join(["densitas", *sys.argv[1:]]), points)
         note(f"Wrote {report}")
 
 
@@ -106,17 +113,17 @@ def _read(
     censored: str | None,
     observed: str | None,
     upper: str | None,
+    entry: str | None,
+    exposure: str | None,
 ) -> "Inputs":
-    from dataclasses import replace
-
     import numpy as np
     import polars as pl
 
-    from densitas.models.parametric.inputs import Inputs, censoring_sides, numbers_in
+    from densitas.models.parametric.inputs import Inputs, censoring_sides, numbers_in, without_limit_signs
 
     if sum(name is not None for name in (censored, observed, upper)) > 1:
         raise DensitasError("--censored, --observed and --upper each describe the censoring. Give one of them.")
-    named = [name for name in (weights, censored, observed, upper) if name is not None]
+    named = [name for name in (weights, censored, observed, upper, entry, exposure) if name is not None]
     roles = {name: table.typed(name) for name in named}
     columns = list(dict.fromkeys(columns)) or [name for name in table.frame.columns if name not in roles]
     if len(columns) != 1 and not is_multivariate:
@@ -125,9 +132,14 @@ def _read(
     if observed is not None:
         flags = pl.Series(1 - censoring_sides(roles[observed]), nan_to_null=True)
     chosen = replace(table, frame=pl.DataFrame([table.column(name) for name in columns]))
-    for message in chosen.cleaning():
+    for message in without_limit_signs(chosen)[0].cleaning():
         note(message)
-    inputs = Inputs.of(chosen, None if weights is None else numbers_in(roles[weights]), flags)
+    inputs = Inputs.of(
+        chosen,
+        None if weights is None else numbers_in(roles[weights]),
+        flags,
+        *(roles.get(name or "") for name in (entry, exposure)),
+    )
     if upper is None:
         return inputs
     low, high = numbers_in(inputs.series), numbers_in(roles[upper])

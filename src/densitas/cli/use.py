@@ -72,7 +72,9 @@ def query(
     model = _conditioned(open_model(model_file), given)
     column = event[0] if len(event) == 1 and event[0] in model.columns else None
     if by and column is None:
-        raise DensitasError(f"--by breaks down one column, not {' and '.join(event)!r}. Name one, and use --given for conditions.")
+        raise DensitasError(
+            f"--by breaks down one column, not {' and '.join(event)!r}. Name one, and use --given for conditions."
+        )
     if plot and not by:
         raise DensitasError("--plot draws the answers for each group. Name a column to group by, with --by.")
     if by and column:
@@ -131,7 +133,11 @@ def _describe(model: "Distribution", column: str, output: Path | None, as_json: 
     header = (column, "probability") if alone.schema.labels else ("statistic", column)
     answers = pl.DataFrame({header[0]: list(facts), header[1] + "_" * (header[0] == header[1]): list(facts.values())})
     if len(whole):  # the interval is of the mean, or of each probability
-        spelt = whole[:, -3:] if answers[:, 1].dtype.is_float() else whole[:, -3:].cast({"low": pl.String, "high": pl.String})
+        spelt = (
+            whole[:, -3:]
+            if answers[:, 1].dtype.is_float()
+            else whole[:, -3:].cast({"low": pl.String, "high": pl.String})
+        )
         answers = Table(answers).with_results(pl.concat([spelt, spelt.clear(len(answers) - len(spelt))]).to_dict())
     _show(answers, output, False)
 

@@ -213,6 +213,10 @@ class Distribution(RowQueries):
         recorded = Recorded.of(law, len(schema), tuple(self._incomplete)) if self._incomplete else law
         return Bound(schema, recorded, basis=basis)
 
+    def _mean_up_to(self, limit: float) -> float:
+        below = self._given({self.columns[0]: (None, limit)})
+        return limit if below is None else float(below.mean())
+
     def _parsed(self, event: Event | str) -> tuple[Event, list[int]]:
         """The event on the columns `_with_indicators`, and the columns of which it asks a value."""
         if isinstance(event, str):
@@ -264,7 +268,9 @@ class Distribution(RowQueries):
     def uncertainty_of(self, probability: float, event: Event) -> dict[str, Any]:
         """The `low` and `high` ends of the 95% interval of an event's probability, and the `rows` behind it."""
         basis = self._basis or Basis(math.inf, math.inf)
-        share = min([basis.recorded.get(self.schema[name].name, 1.0) for name in event if event[name] is not None] or [1.0])
+        share = min(
+            [basis.recorded.get(self.schema[name].name, 1.0) for name in event if event[name] is not None] or [1.0]
+        )
         reach = basis.reach(np.array(share), len(event) - 1, math.inf, 0.95)
         low, high = map(float, wilson(np.array(probability), reach**2))
         return {"low": low, "high": high, "rows": round(share * basis.rows) if self._basis else None}

@@ -1,10 +1,11 @@
 """What every density estimator shares: fitting, scoring and sampling around one method that learns a law."""
 
 from abc import ABC, abstractmethod
-from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin, clone
+from sklearn.exceptions import NotFittedError
 
 from densitas.core.distribution import Bound, Distribution
 from densitas.core.law import Law
@@ -22,7 +23,7 @@ from densitas.table.survey import survey
 from densitas.table.training import Sample, checked_weights
 
 
-class DensityEstimator(ABC):
+class DensityEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
     """Subclasses implement `fit_sample`, which is also how cross-validation fits them under one shared schema."""
 
     schema: SchemaLike = None
@@ -67,12 +68,17 @@ class DensityEstimator(ABC):
 
     def fresh(self, seed: Seed) -> Self:
         """A copy to fit, which takes `seed` unless it has one of its own."""
-        copy = self._copy()
+        copy: Self = clone(self)
         copy.random_state = seed if copy.random_state is None else copy.random_state
         return copy
 
-    def _copy(self) -> Self:
-        return deepcopy(self)
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "distribution_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
 
     def describe(self) -> str:
         """What the fit came to, in a few words."""
@@ -97,8 +103,6 @@ class DensityEstimator(ABC):
 
     def _require_fit(self) -> None:
         if not hasattr(self, "distribution_"):
-            from sklearn.exceptions import NotFittedError
-
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:

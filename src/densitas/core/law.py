@@ -9,7 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.validation import Sizes
+from densitas.core.registry import REGISTERED
+from densitas.core.validation import Sizes, require
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
@@ -92,7 +93,7 @@ class Law(ABC):
 
     def validate(self, sizes: Sizes) -> None:
         """Raise unless the law, as read from a file, fits columns with these numbers of labels (0 for a number)."""
-        raise ValueError("a law that model files do not hold")
+        require(type(self) in REGISTERED.values(), "a law that model files do not hold")
 
 
 class ManyDraws(Law):

@@ -58,6 +58,26 @@ class OneNumberQueries(Law):
         check_level(level)
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
 
+    @np.errstate(divide="ignore", invalid="ignore")
+    def hazard(self, x: Any) -> Any:
+        """The rate of events at `x` among those that have lasted until then."""
+        column = self._alone("hazard").column
+        density, step = self.pdf(x), getattr(column, "resolution", 1.0)
+        return _shaped(np.ravel(density / np.asarray(self.sf(x) + step * density)), x)
+
+    def limited_mean(self, limit: Any) -> Any:
+        """The limited expected value, E[min(X, limit)]: the mean payment under a policy limit."""
+        if not isinstance(column := self._alone("limited_mean").column, Number) or column.is_temporal:
+            raise DensitasError(f"limited_mean needs a plain number, which {column.name!r} is not. Use quantile.")
+        limits = np.ravel(np.asarray(limit, float))
+        below, above = self.cdf(limits), self.sf(limits)
+        means = [self._mean_up_to(x) if share else 0.0 for x, share in zip(limits.tolist(), below, strict=True)]
+        return _shaped(below * means + above * np.where(above > 0, limits, 0), limit)
+
+    @abstractmethod
+    def _mean_up_to(self, limit: float) -> float:
+        """E[X | X <= limit]."""
+
     def mean(self) -> Any:
         mean, column = self._moments("mean")[0], self.schema.columns[0]
         return column.decode(np.array([mean]))[0] if isinstance(column, Number) and column.is_temporal else mean

@@ -8,7 +8,6 @@ import warnings
 import zipfile
 from collections.abc import Mapping
 from dataclasses import Field, fields, is_dataclass
-from importlib import import_module
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ import numpy as np
 
 from densitas import __version__
 from densitas.core.migrations import from_version_1
-from densitas.core.tags import CLASSES
+from densitas.core.registry import REGISTERED, USER_PREFIX, class_of, tag_of
 from densitas.core.validation import check
 from densitas.errors import DensitasError, DensitasWarning
 from densitas.io.destinations import MODEL_DOCUMENT, atomic_write, check_model_destination
@@ -26,7 +25,6 @@ from densitas.io.source import expanded
 
 FORMAT_VERSION = 3
 _IN_MEMORY = 1 << 26  # bytes of an archive, past which it waits on disk
-_TAGS = {f"densitas.{home}": tag for tag, home in CLASSES.items()}
 
 
 def write(value: Any, path: Path) -> None:
@@ -147,11 +145,8 @@ def _plain(value: Any, arrays: dict[int, tuple[int, np.ndarray[Any, Any]]]) -> A
         return {"list": _plain(tuple(value), arrays)}
     if isinstance(value, Mapping):
         return {"dict": _plain(tuple(value.items()), arrays)}
-    home = f"{type(value).__module__}:{type(value).__qualname__}"
-    if home not in _TAGS:
-        raise DensitasError(f"A model file cannot hold a {type(value).__name__}. Use one of densitas's own estimators.")
     return {
-        "type": _TAGS[home],
+        "type": tag_of(type(value)),
         "fields": {entry.name: _plain(getattr(value, entry.name), arrays) for entry in _saved_fields(value)},
     }
 
@@ -173,8 +168,12 @@ def _rebuilt(node: Any, arrays: dict[str, np.ndarray[Any, Any]]) -> Any:
         case {"dict": pairs}:
             return dict(_rebuilt(pairs, arrays))
         case {"type": tag, "fields": dict(values)}:
-            module, name = CLASSES[tag].split(":")
-            build = getattr(import_module(f"densitas.{module}"), name)
+            if tag.startswith(USER_PREFIX) and tag not in REGISTERED:
+                raise _RefusalError(
+                    f"This model file holds a {tag.removeprefix(USER_PREFIX)[:60]!r}, which is not part of densitas. "
+                    "Import the module that registers that class, and load the file again."
+                )
+            build = class_of(tag)
             saved = {entry.name for entry in _saved_fields(build)}
             if not saved.issuperset(values):
                 raise ValueError("an unknown field")

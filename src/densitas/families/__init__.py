@@ -1,4 +1,4 @@
-"""Parametric families: a file each, with the density, the ML estimate and any conjugate prior."""
+"""Parametric families: a file each, with the density, the data that it suits and the name of any conjugate prior."""
 
 # Each public class and its module. It is a plain table so that reading it imports nothing.
 HOMES: dict[str, str] = {

@@ -63,6 +63,8 @@ class Family(Distribution):
     name: ClassVar[str]
     domains: ClassVar[dict[str, Domain]]
     axes: ClassVar[dict[str, int]] = {}  # for the parameters that are vectors or matrices
+    # By the parameters that are fixed: the `Conjugacy` that holds its sufficient statistics and its conjugate prior.
+    conjugacies: ClassVar[dict[tuple[str, ...], str]] = {}
 
     def __post_init__(self) -> None:
         for name, domain in type(self).domains.items():

@@ -21,6 +21,8 @@ class Beta(Univariate):
     b: float
 
     name = "beta"
+    suits = "proportions"
+    is_candidate = True
     domains = {"a": POSITIVE, "b": POSITIVE}
     values = (0.0, 1.0)
 

@@ -21,6 +21,7 @@ class Binomial(Counting):
     trials: int
 
     name = "binomial"
+    conjugacies = {(): "Successes"}  # a beta on p
     domains = {"p": SHARE, "trials": WHOLE}
 
     @property
@@ -51,6 +52,7 @@ class Bernoulli(Counting):
     p: float
 
     name = "bernoulli"
+    conjugacies = {(): "Successes"}  # a beta on p
     domains = {"p": SHARE}
     values = (0.0, 1.0)
     is_solved = True

@@ -22,6 +22,7 @@ class Burr(Univariate):
     scale: float
 
     name = "burr"
+    suits = "positive"
     domains = {"c": POSITIVE, "k": POSITIVE, "scale": POSITIVE}
     values = (0.0, math.inf)
     limit_advice = "Fit one of its limits: 'weibull' as k grows, 'pareto' as c does."

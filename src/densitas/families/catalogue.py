@@ -2,10 +2,10 @@
 
 import ast
 import re
-from functools import cache
 from importlib import import_module
 from typing import Any
 
+from densitas.core.registry import REGISTERED
 from densitas.errors import DensitasError, unknown
 from densitas.families import HOMES
 from densitas.families.base import Family
@@ -28,18 +28,36 @@ def squeezed(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
 
-@cache
 def family_named(name: str) -> type[Family]:
     """Only the family's own module is imported, since some need the compiler."""
     wanted = {squeezed(alias): squeezed(full) for alias, full in _ALIASES.items()}.get(squeezed(name), squeezed(name))
+    for family in _registered():
+        if squeezed(family.name) == wanted:
+            return family
     for title in HOMES:
         if title.lower() == wanted and hasattr(family := _load(title), "name"):
             return family
     raise unknown("family", name, family_names())
 
 
+def all_families() -> list[Any]:
+    """Ours, and those that the user has registered."""
+    return [*(family for family in map(_load, HOMES) if "name" in vars(family)), *_registered()]
+
+
 def family_names() -> list[str]:
-    return [family.name for family in map(_load, HOMES) if hasattr(family, "name")]
+    return [family.name for family in all_families()]
+
+
+def families_suiting(*kinds: str, candidates_only: bool = False) -> list[str]:
+    """By name, with the fewest parameters first."""
+    found = [own for own in all_families() if getattr(own, "suits", None) in kinds]
+    found.sort(key=lambda own: (len(own.domains), kinds.index(own.suits), own.name != "normal"))
+    return [own.name for own in found if own.is_candidate or not candidates_only]
+
+
+def _registered() -> list[Any]:
+    return [own for own in REGISTERED.values() if issubclass(own, Family) and hasattr(own, "name")]
 
 
 def _load(title: str) -> Any:

@@ -22,6 +22,7 @@ class Categorical(Family):
     labels: tuple[Label, ...] | None = None
 
     name = "categorical"
+    conjugacies = {(): "Choices"}  # a Dirichlet
     domains = {"probabilities": SHARE}
     axes = {"probabilities": 1}
 

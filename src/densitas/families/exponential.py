@@ -19,6 +19,9 @@ class Exponential(Univariate):
     rate: float
 
     name = "exponential"
+    suits = "positive"
+    is_candidate = True
+    conjugacies = {(): "Waits"}  # a gamma on the rate
     domains = {"rate": POSITIVE}
     values = (0.0, math.inf)
     takes_ends = is_solved = True

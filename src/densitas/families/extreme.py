@@ -20,6 +20,8 @@ class Gumbel(Univariate):
     scale: float
 
     name = "gumbel"
+    suits = "any sign"
+    is_candidate = True
     domains = {"location": LOCATION, "scale": POSITIVE}
 
     def _log_pdf(self, x: Floats) -> Floats:
@@ -50,6 +52,7 @@ class GEV(Univariate):
     scale: float
 
     name = "gev"
+    suits = "any sign"
     domains = {"shape": TAIL_SHAPE, "location": LOCATION, "scale": POSITIVE}
     limit_advice = "The values pile up at one end. Fix shape, or choose another family."
 

@@ -21,6 +21,8 @@ class Gamma(Univariate):
     rate: float
 
     name = "gamma"
+    suits = "positive"
+    is_candidate = True
     domains = {"shape": POSITIVE, "rate": POSITIVE}
     values = (0.0, math.inf)
     is_solved = True

@@ -19,6 +19,8 @@ class Geometric(Counting):
     p: float
 
     name = "geometric"
+    suits = "counts"
+    is_candidate = True
     domains = {"p": SHARE._replace(wording="above 0 and at most 1", admits=lambda p: (p > 0) & (p <= 1))}
     is_solved = True
 

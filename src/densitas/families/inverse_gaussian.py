@@ -22,6 +22,7 @@ class InverseGaussian(Univariate):
     shape: float = field()
 
     name = "inverse_gaussian"
+    suits = "positive"
     domains = {"mean": POSITIVE, "shape": POSITIVE}
     values = (0.0, math.inf)
     is_solved = True

@@ -20,6 +20,8 @@ class Laplace(Univariate):
     scale: float
 
     name = "laplace"
+    suits = "any sign"
+    is_candidate = True
     domains = {"location": LOCATION, "scale": POSITIVE}
     kinks = ("location",)
     is_solved = True

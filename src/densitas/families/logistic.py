@@ -19,6 +19,7 @@ class Logistic(Univariate):
     scale: float
 
     name = "logistic"
+    suits = "any sign"
     domains = {"location": LOCATION, "scale": POSITIVE}
 
     def _log_pdf(self, x: Floats) -> Floats:
@@ -49,6 +50,8 @@ class LogLogistic(LogScaled):
     scale: float
 
     name = "loglogistic"
+    suits = "positive"
+    is_candidate = True
     domains = {"shape": POSITIVE, "scale": POSITIVE}
 
     @property

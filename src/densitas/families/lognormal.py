@@ -20,6 +20,8 @@ class LogNormal(LogScaled):
     sigma: float
 
     name = "lognormal"
+    suits = "positive"
+    is_candidate = True
     domains = {"mu": REAL, "sigma": POSITIVE}
     is_solved = True
 

@@ -104,6 +104,9 @@ class ZeroInflated(Modified):
         column: Any = super().default_columns()[0]
         return (column if self.counts else replace(column, point_masses=(0.0,)),)
 
+    def _mean_up_to(self, limit: float) -> float:
+        return (1 - self.zero_probability) * self.base.cdf(limit) * self.base._mean_up_to(limit) / self.cdf(limit)
+
     def _mean_and_sd(self) -> tuple[float, float]:
         (mean, sd), rest = self.base._mean_and_sd(), 1 - self.zero_probability
         return rest * mean, math.sqrt(rest * (sd**2 + self.zero_probability * mean**2))

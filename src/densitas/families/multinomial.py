@@ -94,6 +94,7 @@ class Multinomial(Tally):
     trials: int = 1
 
     name = "multinomial"
+    conjugacies = {(): "Outcomes"}  # a Dirichlet
     domains = {"probabilities": SHARE, "trials": WHOLE}
     axes = {"probabilities": 1}
 

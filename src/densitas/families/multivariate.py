@@ -28,6 +28,7 @@ class MultivariateNormal(Family):
     covariance: Floats = field()
 
     name = "multivariate_normal"
+    conjugacies = {(): "MeanAndCovariance"}  # a normal-inverse-Wishart
     domains = {"mean": REAL, "covariance": REAL}
     axes = {"mean": 1, "covariance": 2}
 

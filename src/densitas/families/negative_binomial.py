@@ -19,6 +19,8 @@ class NegativeBinomial(Counting):
     mean: Real = field()
 
     name = "negative_binomial"
+    suits = "counts"
+    is_candidate = True
     domains = {"size": POSITIVE, "mean": POSITIVE}
     limit_advice = "If size grows, the counts vary no more than a Poisson's: fit 'poisson'. Or fix size."
 

@@ -20,6 +20,9 @@ class Normal(Univariate):
     sd: float = 1.0
 
     name = "normal"
+    suits = "any sign"
+    is_candidate = True
+    conjugacies = {(): "MeanAndVariance", ("sd",): "MeanOnly", ("mean",): "VarianceOnly"}
     domains = {"mean": LOCATION, "sd": POSITIVE}
     is_solved = True
 

@@ -21,6 +21,7 @@ class Pareto(Univariate):
     scale: float
 
     name = "pareto"
+    suits = "above a threshold"
     domains = {"shape": POSITIVE, "scale": POSITIVE}
     values = (0.0, math.inf)
     edges = {"scale": -1}
@@ -85,6 +86,7 @@ class GeneralizedPareto(Univariate):
     scale: float
 
     name = "generalized_pareto"
+    suits = "positive"
     domains = {"shape": TAIL_SHAPE, "scale": POSITIVE}
     values = (0.0, math.inf)
     takes_ends = True

@@ -18,6 +18,9 @@ class Poisson(Counting):
     rate: float
 
     name = "poisson"
+    suits = "counts"
+    is_candidate = True
+    conjugacies = {(): "Events"}  # a gamma on the rate
     domains = {"rate": NON_NEGATIVE}
     is_solved = True
 

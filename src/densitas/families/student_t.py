@@ -22,6 +22,8 @@ class StudentT(Univariate):
     scale: float = 1.0
 
     name = "student_t"
+    suits = "any sign"
+    is_candidate = True
     domains = {"df": POSITIVE, "location": LOCATION, "scale": POSITIVE}
     limit_advice = "If df grows, the tails are no heavier than a normal's: fit 'normal'. Or fix df."
 

@@ -20,6 +20,7 @@ class Uniform(Univariate):
     high: float = 1.0
 
     name = "uniform"
+    suits = "any sign"
     domains = {"low": LOCATION, "high": LOCATION}
     edges = {"low": -1, "high": 1}
     is_solved = True

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from densitas.numerics.special import Real, Tails, log_complement
 from densitas.numerics.threads import parallel_map
 from densitas.table.columns import Column, Number
 from densitas.table.evidence import Evidence
+
+Suits: TypeAlias = Literal["counts", "positive", "proportions", "any sign", "above a threshold"]
 
 _GAUSS_RULE = tuple(zip(0.5 + np.sqrt(0.15) * np.array([-1, 0, 1]), np.array([5, 8, 5]) / 18, strict=True))
 _CHUNK = 32_768  # keeps the temporary arrays in the cache
@@ -31,6 +33,8 @@ class Univariate(Family):
     is_solved: ClassVar[bool] = False  # whether `guess` is the maximum-likelihood estimate itself
     edges: ClassVar[dict[str, int]] = {}  # parameters that end the support, and the side on which each does
     kinks: ClassVar[tuple[str, ...]] = ()  # parameters in which the likelihood has a corner at every value
+    suits: ClassVar[Suits | None] = None  # the data on which "auto" ranks it
+    is_candidate: ClassVar[bool] = False  # whether `fit` tries it there too; its support must then be fixed
     limit_advice: ClassVar[str] = "Fix a parameter, or choose another family."
 
     @abstractmethod
@@ -178,6 +182,17 @@ class Univariate(Family):
         if self._is_recoded or not ((_numbers(q) >= 0) & (_numbers(q) <= 1)).all():
             return super().quantile(q)
         return _elementwise(lambda shares: self.point_at(shares, 1 - shares), q)
+
+    @np.errstate(invalid="ignore")
+    def hazard(self, x: Any) -> Any:
+        if self._is_recoded:
+            return super().hazard(x)
+        return _elementwise(lambda at: np.exp(self.log_density(at) - self.log_tails(at - self.counts)[1]), x)
+
+    def _mean_up_to(self, limit: float) -> float:
+        from densitas.families.modified import Truncated
+
+        return Truncated(self, upper=limit).mean() if limit > self.support[0] else limit
 
     def mean(self) -> float:
         return self._mean_and_sd()[0]

@@ -21,6 +21,8 @@ class Weibull(Univariate):
     scale: float
 
     name = "weibull"
+    suits = "positive"
+    is_candidate = True
     domains = {"shape": POSITIVE, "scale": POSITIVE}
     values = (0.0, math.inf)
 

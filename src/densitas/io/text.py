@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from densitas.io import clocks, dates, labels, numerals
+from densitas.io import clocks, dates, labels, limited, numerals
 from densitas.io.cells import Spelling, complete, without_gaps
 from densitas.io.forks import require_polars_threads
 from densitas.io.names import names_a_duration
@@ -47,6 +47,8 @@ class Interpreter:
             return self.labels(text)
         if probes.str.to_lowercase().is_in(list(TRUTH)).all():
             return self._truths(text)
+        if are_limited_numbers(probes):
+            return self.numbers(text)
         if 2 * are_numbers(probes).sum() >= len(probes):
             return self._numbers_or_labels(text)
         # A few doses such as "5 mg" are labels, and 1001A is a code.
@@ -72,8 +74,19 @@ class Interpreter:
         cells = without_gaps(text, self.notes)
         if (plain := self._plain(cells)) is not None:
             return plain
+        if limited.has_limits(cells):
+            return self._with_limits(cells)
         parsed, self.found = numerals.parse(cells, self.known, self.notes)
         return complete(cells, parsed, "a number")
+
+    def _with_limits(self, cells: pl.Series) -> pl.Series:
+        """Half of a detection limit keeps the share below the limit right, and is the usual stand-in."""
+        limits, sides = self.numbers(limited.without_signs(cells)).cast(pl.Float64), limited.sides(cells)
+        self.notes.append(
+            f"Column {cells.name!r}: {np.count_nonzero(sides):,} cells are limits. One below a positive limit is read "
+            "as half of it, and any other as the limit. `estimate` and Parametric take them as censored."
+        )
+        return (limits * pl.Series(np.where((sides < 0) & (limits.to_numpy() > 0), 0.5, 1.0))).alias(cells.name)
 
     def dates(self, text: pl.Series) -> pl.Series:
         if (plain := dates.parse_iso(text)) is not None:
@@ -171,6 +184,15 @@ def _naive(series: pl.Series) -> pl.Series:
 def are_numbers(cells: pl.Series) -> pl.Series:
     pattern = "|".join(numerals.PATTERNS.values())
     return cells.cast(pl.Float64, strict=False).is_not_null() | numerals.bare(cells).str.contains(pattern)
+
+
+def are_limited_numbers(cells: pl.Series) -> bool:
+    """Whether they are many different numbers with some limits, and not bands such as "<18" and "18-25"."""
+    if not limited.has_limits(cells):
+        return False
+    plain = cells.filter(pl.Series(limited.sides(cells) == 0))
+    is_varied = plain.filter(are_numbers(plain)).n_unique() > _MANY_VALUES
+    return is_varied and _few(int((~are_numbers(limited.without_signs(cells))).sum()), cells)
 
 
 def _few(strays: int, cells: pl.Series) -> bool:

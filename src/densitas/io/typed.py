@@ -8,6 +8,7 @@ import polars as pl
 from densitas.errors import DensitasError
 from densitas.io.cells import Spelling
 from densitas.io.frames import Table
+from densitas.io.limited import has_limits
 
 _CODE = r"^\s*(?:\+[0-9 ]+|-?[0-9]{16,})\s*$"  # a telephone number, or more digits than a float holds
 
@@ -18,7 +19,7 @@ def typed_frame(
     """`fitted` has the spelling of each modelled column. `labels`, and any column that leaves doubt, stay text."""
 
     def typed(text: pl.Series) -> pl.Series:
-        if text.dtype != pl.String or text.name in labels:
+        if text.dtype != pl.String or text.name in labels or has_limits(text):
             return text
         with suppress(DensitasError):
             reader = table.interpreter(text.name, fitted or None, fitted.get(text.name))

@@ -29,7 +29,9 @@ def write_report(result: Check, path: Path, command: str | None = None, seed: in
         drifts=drifts,
         kinds=kinds,
         columns=[{"column": name, "values": count} for name, count in found["columns"].items()],
-        cells=[{key: own[key] for key in own if key != "surprise"} | {"row": str(own["row"])} for own in found["cells"]],
+        cells=[
+            {key: own[key] for key in own if key != "surprise"} | {"row": str(own["row"])} for own in found["cells"]
+        ],
         wrong=sum(result.counts.values()),
         command=command,
         seed=seed,

@@ -4,9 +4,9 @@ from functools import partial
 from pathlib import Path
 
 from densitas.report.markup import figure, write_page
+from densitas.report.panels import panel
 from densitas.report.privacy import Discretion
 from densitas.report.scores import comparison_scores, draw_difference, draw_scores, height_for
-from densitas.report.panels import panel
 from densitas.selection.compare import Comparison
 
 

@@ -36,7 +36,9 @@ class _Outcome(NamedTuple):
         return values if self.label is None else np.where(np.isnan(values), np.nan, values == self.label)
 
     def name(self, column: Column) -> str:
-        return f"mean {column.name}" if self.label is None else f"the share of {column.name} = {column.spell(self.label)}"
+        return (
+            f"mean {column.name}" if self.label is None else f"the share of {column.name} = {column.spell(self.label)}"
+        )
 
     def spell(self, column: Column, mean: float) -> str:
         if self.label is not None:
@@ -79,14 +81,18 @@ class Effects:
         matrix, weights = (rows.matrix[kept], rows.weights[kept]) if rows else (draws, np.ones(len(draws)))
         matrix = schema.unsurprising(matrix)
         self._centres = np.array([0 if x.label is not None else schema.numbers[x.j].centre for x in self._outcomes])
-        seen, drawn = (np.column_stack([x.of(side) for x in self._outcomes]) - self._centres for side in (matrix, draws))
+        seen, drawn = (
+            np.column_stack([x.of(side) for x in self._outcomes]) - self._centres for side in (matrix, draws)
+        )
         self._groups = []
         for k in columns.tolist():
             codes, names = Groups.of(schema.columns[k], np.r_[draws[:, k], matrix[:, k]], None)
             chosen = np.argsort(-np.bincount(codes, minlength=len(names))[:-1], kind="stable")[:_MOST_GROUPS]
             spelt = [schema.columns[k].spell(x) if k in schema.labels else str(names[int(x)]) for x in chosen]
             data = _Table.of(seen, weights, codes[len(draws) :], chosen)
-            data = data._replace(rows=data.rows * (1 if rows else size / len(draws)) * (np.array(spelt) != WITHHELD)[:, None])
+            data = data._replace(
+                rows=data.rows * (1 if rows else size / len(draws)) * (np.array(spelt) != WITHHELD)[:, None]
+            )
             model = _Table.of(drawn, np.ones(len(draws)), codes[: len(draws)], chosen)
             self._groups += [_GroupBy(k, spelt, data, model)] * bool(len(chosen))
 
@@ -99,7 +105,9 @@ class Effects:
             for m in np.flatnonzero(is_clear & (explained > _WEAKEST)).tolist():
                 j, label = self._outcomes[m]
                 if j != by.k and by.k != self._target and not any({j, by.k} <= own for own in ruled):
-                    found.append((explained[m] * (1 if label is None else _LABEL_DISCOUNT) + (j == self._target), by, m))
+                    found.append(
+                        (explained[m] * (1 if label is None else _LABEL_DISCOUNT) + (j == self._target), by, m)
+                    )
         return [self._in_words(by, m) for by, m, *_ in self._varied(found)]
 
     def _explained(self, table: _Table) -> tuple[Floats, np.ndarray]:

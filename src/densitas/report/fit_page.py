@@ -15,9 +15,9 @@ from densitas.report.columns import Rows, draw_column
 from densitas.report.fits import KINDS, FitPlots
 from densitas.report.markup import check_destination, write_page
 from densitas.report.model_page import column_panels
+from densitas.report.panels import panel
 from densitas.report.plots import on_axes, plot_distribution
 from densitas.report.privacy import WITHHELD, Discretion
-from densitas.report.panels import panel
 from densitas.table.columns import Number
 
 if TYPE_CHECKING:
@@ -32,7 +32,11 @@ def _plots(fit: "Parametric") -> FitPlots | None:
     data, column = fit.observations_, fit.distribution_.schema.columns[0]
     laws = {entry.family: entry.distribution for entry in getattr(fit, "ranking_", ())}
     laws = laws or {fit.family_: fit.estimate_.law}
-    if not data or not isinstance(column, Number) or not all(isinstance(law, Univariate) for law in laws.values()):
+    if (
+        not (data and data.is_alike)
+        or not isinstance(column, Number)
+        or not all(isinstance(law, Univariate) for law in laws.values())
+    ):
         return None
     return FitPlots(laws, data, column)
 
@@ -52,7 +56,7 @@ def _rows(fit: "Parametric", data: Any) -> Rows | None:
     if data is not None:
         return Rows.of(fit.distribution_.schema.encode(data))
     kept = fit.observations_
-    return Rows.of(kept.values[:, None])._replace(weights=kept.weights) if kept else None
+    return Rows.of(kept.values[:, None])._replace(weights=kept.weights) if kept and kept.is_alike else None
 
 
 def draw_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: Any, ax: Any) -> Any:
@@ -67,7 +71,9 @@ def draw_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: A
     if data is None and (plots := _plots(fit)):
         return on_axes(ax, getattr(plots, kind))
     if kind != "density":
-        raise DensitasError(f"A {kind} plot needs the values of one number, all given to fit. Use kind='density'.")
+        raise DensitasError(
+            f"A {kind} plot needs the values of one number, given at once to fit with no entry or exposure. Use kind='density'."
+        )
     if data is None and (rows := _rows(fit, None)):
         return on_axes(ax, lambda ax: draw_column(ax, model, 0, rows, rows.matrix))
     return plot_distribution(model, None, data, ax)
@@ -80,9 +86,10 @@ def write_report(
     level: float = 0.95,
     quantiles: Sequence[float] = (),
     command: str | None = None,
+    at: Sequence[float] = (),
 ) -> None:
     check_destination(path, data)
-    summary, plots, model, rows = fit.summary(level, quantiles), _plots(fit), fit.distribution_, _rows(fit, data)
+    summary, plots, model, rows = fit.summary(level, quantiles, at), _plots(fit), fit.distribution_, _rows(fit, data)
     if summary.labels and 0 in model.schema.labels:
         # A fit that kept no rows cannot tell a rare label, so there each is taken to be common.
         known = _rows(fit, None) or rows or Rows.of(model.sample_coded(_SIMULATED, 0))

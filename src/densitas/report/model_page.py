@@ -32,9 +32,9 @@ from densitas.report.columns import (
 from densitas.report.effects import DRAWS, Effects
 from densitas.report.markup import check_destination, write_page
 from densitas.report.oddities import Trial, oddest
+from densitas.report.panels import panel
 from densitas.report.privacy import Discretion
 from densitas.report.scores import Score, draw_scores, gaps_to_best, height_for
-from densitas.report.panels import panel
 from densitas.table.columns import Labels
 from densitas.table.progression import has_moved_on
 from densitas.table.schema import Schema

@@ -115,7 +115,9 @@ def plot_breakdown(found: pl.DataFrame, keys: int, column: Column, ax: Any) -> A
         ax.plot(answer, range(len(names)), "o", color=style.MODEL, markersize=5)
         style.mark(ax.yaxis, range(len(names)), [style.shortened(name, 24) for name in names])
         ax.set_ylim(len(names) - 0.4, -0.6)
-        style.frame(ax, what + ", with 95% intervals" * (found[:, -2].null_count() == 0), ", ".join(found.columns[:keys]))
+        style.frame(
+            ax, what + ", with 95% intervals" * (found[:, -2].null_count() == 0), ", ".join(found.columns[:keys])
+        )
 
     return on_axes(ax, draw, (6.4, max(3.0, 1 + 0.22 * len(names))))
 

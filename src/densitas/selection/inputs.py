@@ -15,7 +15,7 @@ from densitas.errors import DensitasError, unknown
 from densitas.io.frames import Table
 from densitas.io.native import in_memory
 from densitas.io.rows import without_padding
-from densitas.numerics.arrays import Ints
+from densitas.numerics.arrays import Bools, Ints
 from densitas.numerics.distinct import codes_by_appearance
 
 
@@ -109,3 +109,13 @@ def codes_of(option: str, values: Any) -> Ints:
     if values.ndim > 1:
         raise DensitasError(f"{option} has shape {values.shape}. Give one value for each row.")
     return codes_by_appearance(values)
+
+
+def group_codes(groups: Any, kept: Bools) -> Ints:
+    """Of the rows that are `kept`, from 0."""
+    frame = Table.of(groups).frame.fill_nan(None)
+    if frame.shape != (len(kept), 1):
+        raise DensitasError(f"groups has shape {frame.shape}, but there are {len(kept)} rows. Give one value a row.")
+    if len(missing := np.flatnonzero(frame[:, 0].is_null().to_numpy() & kept)):
+        raise DensitasError(f"groups is missing in row {missing[0] + 1}. Give every row a group.")
+    return codes_by_appearance(frame[:, 0].to_numpy()[kept])

@@ -14,6 +14,7 @@ from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from densitas.core.estimator import DensityEstimator
 from densitas.errors import DensitasError, listing
 from densitas.io.frames import Table
 from densitas.numerics.arrays import Ints
@@ -38,7 +39,7 @@ class Measure:
 def common_measure(models: Mapping[str, Any], X: Any, schema: SchemaLike, seed: int) -> Measure:
     measure = Measure(refused={name: why for name, model in models.items() if (why := _refusal(model, models))})
     models = {name: model for name, model in models.items() if name not in measure.refused}
-    ours = {name: model for name, model in models.items() if hasattr(model, "fit_sample")}
+    ours = {name: model for name, model in models.items() if isinstance(model, DensityEstimator)}
     others = [name for name in models if name not in ours]
     declared = {name: model.get_params()["schema"] for name, model in ours.items() if "schema" in settings_of(model)}
     is_needed = bool(declared) or schema is not None

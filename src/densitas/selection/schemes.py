@@ -50,7 +50,7 @@ class Rows:
 def make_scheme(cv: Any, rows: Rows, seed: int, repeats: int | None = None) -> Scheme:
     if repeats is not None:
         check_count("repeats", repeats)
-    kind, folds = _kind(cv)
+    kind, folds = kind_of(cv)
     if repeats not in (None, _REPEATS.get(kind, 1)) and kind in ("holdout", "loo", "5x2cv", "forward", "custom"):
         raise DensitasError(f"repeats does not apply to cv={cv!r}. Use it with 'kfold', 'subsample' or a bootstrap.")
     if kind == "custom":
@@ -82,7 +82,7 @@ def make_scheme(cv: Any, rows: Rows, seed: int, repeats: int | None = None) -> S
     return Scheme(_as_folds(splits, rows.count), kind, method)
 
 
-def _kind(cv: Any) -> tuple[str, int]:
+def kind_of(cv: Any) -> tuple[str, int]:
     """The kind of scheme, and its number of folds if it has one."""
     if isinstance(cv, Integral):
         check_count("cv (a number of folds)", cv, least=2)

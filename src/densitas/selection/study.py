@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from densitas.core.estimator import DensityEstimator
 from densitas.core.evaluation import Evaluation
 from densitas.errors import DensitasError, listing
 from densitas.numerics.arrays import Floats, Seed, generator
@@ -60,7 +61,7 @@ class Study:
         self._check_classes()
         self._plain = {name: ModelLearner(model, rows.X, rows.y, self.metric) for name, model in self.models.items()}
         self.learners: dict[str, Learner] = {**self._plain, **self._measure.learners}
-        self.foreign = [name for name, model in self.models.items() if not hasattr(model, "fit_sample")]
+        self.foreign = [name for name, model in self.models.items() if not isinstance(model, DensityEstimator)]
         if not self.metric.by_row and self.scheme.sizes.max() == 1:
             self._check_is_row_mean()
 

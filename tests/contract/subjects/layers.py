@@ -3,12 +3,12 @@ from contract.subject import Subject
 
 import densitas
 from densitas.core.distribution import Bound
+from densitas.core.estimator import DensityEstimator
 from densitas.models.explained.fitting import Recipe
 from densitas.models.layered.fitting import Builder
-from densitas.scikit import Conventions
 
 
-class Explaining(Conventions):
+class Explaining(DensityEstimator):
     """A mixture with a chain of explained columns of every sort, whether or not they would be chosen."""
 
     def __init__(self, calibrates=True, cv=None):

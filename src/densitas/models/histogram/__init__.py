@@ -1,1 +1,5 @@
 """Histograms."""
+
+SAVED_CLASSES = {
+    "histogram": "law:Bins",
+}

@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any, Literal, Self, cast
 
 import numpy as np
+from scipy.special import softmax
+from sklearn.exceptions import ConvergenceWarning
 
 from densitas.core.estimator import LawEstimator
 from densitas.core.refining import Composite, Gathered, Refiner
@@ -18,7 +20,7 @@ from densitas.models.mixture.data import MixtureData
 from densitas.models.mixture.problem import Covariance
 from densitas.models.mixture.refiner import MixtureRefiner, running_average
 from densitas.models.mixture.restarts import Settings, fit_mixture
-from densitas.numerics.arrays import Seed
+from densitas.numerics.arrays import Floats, Ints, Seed, quiet_log
 from densitas.numerics.threads import serial_blas, thread_limit
 from densitas.table.inference import EMPTY, SchemaLike
 from densitas.table.schema import Schema
@@ -98,8 +100,6 @@ class Mixture(LawEstimator):
         if not math.isfinite(fit.run.objective):
             raise DensitasError("EM broke down: a component's covariance became singular. Use method='map'.")
         if not fit.is_sound and self.tol:
-            from sklearn.exceptions import ConvergenceWarning
-
             message = (
                 "From every start, maximum likelihood put a spike on a few rows. Use method='map' or fewer components."
             )
@@ -152,6 +152,46 @@ class Mixture(LawEstimator):
         self._adopt(Composite((mixtures,), (separation.matrix,), separation.law))
         self._record(mixtures, self.n_iter_ + 1, False, [])
         return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability that each row belongs to each component. Missing values are integrated out.
+
+        Parameters
+        ----------
+        X : path, array or frame
+
+        Returns
+        -------
+        ndarray of shape (rows, components)
+            In the order of `weights_` and `means_`.
+
+        Examples
+        --------
+        >>> from densitas import Mixture
+        >>> values = [0.11, 0.23, 0.34, 0.18, 9.15, 9.37, 9.26, 9.02]
+        >>> Mixture(2, random_state=0).fit(values).predict_proba([0.2]).max().round(2).item()
+        1.0
+        """
+        schema = self._fitted_distribution.schema
+        evidence = schema.evidence(schema.unsurprising(schema.encode(X)))
+        coding, mixture = self._mixtures.coding, self._mixtures.mixture
+        laws = (self._simpler.law((coding.law(mixture.component(k)),)) for k in range(self.n_components_))
+        with thread_limit(self.n_jobs):
+            joint = (
+                np.array([law.log_prob(evidence) for law in laws])
+                if len(evidence)
+                else np.empty((self.n_components_, 0))
+            )
+        joint = np.maximum(joint, -1e300) + quiet_log(self.weights_)[:, None]
+        return softmax(joint.T, axis=1) if len(evidence) else joint.T
+
+    def predict(self, X: Any) -> Ints:
+        """The likeliest component of each row, from 0. See `predict_proba`."""
+        return self.predict_proba(X).argmax(1)
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
+        """`fit`, and then `predict`."""
+        return self.fit(X, y, sample_weight).predict(X)
 
     def describe(self) -> str:
         components = f"{self.n_components_} component{'s' * (self.n_components_ > 1)}"

@@ -65,6 +65,10 @@ class GaussianMixture(ManyDraws):
         parts = parallel_map(lambda rows: log_sum(self._joint(evidence.take(rows))), chunks(len(evidence), _CHUNK))
         return np.concatenate(parts)
 
+    def component(self, k: int) -> "GaussianMixture":
+        tables = tuple(table[[k]] for table in self.tables)
+        return GaussianMixture(np.ones(1), self.numbers, self.means[[k]], self.covariances[[k]], self.labels, tables)
+
     def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
         components = pick_by_row(self._joint(evidence), dice.rows, dice.uniform())
         draws = np.empty((len(dice), evidence.lower.shape[1]), order="F")

@@ -185,16 +185,16 @@ class Successes(Outcomes):
 
 
 class Events(Summed):
-    """Poisson rows. The totals are the events, and the exposure in which they came."""
+    """Poisson rows, with their exposure in a second column unless it is 1. The totals are those two."""
 
     priors = (Gamma,)
     example = "Gamma(shape=2, rate=1)"
 
     def _terms(self, rows: Floats) -> list[Floats]:
-        return [rows[:, 0], np.ones(len(rows))]
+        return [rows[:, 0], rows[:, 1] if rows.shape[1] > 1 else np.ones(len(rows))]
 
     def log_base(self, rows: Floats, weights: Floats) -> float:
-        return -float(weights @ _log_factorial(rows[:, 0]))
+        return float(weights @ (xlogy(*self._terms(rows)) - _log_factorial(rows[:, 0])))
 
     def ml(self, statistics: Totals) -> Any:
         return self.member(rate=statistics.sums[..., 0] / statistics.sums[..., 1])

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,6 +58,14 @@ class Quantile:
         )
 
 
+class Survival(NamedTuple):
+    """P(X > x), with the ends of its interval."""
+
+    value: Any
+    low: Any
+    high: Any
+
+
 class Estimate(ABC):
     """`point` is the estimated member, and `law` what it predicts: the same, except under full Bayes."""
 
@@ -105,6 +113,14 @@ class Estimate(ABC):
         low, high = min(low, value), max(high, value)
         beyond = not span[0] <= value <= span[1] or self.rows * min(share, 1 - share) < 1 - 1e-9
         return Quantile(float(share), value, (over - under) / 2, low, high, self.kind, level, beyond)
+
+    def survival(self, x: Any, level: float) -> Survival:
+        value, tail = self._of_one_number().sf(x), tail_of(level)
+        members = self.plausible()
+        draws = [np.exp(members.log_tails(np.array([at]))[1]) for at in np.ravel(x).astype(float)]
+        low, high = np.reshape([np.nanquantile(own, [tail, 1 - tail]) for own in draws], (-1, 2)).T
+        low, high = np.minimum(low.reshape(np.shape(x)), value), np.maximum(high.reshape(np.shape(x)), value)
+        return Survival(value, low, high) if np.ndim(x) else Survival(value, float(low), float(high))
 
     def predictive_interval(self, level: float) -> tuple[float, float]:
         """The range of one new value, with the uncertainty in the parameters averaged in."""

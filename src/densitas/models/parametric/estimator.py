@@ -18,7 +18,7 @@ from densitas.families.base import Family, spell_params
 from densitas.families.univariate import Univariate
 from densitas.models.parametric import goodness
 from densitas.models.parametric.conjugate import ConjugateEstimate
-from densitas.models.parametric.estimate import Estimate, Intervals, NoEstimate, Quantile
+from densitas.models.parametric.estimate import Estimate, Intervals, NoEstimate, Quantile, Survival
 from densitas.models.parametric.fitting import (
     State,
     absorbed,
@@ -119,13 +119,48 @@ class Parametric(DensityEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, censored: Any = None) -> Self:
-        """Fit to `X`: a path, an array, a frame or a `scipy.stats.CensoredData`. Values are exact points.
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        censored: Any = None,
+        entry: Any = None,
+        exposure: Any = None,
+    ) -> Self:
+        """Estimate the parameters. Each option but `y` has a value for each row, or names a column of `X`.
 
-        `censored` has a flag for each row: 1 (or True, or "right") if the true value is larger than the one
-        given, and -1 (or "left") if it is smaller. It and `sample_weight` may name a column of `X`.
+        Parameters
+        ----------
+        X : path, array, frame or scipy.stats.CensoredData
+            Values are exact points, but one that is written as "<0.5" or ">100" is censored.
+        y : ignored
+        sample_weight : optional
+            How many rows each row stands for.
+        censored : optional
+            1 (or True, or "right") if the true value is larger than the one given, and -1 (or "left") if smaller.
+        entry : optional
+            The value below which the row would not have been recorded: an age at entry, or a deductible.
+        exposure : optional
+            For "poisson", the time or size behind each count. The rate is then for one unit of it.
+
+        Returns
+        -------
+        Parametric
+
+        Examples
+        --------
+        >>> from densitas import Parametric
+        >>> Parametric("poisson").fit([0, 3, 1], exposure=[0.5, 1.0, 0.5]).params_
+        {'rate': 2.0}
         """
-        return self.fit_inputs(Inputs.of(X, sample_weight, censored))
+        return self.fit_inputs(Inputs.of(X, sample_weight, censored, entry, exposure))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = False  # several columns must all be numbers
+        tags.input_tags.allow_nan = self.method in (None, "ml") and self.prior is None  # as one column always does
+        return tags
 
     def fit_inputs(self, inputs: Inputs) -> Self:
         """`fit`, for a table that has been read already."""
@@ -134,9 +169,17 @@ class Parametric(DensityEstimator):
         self._estimate(plan, absorbed(plan, batch_of(plan, inputs)), inputs)
         return self
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, censored: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        censored: Any = None,
+        entry: Any = None,
+        exposure: Any = None,
+    ) -> Self:
         """Add rows. The result is that of one fit to all rows so far; while those give no estimate, it waits."""
-        inputs, before = Inputs.of(X, sample_weight, censored), getattr(self, "_state", None)
+        inputs, before = Inputs.of(X, sample_weight, censored, entry, exposure), getattr(self, "_state", None)
         inputs = inputs.ordered(self._names) if before else inputs
         plan = settled(Plan.of(self), inputs)
         state = absorbed(plan, batch_of(plan, inputs, before.batch.seen if before else ()), before)
@@ -219,11 +262,35 @@ class Parametric(DensityEstimator):
         """An estimated quantile with its error and interval, and whether it lies beyond the data."""
         return self._fitted.quantile(share, level, self._state.span if hasattr(self, "_state") else WHOLE_LINE)
 
+    def survival(self, x: Any, level: float = 0.95) -> Survival:
+        """P(X > x), with an interval for the uncertainty in the parameters.
+
+        Parameters
+        ----------
+        x : number or array
+        level : float, default 0.95
+
+        Returns
+        -------
+        value, low, high
+            Each has the shape of `x`.
+
+        Examples
+        --------
+        >>> from densitas import Parametric
+        >>> found = Parametric("exponential").fit([1.0, 2.0, 3.0]).survival(2.0)
+        >>> round(found.value, 3), round(found.low, 2), round(found.high, 2)
+        (0.368, 0.09, 0.81)
+        """
+        return self._fitted.survival(x, level)
+
     def goodness_of_fit(self, statistic: str = "ad", replicates: int = 499) -> goodness.GoodnessOfFit:
         """Test the family by "ad", "ks" or "cvm", against simulations from the fit that are each fitted afresh."""
         check_choice("statistic", statistic, goodness.STATISTICS)
         check_count("replicates", replicates)
         fit = self._fitted
+        if self.observations_ is not None and not self.observations_.is_alike:
+            raise DensitasError("A test of fit cannot imitate entry or exposure. Compare families by their BIC.")
         if not isinstance(fit, LikelihoodEstimate):
             if self.observations_ is None or not isinstance(fit.point, Univariate):
                 raise DensitasError(
@@ -244,8 +311,11 @@ class Parametric(DensityEstimator):
         further.prior = self.prior_
         return cast(float, further.partial_fit(X).log_evidence_) - self._fitted.log_evidence
 
-    def summary(self, level: float = 0.95, quantiles: Sequence[float] = ()) -> FitSummary:
-        """The estimates with their errors and intervals, to print. Under a prior, every method's side by side."""
+    def summary(self, level: float = 0.95, quantiles: Sequence[float] = (), at: Sequence[float] = ()) -> FitSummary:
+        """The estimates with their errors and intervals, to print. Under a prior, every method's side by side.
+
+        `at` adds the survival function, the hazard and the limited expected value at those values.
+        """
         main, refusals = self._fitted, {}
         estimates: dict[str, Estimate] = {}
         if isinstance(main, ConjugateEstimate) and main.posterior is not None:
@@ -268,7 +338,15 @@ class Parametric(DensityEstimator):
             self.observations_,
             labels,
             getattr(self, "ranking_", None),
+            tuple(self._at(float(x), level) for x in at),
         )
+
+    def _at(self, x: float, level: float) -> dict[str, float]:
+        (survival, low, high), law = self.survival(x, level), self._fitted.point
+        return {"at": x, "survival": survival, "low": low, "high": high} | {
+            "hazard": law.hazard(x),
+            "limited_mean": law.limited_mean(x),
+        }
 
     def plot(self, kind: str | None = None, *, data: Any = None, ax: Any = None, parameter: str | None = None) -> Any:
         """Draw the "density", "cdf", "qq", "pp" or "tail" of the leading families, or a `parameter`'s "posterior".

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from densitas.errors import DensitasError, listing
+from densitas.families.catalogue import all_families
 from densitas.families.categorical import Dirichlet
 from densitas.models.parametric import conjugate_counts, conjugate_normal
 from densitas.models.parametric.conjugate import Conjugacy, ConjugateEstimate, Summary
@@ -20,13 +21,6 @@ from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import Label, Labels
 from densitas.table.schema import Schema
 
-_SUMMED: dict[str, type[Conjugacy]] = {
-    "bernoulli": conjugate_counts.Successes,
-    "binomial": conjugate_counts.Successes,
-    "poisson": conjugate_counts.Events,
-    "exponential": conjugate_counts.Waits,
-}
-CONJUGATE = (*_SUMMED, "normal", "categorical", "multinomial", "multivariate_normal")
 _MOST_FOLD_CELLS = 100_000_000
 _NEW_LABEL = 1e-12  # keeps a new label's score finite, and leaves the textbook probabilities as they are
 
@@ -58,6 +52,8 @@ def settled(plan: Plan, inputs: Inputs) -> Plan:
     """Labels and whole tables each have one family, so "auto" need not look at their values."""
     if plan.forms:
         return plan
+    if inputs.exposure is not None:
+        return replace(plan.with_families("poisson"), ranks=False)
     if inputs.table.frame.width > 1:
         return plan.with_families("multivariate_normal")
     if plan.success is not None:
@@ -67,6 +63,8 @@ def settled(plan: Plan, inputs: Inputs) -> Plan:
 
 def batch_of(plan: Plan, inputs: Inputs, seen: tuple[Label, ...] = ()) -> Batch:
     if _ranks_numbers(plan):
+        if inputs.exposure is not None:
+            raise DensitasError("exposure goes with the family 'poisson' alone. Name that one.")
         return Batch(None, np.empty(0), np.empty(0), inputs.observations())
     form = plan.form
     form.check()
@@ -92,21 +90,29 @@ def _ranks_numbers(plan: Plan) -> bool:
 
 
 def batch_of_numbers(form: Form, data: Observations) -> Batch:
-    name, fixed, rows = form.family.name, set(form.fixed) - {"trials"}, data.values[:, None]
-    kind: type[Conjugacy] | None = None
-    if name == "normal" and len(fixed) < 2:
-        by_fixed = {(): conjugate_normal.MeanAndVariance, ("sd",): conjugate_normal.MeanOnly}
-        kind = by_fixed.get(tuple(fixed), conjugate_normal.VarianceOnly)
-    elif not fixed:
-        kind = _SUMMED.get(name)
-    if not data.is_exact:
+    kind, rows = _conjugacy_of(form) if form.is_plain else None, data.values[:, None]
+    if not data.is_exact or data.entry is not None:
+        # Only a wait forgets its past, so that its start and a stop leave the total time as a sufficient statistic.
         ended = data.lower == data.upper
-        kind = kind if name == "exponential" and (ended | (np.isinf(data.upper) & (data.lower >= 0))).all() else None
-        rows = np.column_stack([data.values, ended])
-    if kind is None or not form.is_plain:
+        is_simple = (ended | (np.isinf(data.upper) & (data.lower >= 0))).all()
+        kind = kind if kind is conjugate_counts.Waits and is_simple else None
+        rows = np.column_stack([data.values - (0 if data.entry is None else np.maximum(data.entry, 0)), ended])
+    if data.exposure is not None:
+        if kind is not conjugate_counts.Events:
+            raise DensitasError(
+                f"exposure goes with a plain poisson of exact counts, which this {form.name} is not. Leave out either."
+            )
+        rows = np.column_stack([data.values, data.exposure])
+    if kind is None:
         return Batch(None, rows, data.weights, data)
     form.check_values(data)
     return Batch(kind(form.family, form.fixed, data.name), rows, data.weights, data)
+
+
+def _conjugacy_of(form: Form) -> type[Conjugacy] | None:
+    """The class that a family names for these fixed parameters, if it names one."""
+    name = form.family.conjugacies.get(tuple(sorted(set(form.fixed) - {"trials"})))
+    return name and (getattr(conjugate_counts, name, None) or getattr(conjugate_normal, name))
 
 
 def _rows(form: Form, inputs: Inputs) -> Batch:
@@ -191,10 +197,12 @@ def _aligned(before: Any, batch: Batch) -> Summary:
 def _check_has_method(plan: Plan) -> None:
     if plan.method == "ml":
         return
-    if plan.form.family.name in CONJUGATE:
-        cause = "with this censoring, truncation, shift or fixed parameter. Leave that out"
+    if plan.form.family.conjugacies:
+        cause = "with this censoring, entry, truncation, shift or fixed parameter. Leave that out"
     else:
-        cause = f"(those that do: {listing(CONJUGATE)}). Choose one of those"
+        cause = (
+            f"(those that do: {listing(own.name for own in all_families() if own.conjugacies)}). Choose one of those"
+        )
     raise DensitasError(
         f"method={plan.method!r} is not available: {plan.form.name} has no conjugate prior {cause}, or use method='ml'."
     )

@@ -12,7 +12,7 @@ from densitas.families.univariate import Univariate
 from densitas.models.parametric.empirical import kaplan_meier
 from densitas.models.parametric.forms import Form
 from densitas.models.parametric.likelihood import maximum_likelihood
-from densitas.models.parametric.observations import Observations
+from densitas.models.parametric.observations import Observations, Part
 from densitas.numerics.arrays import Floats
 from densitas.numerics.threads import chunks
 
@@ -62,7 +62,7 @@ class TailCheck:
 @np.errstate(all="ignore")
 def distances(form: Form, law: Univariate, data: Observations) -> dict[str, float]:
     """The three statistics. "ks" is not scaled by the number of rows, as is customary."""
-    if not data.is_exact or law.counts or form.zero_inflated:
+    if not data.is_exact or law.counts or form.zero_inflated or data.entry is not None:
         return _spread_distances(law, data)
     part, rows = data.parts[0], data.total
     below, above = law.log_tails(part.lower)
@@ -84,12 +84,14 @@ def distances(form: Form, law: Univariate, data: Observations) -> dict[str, floa
 def _spread_distances(law: Univariate, data: Observations) -> dict[str, float]:
     """Each count, cell or censored value is spread evenly over the model's shares that it covers (Czado's PIT)."""
     seen = np.zeros(len(_GRID))
-    for part in data.parts:
-        part = part.sketch()
-        lower = np.nextafter(part.lower, -np.inf) if part.kind == "exact" else part.lower
+    for part in data.sketch if data.entry is None else [Part("", data.lower, data.upper, data.weights)]:
+        lower = np.where(part.lower == part.upper, np.nextafter(part.lower, -np.inf), part.lower)
         first, last = np.exp(law.log_tails(lower)[0]), np.exp(law.log_tails(part.upper)[0])
+        if data.entry is not None:  # each row's own distribution starts at its entry
+            reached = law.log_tails(np.nextafter(data.entry, -np.inf))[1]
+            first, last = (-np.expm1(law.log_tails(end)[1] - reached) for end in (lower, part.upper))
         for rows in chunks(len(first), 512):
-            passed = (_GRID - first[rows, None]) / np.maximum(last - first, 1e-300)[rows, None]
+            passed = (_GRID - first[rows, None]) / np.maximum(last[rows] - first[rows], 1e-300)[:, None]
             seen += part.weights[rows] @ passed.clip(0, 1)
     gaps = seen / data.total - _GRID
     return {
@@ -127,7 +129,8 @@ def bootstrap(
 
 def can_simulate(data: Observations) -> bool:
     """Censoring on one side can be imitated. How other intervals came about is not known."""
-    return bool(data.resolution) or {part.kind for part in data.parts} - {"exact"} in (set(), {"above"}, {"below"})
+    kinds = {part.kind for part in data.parts} - {"exact"}
+    return data.is_alike and (bool(data.resolution) or kinds in (set(), {"above"}, {"below"}))
 
 
 def _simulated(law: Univariate, data: Observations, rng: np.random.Generator) -> Observations:

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from densitas.errors import DensitasError, listing
-from densitas.io import text
+from densitas.errors import DensitasError, is_number, listing
+from densitas.io import limited, text
+from densitas.io.cells import without_gaps
 from densitas.io.forks import require_polars_threads
 from densitas.io.frames import Table
 from densitas.models.parametric.observations import Observations
@@ -28,29 +29,36 @@ _USUAL_PAIRS = (
     ("failure", "success"),
     ("0", "1"),
 )
+_MOSTLY_NUMBERS = 0.9
 _SIDES = {"right": 1, "left": -1, "": 0, "none": 0, "exact": 0, "true": 1, "false": 0, "yes": 1, "no": 0}
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """A user's table and weights. `limits` is set if its one column is censored."""
+    """A user's table and weights. `limits` is set if its one column is censored; see `Observations` for the rest."""
 
     table: Table
     weights: Floats
     limits: tuple[Floats, Floats] | None = None
+    entry: Floats | None = None
+    exposure: Floats | None = None
 
     @classmethod
-    def of(cls, data: Any, sample_weight: Any = None, censored: Any = None) -> "Inputs":
-        """`sample_weight` and `censored` may each name a column of the table."""
+    def of(
+        cls, data: Any, sample_weight: Any = None, censored: Any = None, entry: Any = None, exposure: Any = None
+    ) -> "Inputs":
+        """Each of the others may name a column of the table."""
         if hasattr(data, "num_censored"):
-            if sample_weight is not None or censored is not None:
+            if any(given is not None for given in (sample_weight, censored, entry, exposure)):
                 raise DensitasError(
                     "CensoredData does not keep its rows' order, so it takes no weights or flags. Pass an array."
                 )
             limits = _limits_of(data)
             return cls(Table.of(limits[0]), np.ones(len(limits[0])), limits)
-        table = Table.of(data, verbatim=False).interpreted()
-        named = [given for given in (sample_weight, censored) if isinstance(given, str)]
+        named = [given for given in (sample_weight, censored, entry, exposure) if isinstance(given, str)]
+        table, sides = without_limit_signs(Table.of(data, verbatim=False), named)
+        table = table.interpreted()
+        entry, exposure = (_by_row(table, *option) for option in (("entry", entry), ("exposure", exposure)))
         if isinstance(sample_weight, str):
             sample_weight = numbers_in(table.column(sample_weight))
         censored = table.column(censored) if isinstance(censored, str) else censored
@@ -60,13 +68,17 @@ class Inputs:
             raise DensitasError(
                 f"Found 0 feature(s) (shape=({len(table)}, 0)) while a minimum of 1 is required. Add a column."
             )
-        inputs = cls(table, checked_weights(sample_weight, len(table)))
-        return inputs if censored is None else cls(table, inputs.weights, inputs._censored(censored))
+        inputs = cls(table, checked_weights(sample_weight, len(table)), None, entry, exposure)
+        return (
+            inputs if censored is None and sides is None else replace(inputs, limits=inputs._censored(censored, sides))
+        )
 
-    def _censored(self, flags: Any) -> tuple[Floats, Floats]:
-        values, sides = numbers_in(self.series), censoring_sides(flags)
+    def _censored(self, flags: Any, written: Floats | None) -> tuple[Floats, Floats]:
+        """By the `flags`, except where a value is `written` as a limit."""
+        values, sides = numbers_in(self.series), np.zeros(len(self.table)) if flags is None else censoring_sides(flags)
         if len(sides) != len(values):
             raise DensitasError(f"censored has {len(sides)} entries, but there are {len(values)} rows. Give one a row.")
+        sides = sides if written is None else np.where(written == 0, sides, written)
         if (unmarked := np.isnan(sides) & ~np.isnan(values) & (self.weights > 0)).any():
             raise DensitasError(f"Row {unmarked.argmax() + 1} does not say whether it is censored. Fill the flag in.")
         return np.where(sides < 0, -np.inf, values), np.where(sides > 0, np.inf, values)
@@ -109,11 +121,12 @@ class Inputs:
         lower, upper = self.limits or (numbers_in(self.series) if codes is None else codes,) * 2
         upper = lower if self.limits and np.array_equal(lower, upper, equal_nan=True) else upper
         known = ~np.isnan(lower) if lower is upper else np.isfinite(lower) | np.isfinite(upper)
-        return Observations(lower, upper, self.weights, self.names[0]).take(known)
+        data = Observations(lower, upper, self.weights, self.names[0], entry=self.entry, exposure=self.exposure)
+        return _checked(data.take(known))
 
     def matrix(self) -> Floats:
-        if self.limits:
-            raise DensitasError("Only a family of one number takes censored values. Leave out `censored`.")
+        if self.limits or self.entry is not None or self.exposure is not None:
+            raise DensitasError("Only a family of one number takes censored values, entry or exposure. Leave them out.")
         # Where the columns came from one array and need no change, Polars hands that array back without a copy.
         return pl.DataFrame([pl.Series(series.name, numbers_in(series)) for series in self._counted]).to_numpy()
 
@@ -126,14 +139,50 @@ class Inputs:
         return sorted(label for label in present if label != "")
 
     def coded(self, column: Labels) -> Observations:
-        if self.limits:
-            raise DensitasError("Labels cannot be censored. Leave out `censored`.")
+        if self.limits or self.entry is not None or self.exposure is not None:
+            raise DensitasError("Labels cannot be censored, and have no entry or exposure. Leave those out.")
         data = self.observations(column.encode(self.series))
         if (new := data.values < 0).any():
             raise DensitasError(
                 f"{data.place(new)} holds a label that is not among {listing(column.labels)}. Correct it, or list it."
             )
         return data
+
+
+def without_limit_signs(table: Table, others: Sequence[str] = ()) -> tuple[Table, Floats | None]:
+    """If the one column besides `others` has numbers such as "<0.5": the table with them plain, and their sides."""
+    own = [series for series in table.frame if series.name not in others]
+    if len(own) != 1 or not limited.has_limits(own[0]):
+        return table, None
+    plain = limited.without_signs(own[0])
+    if text.are_numbers(without_gaps(plain, [])).drop_nulls().mean() < _MOSTLY_NUMBERS:  # type: ignore[operator]
+        return table, None
+    plain = plain if table.untyped else text.Interpreter().numbers(plain)
+    return replace(table, frame=table.frame.with_columns(plain)), limited.sides(own[0])
+
+
+def _by_row(table: Table, option: str, given: Any) -> Floats | None:
+    if given is None:
+        return None
+    if is_number(given):
+        return np.full(len(table), float(given))
+    values = numbers_in(table.column(given, option) if isinstance(given, str) else Table.of(given).frame.to_series())
+    if len(values) != len(table):
+        raise DensitasError(f"{option} has {len(values)} entries, but there are {len(table)} rows. Give one a row.")
+    return values
+
+
+def _checked(data: Observations) -> Observations:
+    if data.exposure is not None and (bad := ~((data.exposure > 0) | (data.exposure == 0) & (data.upper == 0))).any():
+        raise DensitasError(f"{data.place(bad)} has an exposure of {data.exposure[bad][0]:g}. Give one above 0.")
+    if data.entry is None:
+        return data
+    if (bad := ~(data.entry <= data.upper) | (data.lower < data.entry) & np.isinf(data.upper)).any():
+        raise DensitasError(
+            f"{data.place(bad)} is {data.values[bad][0]:g}, and its entry is {data.entry[bad][0]:g}. Give an entry that "
+            "is no larger, such as 0. For a claim, give the whole loss, with the deductible added back."
+        )
+    return data if data.is_exact else replace(data, lower=np.maximum(data.lower, data.entry))
 
 
 def numbers_in(series: pl.Series) -> Floats:

@@ -45,6 +45,7 @@ class _Surface:
 
     def objective(self, parts: list[Part]) -> Objective:
         law = self.law.moved(-self._offset) if self._offset else self.law
+        parts = parts + (self.data.entries if parts is self.data.parts else [x.sketch() for x in self.data.entries])
         if self._offset:
             parts = [part._replace(lower=part.lower - self._offset, upper=part.upper - self._offset) for part in parts]
 
@@ -60,7 +61,7 @@ class _Surface:
         if not is_smooth:
             return _by_simplex(whole, self._feasible(whole), self.units)
         found = maximise(rough, self._feasible(rough), self.units)
-        if all(a is b for a, b in zip(self.data.sketch, self.data.parts, strict=True)):
+        if all(part.sketch() is part for part in self.data.parts + self.data.entries):
             return found
         if found.is_maximum:
             return maximise(whole, found.point, self.units, found.axes)
@@ -190,7 +191,7 @@ def maximum_likelihood(form: Form, data: Observations) -> LikelihoodEstimate:
 
 
 def _is_solved(form: Form, data: Observations) -> bool:
-    untouched = not set(form.fixed) & set(form.family.domains) and form.truncation == WHOLE_LINE
+    untouched = not set(form.fixed) & set(form.family.domains) and form.truncation == WHOLE_LINE and data.is_alike
     coupled = (form.zero_inflated and form.family.is_discrete) or (form.shifted and "location" not in form.fixed)
     return (
         form.family.is_solved and data.is_exact and untouched and not coupled and not (data.resolution and form.edges)
@@ -243,7 +244,7 @@ def _first_guess(form: Form, data: Observations, is_solved: bool) -> Univariate:
 
 def _held(form: Form, data: Observations, guess: Univariate) -> dict[str, float]:
     """The parameters whose estimates need no search: an edge lies at the outermost value, if that is known."""
-    if not form.edges and not form.family.kinks:
+    if not data.is_alike or not (form.edges or form.family.kinks):
         return {}
     kinds = {"exact"} if data.is_exact or data.resolution else {part.kind for part in data.parts}
     if "exact" not in kinds:

@@ -59,7 +59,11 @@ class Observations:
     rows
         Each one's row in the user's table, from 0, if some rows were left out.
     resolution
-        The width of a cell, if the intervals come from rounding.
+        The width of the intervals, if they come from rounding.
+    entry
+        For each, the value below which it would not have been recorded: an age at entry, or a deductible.
+    exposure
+        For each count, the time or the size over which it was made.
     """
 
     lower: Floats
@@ -68,6 +72,8 @@ class Observations:
     name: str = "x0"
     rows: Ints | None = None
     resolution: float = 0.0
+    entry: Floats | None = None
+    exposure: Floats | None = None
 
     @classmethod
     def exact(cls, values: Floats, name: str = "x0") -> "Observations":
@@ -102,12 +108,16 @@ class Observations:
         rows = np.flatnonzero(kept) if self.rows is None else self.rows[kept]
         lower = self.lower[kept]
         upper = lower if self.is_exact else self.upper[kept]
-        return replace(self, lower=lower, upper=upper, weights=self.weights[kept], rows=rows)
+        entry, exposure = (None if own is None else own[kept] for own in (self.entry, self.exposure))
+        return Observations(lower, upper, self.weights[kept], self.name, rows, self.resolution, entry, exposure)
 
     def joined(self, other: "Observations") -> "Observations":
         lower = np.concatenate([self.lower, other.lower])
         upper = lower if self.is_exact and other.is_exact else np.concatenate([self.upper, other.upper])
-        return Observations(lower, upper, np.concatenate([self.weights, other.weights]), self.name)
+        entry = None
+        if self.entry is not None or other.entry is not None:
+            entry = np.concatenate([np.full(len(x), -np.inf) if x.entry is None else x.entry for x in (self, other)])
+        return Observations(lower, upper, np.concatenate([self.weights, other.weights]), self.name, entry=entry)
 
     def rounded(self, resolution: float) -> "Observations":
         """Exact values as the cells that they stand for. A cell that is narrow at its place stays a point."""
@@ -117,7 +127,8 @@ class Observations:
         clearance = np.minimum(np.abs(self.lower), np.abs(self.lower - 1) if self.span[1] <= 1 else np.inf)  # of an end
         half = np.where(is_fine & (clearance > _FINE * resolution), 0, resolution / 2)
         lower, upper = (self.lower - half, self.lower + half) if half.any() else (self.lower, self.lower)
-        return replace(self, lower=lower, upper=upper, resolution=resolution)
+        entry = None if self.entry is None else np.minimum(self.entry, lower)
+        return replace(self, lower=lower, upper=upper, resolution=resolution, entry=entry)
 
     def place(self, flagged: Bools) -> str:
         """Where the first flagged observation is, for a message."""
@@ -137,12 +148,28 @@ class Observations:
         """At most about a thousand observations whose likelihood peaks very near that of them all."""
         return [part.sketch() for part in self.parts]
 
+    @property
+    def is_alike(self) -> bool:
+        """Whether every row has one distribution, so that they can be set beside it, or simulated from it."""
+        return self.entry is None and self.exposure is None
+
+    @cached_property
+    def entries(self) -> list[Part]:
+        """Each row is conditional on reaching its entry, so that probability enters with a negative weight."""
+        if self.entry is None or not (is_late := self.entry > -np.inf).any():
+            return []
+        before = np.nextafter(self.entry[is_late], -np.inf)
+        return [_distinct("above", before, np.full(len(before), np.inf), -self.weights[is_late])]
+
     def log_likelihood(self, law: Univariate) -> float:
         """For rounded values, that of the mean density in each cell, so that it compares with a density's."""
-        if self.is_exact and "parts" not in vars(self):  # a single pass does not repay a sort
+        if self.is_exact and self.is_alike and "parts" not in vars(self):  # a single pass does not repay a sort
             return float(Part("exact", self.lower, self.upper, self.weights).log_likelihood(law)[0])
         cells = sum(part.weights.sum() for part in self.parts if part.kind == "between")
-        return float(sum(part.log_likelihood(law)[0] for part in self.parts) - cells * np.log(self.resolution or 1))
+        return float(
+            sum(part.log_likelihood(law)[0] for part in self.parts + self.entries)
+            - cells * np.log(self.resolution or 1)
+        )
 
 
 def _distinct(kind: str, lower: Floats, upper: Floats, weights: Floats) -> Part:

@@ -12,6 +12,7 @@ import polars as pl
 from densitas import display
 from densitas.errors import DensitasError, unknown
 from densitas.families.base import spell_params
+from densitas.families.catalogue import families_suiting
 from densitas.models.parametric import goodness
 from densitas.models.parametric.estimate import Estimate, NoEstimate
 from densitas.models.parametric.forms import Form
@@ -22,20 +23,7 @@ from densitas.numerics.threads import parallel_map
 from densitas.table import grid
 from densitas.text_table import text_table
 
-COUNTS = ("poisson", "geometric", "negative_binomial")
-POSITIVE = (
-    "exponential",
-    "gamma",
-    "lognormal",
-    "weibull",
-    "loglogistic",
-    "inverse_gaussian",
-    "generalized_pareto",
-    "burr",
-)
-ANY_SIGN = ("normal", "logistic", "laplace", "gumbel", "student_t", "gev", "uniform")
-_FROM_A_THRESHOLD = ("pareto", "shifted_generalized_pareto")
-
+_LEAST_PROPORTION = 0.2
 _TIE = 2.0  # in BIC: a Bayes factor of e, which is not worth a mention
 _HOPELESS = 6.0  # an Anderson-Darling distance that chance gives once in a thousand, even without refitting
 _REPLICATES, _ENOUGH, _RUNNERS_UP = 199, 10, 3
@@ -95,7 +83,7 @@ class Entry:
 
     @cached_property
     def tail(self) -> TailCheck | None:
-        return goodness.check_tails(fit.form, fit.point, fit.data) if (fit := self._fit) else None
+        return goodness.check_tails(fit.form, fit.point, fit.data) if (fit := self._fit) and fit.data.is_alike else None
 
     @cached_property
     def test(self) -> GoodnessOfFit | None:
@@ -171,6 +159,12 @@ class Ranking(Sequence[Entry]):
 
     @cached_property
     def verdict(self) -> str:
+        """Whether the winner is any good, in words."""
+        if not isinstance(self[0].estimate, LikelihoodEstimate) or math.isfinite(self[0].distribution.mean()):
+            return self._judgement()
+        return f"{self._judgement()} As fitted, {self[0].family} has no finite mean: use quantiles or limited_mean."
+
+    def _judgement(self) -> str:
         best = self[0]
         if best.fault is None:
             tested = f"{best.family} ranks first; its fit was not tested."
@@ -241,7 +235,7 @@ def resolution_of(data: Observations) -> float:
 
 
 def are_counts(data: Observations, resolution: float) -> bool:
-    return resolution == 1 and data.span[0] >= 0 and data.span[0] % 1 == 0
+    return bool(resolution == 1 and data.span[0] >= 0 and data.span[0] % 1 == 0)
 
 
 def suitable(data: Observations, resolution: float) -> list[str]:
@@ -250,13 +244,15 @@ def suitable(data: Observations, resolution: float) -> list[str]:
     if counts and most <= 1:
         return ["bernoulli"]
     if least < 0:
-        return list(ANY_SIGN)
-    shares = ("beta",) if 0.2 < most <= 1 else ()  # far below 1 it is a gamma, and would win or lose by the units
+        return families_suiting("any sign")
+    # Far below 1 a beta is a gamma, and would win or lose by the units.
+    kinds = ["positive", *["proportions"] * (_LEAST_PROPORTION < most <= 1)]
     zeros = data.weights[data.values == 0].sum() if least == 0 and data.is_exact else 0
-    inflated = [f"zero_inflated_{name}" for name in (*POSITIVE, *shares)]
+    inflated = [f"zero_inflated_{name}" for name in families_suiting(*kinds)]
     if zeros > 1 and not resolution:  # a probability at 0 and a density there are not on one scale
         return inflated
-    names = [*(COUNTS if counts else ()), *POSITIVE, *shares, *ANY_SIGN, *(_FROM_A_THRESHOLD if least > 0 else ())]
+    names = families_suiting(*["counts"] * counts, *kinds, "any sign", *["above a threshold"] * (least > 0))
+    names += ["shifted_generalized_pareto"] * (least > 0)
     if least > np.average(data.values, weights=data.weights) / 2:  # it starts at 0, and is densest there
         names.remove("generalized_pareto")
     if counts and np.cov(data.values, aweights=data.weights, ddof=0) < np.average(data.values, weights=data.weights):

@@ -11,6 +11,7 @@ from densitas.core.point_masses import Separation
 from densitas.core.product import Product
 from densitas.core.views import Conditioned
 from densitas.errors import DensitasError
+from densitas.families.catalogue import families_suiting
 from densitas.families.categorical import Categorical
 from densitas.families.modified import SoftEdges, Truncated
 from densitas.families.univariate import Univariate
@@ -21,16 +22,12 @@ from densitas.models.parametric.inputs import Inputs
 from densitas.models.parametric.likelihood import maximum_likelihood
 from densitas.models.parametric.observations import Observations
 from densitas.models.parametric.options import Plan
-from densitas.models.parametric.ranking import COUNTS, Ranking, rank
+from densitas.models.parametric.ranking import Ranking, rank, suitable
 from densitas.numerics.arrays import Floats, log_sum
 from densitas.table.columns import PRECISION, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 from densitas.table.training import Sample, label_shares
-
-# None of these has an end that depends on its parameters, so none gives a held-out value no probability.
-_POSITIVE = ("exponential", "gamma", "lognormal", "weibull", "loglogistic")
-_ANY_SIGN = ("normal", "student_t")
 
 
 def fit_under_schema(plan: Plan, sample: Sample, seed: int) -> tuple[Law, Estimate, Ranking | None]:
@@ -39,7 +36,8 @@ def fit_under_schema(plan: Plan, sample: Sample, seed: int) -> tuple[Law, Estima
     fits: list[tuple[Estimate, Ranking | None]] = []
 
     def fit(data: Observations, column: Number) -> Any:
-        forms = [within(form, column) for form in plan.with_families(*families_for(column)).forms]
+        suited = [] if plan.forms else suitable(data, column.resolution)
+        forms = [within(form, column) for form in plan.with_families(*suited).forms]
         if plan.ranks:
             ranking = rank(forms, data, column.resolution, seed)
             fits.append((ranking[0].estimate, ranking))
@@ -90,13 +88,12 @@ def _law_of_rest(member: Any, outcomes: Labels | None, schema: Schema) -> Law:
 
 
 def families_for(column: Number) -> list[str]:
-    """The families that cover a column's support, with the fewest parameters first. Only the schema is consulted."""
-    names = [*(COUNTS if column.lower >= 0 and is_count(column) else ()), *(_POSITIVE if column.lower >= 0 else ())]
-    names += ["beta"] if column.bounds == (0, 1) else []
-    names += ["laplace", "gumbel"] if column.lower < 0 else []
+    """The candidates of `fit` that cover a column's support. Only the schema is consulted, so no fold sees another."""
+    kinds = [*["counts"] * is_count(column), "positive"] if column.lower >= 0 else []
+    kinds += ["proportions"] * (column.bounds == (0, 1))
     # Against a bound, half a bell can only imitate an exponential, or a power law with an absurd tail.
-    names += _ANY_SIGN if column.lower != 0 or column.centre > column.spread else ()
-    return sorted(names, key=lambda name: len(Form.named(name).family.domains))
+    kinds += ["any sign"] * (column.lower != 0 or column.centre > column.spread)
+    return families_suiting(*kinds, candidates_only=True)
 
 
 def is_count(column: Number) -> bool:

@@ -26,6 +26,8 @@ class FitSummary:
         By method: the estimate, or why there is none. The errors and intervals are those of the last estimate.
     labels
         What the codes stand for, if the column holds labels.
+    points
+        At some values: the survival function with its interval, the hazard, and the limited expected value.
     """
 
     family: str
@@ -36,6 +38,7 @@ class FitSummary:
     observations: Observations | None
     labels: tuple[Any, ...]
     ranking: Ranking | None
+    points: tuple[dict[str, float], ...] = ()
 
     @property
     def main(self) -> Estimate:
@@ -77,6 +80,7 @@ class FitSummary:
             "level": self.level,
             f"{main.kind}_intervals": dict(main.intervals(self.level)),
             "quantiles": [asdict(quantile) for quantile in self.quantiles],
+            "points": self.points,
         }
         if best := self.estimates.get("ml"):
             result |= {"log_likelihood": best.log_likelihood, "aic": best.aic, "bic": best.bic}
@@ -111,7 +115,8 @@ class FitSummary:
             lines.append(f"prior {main.prior!r}, posterior {main.posterior!r}, log evidence {spell(main.log_evidence)}")
         if best := self.estimates.get("ml"):
             lines.append(f"maximum log-likelihood {best.log_likelihood:.2f}, AIC {best.aic:.2f}, BIC {best.bic:.2f}")
-        return [*lines, *map(repr, self.quantiles)]
+        at = "at {at:g}: survival {survival:.4g} ({low:.4g} to {high:.4g}), hazard {hazard:.4g}, limited mean {limited_mean:.6g}"
+        return [*lines, *map(repr, self.quantiles), *(at.format(**point) for point in self.points)]
 
     def _repr_html_(self) -> str:
         ranked: list[Any] = [self.ranking.shown(), self.ranking.verdict] if self.ranking else []

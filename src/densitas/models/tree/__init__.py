@@ -1,1 +1,6 @@
 """Latent trees."""
+
+SAVED_CLASSES = {
+    "binned": "binned:Binned",
+    "hidden_tree": "law:HiddenTree",
+}

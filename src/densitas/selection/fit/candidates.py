@@ -1,21 +1,21 @@
 """The candidates that `fit` compares, listed from the simplest."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
+from densitas.core.candidate import Candidate, TableSize
 from densitas.core.dependence import shows_dependence
 from densitas.core.estimator import DensityEstimator
+from densitas.core.registry import model_kinds
 from densitas.errors import DensitasError, check_choice
 from densitas.families.catalogue import family_names
 from densitas.models.discounted import Discounted
-from densitas.models.histogram.estimator import Histogram
-from densitas.models.kde.estimator import KernelDensity
-from densitas.models.mixture.average import MixtureAverage
 from densitas.models.mixture.independent import Independent
 from densitas.models.parametric.estimator import Parametric, candidates_for
 from densitas.models.screened import Screened
-from densitas.models.tree.estimator import LatentTree
 from densitas.numerics.arrays import Ints
 from densitas.table.training import Sample
 
@@ -26,47 +26,13 @@ _DISCOUNT_FROM = 1.5  # the weight of a typical row or group
 _MEMBERS = {"quick": 1, "standard": 2, "thorough": 4}
 
 
-@dataclass(frozen=True)
-class _Size:
-    rows: int
-    numbers: int
-    labels: int
-
-    @property
-    def has_few_rows(self) -> bool:
-        return self.numbers >= 6 and self.rows < 20 * self.numbers
+def _offered() -> dict[str, Candidate]:
+    modules = (name for kind in model_kinds() if find_spec(name := f"{kind}.candidates"))
+    found = (item for name in modules for item in import_module(name).CANDIDATES.items())
+    return dict(sorted(found, key=lambda item: item[1].complexity))
 
 
-@dataclass(frozen=True)
-class _Recipe:
-    """`build` takes how many members to average. `suits` says whether it is worth its time by default."""
-
-    build: Callable[[int], DensityEstimator]
-    suits: Callable[[_Size], bool]
-    is_screened: bool = True
-
-
-def _mixtures(**options: Any) -> Callable[[int], DensityEstimator]:
-    return lambda members: MixtureAverage(n_chains=members, **options)
-
-
-_RECIPES = {
-    "independent": _Recipe(lambda _: Independent(), lambda size: True, is_screened=False),
-    "histogram": _Recipe(lambda _: Histogram(), lambda size: (size.numbers, size.labels) == (1, 0), False),
-    "factor-mixture": _Recipe(_mixtures(covariance="factor", warp=True), lambda size: size.has_few_rows, False),
-    "diagonal-mixture": _Recipe(_mixtures(covariance="diagonal", warp=True), lambda size: size.numbers > 100),
-    "tied-mixture": _Recipe(
-        _mixtures(covariance="tied", warp=True), lambda size: 0 < size.numbers <= 100 and size.rows <= 2000
-    ),
-    "shrunken-mixture": _Recipe(
-        _mixtures(warp=True, shrinkage=4), lambda size: size.has_few_rows and size.numbers <= 100
-    ),
-    "mixture": _Recipe(_mixtures(), lambda size: size.numbers <= 100 and size.labels <= 100, is_screened=False),
-    "warped-mixture": _Recipe(_mixtures(warp=True), lambda size: 0 < size.numbers <= 100 and not size.has_few_rows),
-    # It holds its training rows, so it runs only if it is named.
-    "kernel": _Recipe(lambda _: KernelDensity("adaptive", repeats=True), lambda size: False),
-    "latent-tree": _Recipe(lambda members: LatentTree(n_trees=members), lambda size: size.numbers + size.labels > 1),
-}
+CANDIDATES = _offered()
 
 
 @dataclass(frozen=True)
@@ -88,7 +54,7 @@ def resolve(candidates: Candidates, sample: Sample, rows: int, groups: Ints | No
     elif not isinstance(candidates, Sequence | Mapping):
         candidates = [candidates]
     if not isinstance(candidates, Mapping):
-        order = [*family_names(), *_RECIPES, STACK]
+        order = [*family_names(), *CANDIDATES, STACK]
         if all(isinstance(given, str) and given in order for given in candidates):
             candidates = [name for name in order if name in candidates]
         candidates = {given if isinstance(given, str) else " ".join(repr(given).split()): given for given in candidates}
@@ -99,9 +65,9 @@ def resolve(candidates: Candidates, sample: Sample, rows: int, groups: Ints | No
 
 
 def _default_members(sample: Sample, rows: int, groups: Ints | None, effort: str) -> dict[str, DensityEstimator]:
-    size = _Size(rows, len(sample.schema.numbers), len(sample.schema.labels))
+    size = TableSize(rows, len(sample.schema.numbers), len(sample.schema.labels))
     members: dict[str, DensityEstimator] = dict(candidates_for(sample))
-    members |= {name: _estimator(name, effort) for name, recipe in _RECIPES.items() if recipe.suits(size)}
+    members |= {name: _estimator(name, effort) for name, candidate in CANDIDATES.items() if candidate.suits(size)}
     if (factor := sample.weights.sum() / (len(sample) if groups is None else groups.max() + 1)) >= _DISCOUNT_FROM:
         cautious = [name for name in ("independent", "mixture", "warped-mixture", "latent-tree") if name in members]
         members |= {f"{name} (cautious)": Discounted(members[name], float(factor)) for name in cautious}
@@ -116,11 +82,11 @@ def _untied(members: Mapping[str, DensityEstimator], sample: Sample) -> tuple[st
 
 def _estimator(given: Any, effort: str) -> DensityEstimator:
     if isinstance(given, str):
-        if given not in _RECIPES:
-            check_choice("candidate", given, [*_RECIPES, STACK, *family_names()])
+        if given not in CANDIDATES:
+            check_choice("candidate", given, [*CANDIDATES, STACK, *family_names()])
             return Parametric(given)
-        estimator = _RECIPES[given].build(_MEMBERS[effort])
-        return Screened(estimator) if _RECIPES[given].is_screened else estimator
+        estimator = CANDIDATES[given].build(_MEMBERS[effort])
+        return Screened(estimator) if CANDIDATES[given].is_screened else estimator
     if not getattr(given, "is_normalised", True):
         raise DensitasError(
             f"{given!r} does not integrate to one, so its likelihood cannot be ranked. "

@@ -11,10 +11,11 @@ from densitas.errors import DensitasError
 from densitas.io.frames import Table
 from densitas.io.rows import are_empty
 from densitas.io.sources import Source, source_of
-from densitas.numerics.arrays import Bools, Ints
+from densitas.numerics.arrays import Ints
 from densitas.numerics.distinct import codes_by_appearance
 from densitas.progress import progress_bar
 from densitas.selection.fit.records import joined, sharing
+from densitas.selection.inputs import group_codes
 from densitas.table.columns import Number
 from densitas.table.copies import exact_copies, near_copies
 from densitas.table.identifiers import key_like
@@ -87,7 +88,7 @@ def _in_memory(
         inputs = _by_record(modelled, schema, sample, np.flatnonzero(kept), is_weighted)
         inputs = replace(inputs, with_copies=modelled) if len(inputs.sample) < len(sample) else inputs
     else:
-        numbers = _numbered(table.column(groups, "groups") if isinstance(groups, str) else groups, kept)
+        numbers = group_codes(table.column(groups, "groups") if isinstance(groups, str) else groups, kept)
         inputs = Inputs(sample, np.flatnonzero(kept), numbers, len(sample))
     return replace(
         inputs, sample=replace(inputs.sample, schema=_with_roles(inputs.sample.schema, table, roles, groups))
@@ -150,12 +151,3 @@ def _copies_note(copies: int, rows: int, are_near: bool, count_once: bool) -> st
     if count_once:
         return f"{what} Each record counts once. If every row is a record of its own, give each its own group."
     return f"{what} They stay in one fold, and each still counts. If they are copies of one record, remove them."
-
-
-def _numbered(groups: Any, kept: Bools) -> Ints:
-    frame = Table.of(groups).frame.fill_nan(None)
-    if frame.shape != (len(kept), 1):
-        raise DensitasError(f"groups has shape {frame.shape}, but there are {len(kept)} rows. Give one value a row.")
-    if len(missing := np.flatnonzero(frame[:, 0].is_null().to_numpy() & kept)):
-        raise DensitasError(f"groups is missing in row {missing[0] + 1}. Give every row a group.")
-    return codes_by_appearance(frame[:, 0].to_numpy()[kept])

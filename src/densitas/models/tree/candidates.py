@@ -1,0 +1,10 @@
+"""The candidates for `fit`."""
+
+from densitas.core.candidate import Candidate
+from densitas.models.tree.estimator import LatentTree
+
+CANDIDATES = {
+    "latent-tree": Candidate(
+        9, lambda members: LatentTree(n_trees=members), lambda size: size.numbers + size.labels > 1
+    )
+}
