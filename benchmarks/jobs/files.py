@@ -17,7 +17,7 @@ def table(rows: int, mixed: bool) -> pl.DataFrame:
     columns |= {f"n{j}": rng.poisson(30, rows) for j in range(2)}
     if mixed:
         columns |= {"town": rng.choice(["Oslo", "Lima", "Cairo"], rows), "smokes": rng.choice(["yes", "no"], rows)}
-        columns["gappy"] = np.where(rng.random(rows) < 0.1, np.nan, rng.random(rows).round(3))
+        columns["incomplete"] = np.where(rng.random(rows) < 0.1, np.nan, rng.random(rows).round(3))
     return pl.DataFrame(columns).fill_nan(None)
 
 

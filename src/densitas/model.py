@@ -88,7 +88,7 @@ class Model(Bound):
         return self.target
 
     @cached_property
-    def _basis(self) -> Basis:  # type: ignore[override]
+    def _basis(self) -> Basis:
         if self.baseline is None:
             return Basis(self.rows, self.rows)
         counts, names = self.baseline.counts, self.schema.names

@@ -38,5 +38,5 @@ def short_number(value: float, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
-def plural(count: int, one: str, several: str = "") -> str:
+def plural(count: Any, one: str, several: str = "") -> str:
     return f"{count:,} {one if count == 1 else several or one + 's'}"

@@ -23,7 +23,7 @@ from sklearn.tree import ExtraTreeClassifier
 
 from densitas import DensitasError, evaluate
 from densitas.selection import workers
-from densitas.selection.schemes import Rows, make_scheme
+from densitas.selection.schemes import RowsToSplit, make_scheme
 
 FOLDS = KFold(7, shuffle=True, random_state=1)
 
@@ -88,7 +88,7 @@ def test_stratified_folds_that_agree_do_not_hide_the_error():
 def test_632_is_as_published():
     X, y = two_classes(40, 0.8)
     errors = np.full((50, 40), np.nan)
-    for b, (train, test) in enumerate(make_scheme("bootstrap", Rows(40, y), 0, 50).splits):
+    for b, (train, test) in enumerate(make_scheme("bootstrap", RowsToSplit(40, y), 0, 50).splits):
         errors[b, test] = GaussianNB().fit(X[train], y[train]).predict(X[test]) != y[test]
     predicted = GaussianNB().fit(X, y).predict(X)
     left_out, apparent, gamma = np.nanmean(errors, 0).mean(), np.mean(predicted != y), np.mean(predicted[:, None] != y)

@@ -6,8 +6,8 @@ from sklearn.model_selection import KFold
 
 from densitas import DensitasError
 from densitas.selection.folds import run_splits
-from densitas.selection.nested import nested_folds, run_plan
-from densitas.selection.schemes import Rows, make_scheme
+from densitas.selection.nested import Validator, nested_folds
+from densitas.selection.schemes import RowsToSplit, make_scheme
 from densitas.selection.splits import Folds, Split, training_sets
 from densitas.selection.summary import summarise_rows, tally_rows, tied_with_best
 
@@ -18,7 +18,7 @@ NAMES = ["holdout", "subsample", "kfold", "loo", "5x2cv", "forward", "bootstrap"
 @given(st.sampled_from(NAMES), st.integers(12, 30), st.integers(1, 4), st.booleans(), st.integers(0, 99))
 def test_no_row_or_group_is_on_both_sides(cv, count, size, stratified, seed):
     units = np.repeat(np.arange(count), size)
-    rows = Rows(len(units), units % 2 if stratified else None, units if size > 1 else None)
+    rows = RowsToSplit(len(units), units % 2 if stratified else None, units if size > 1 else None)
     scheme = make_scheme(cv, rows, seed, repeats=5 if cv == "bootstrap" else None)
     for train, test in scheme.splits:
         assert len(train) and len(test) and not set(units[train]) & set(units[test])
@@ -32,32 +32,32 @@ def test_no_row_or_group_is_on_both_sides(cv, count, size, stratified, seed):
 )
 def test_sizes_and_strata(cv, splits, train, test):
     classes = (np.arange(90) < 30).astype(int)
-    scheme = make_scheme(cv, Rows(90, classes), 0)
+    scheme = make_scheme(cv, RowsToSplit(90, classes), 0)
     assert [(len(a), len(b)) for a, b in scheme.splits] == [(train, test)] * splits
     assert test == 1 or all(classes[split.test].sum() == test / 3 for split in scheme.splits)
 
 
 def test_the_bootstrap_draws_n_rows_and_tests_the_rest():
-    scheme = make_scheme("bootstrap", Rows(100), 0)
+    scheme = make_scheme("bootstrap", RowsToSplit(100), 0)
     assert [len(split.train) for split in scheme.splits] == [100] * 200
     assert scheme.sizes.mean() == pytest.approx(100 * 0.99**100, abs=1)
 
 
 def test_a_splitter_is_recognised_as_folds():
-    assert isinstance(make_scheme(KFold(4), Rows(20), 0).splits, Folds)
+    assert isinstance(make_scheme(KFold(4), RowsToSplit(20), 0).splits, Folds)
 
 
 @pytest.mark.parametrize(
     ("cv", "rows", "message"),
     [
-        ("kfold", Rows(7), "Too few rows for 10 folds: there are 7"),
-        ("kfold", Rows(40, groups=np.arange(40) % 4), "Too few groups"),
-        ("kfodl", Rows(40), "Did you mean 'kfold'"),
-        (1, Rows(40), "at least 2"),
-        (0.3, Rows(40), "cv must be"),
-        (KFold(50), Rows(40), "cannot split 40 rows"),
-        ([([0, 1, 2], [2, 3])], Rows(4), "trains and tests on row 3"),
-        ([([0, 1], [2, 3])], Rows(4, groups=np.array([0, 1, 2, 0])), "the group of row 4"),
+        ("kfold", RowsToSplit(7), "Too few rows for 10 folds: there are 7"),
+        ("kfold", RowsToSplit(40, groups=np.arange(40) % 4), "Too few groups"),
+        ("kfodl", RowsToSplit(40), "Did you mean 'kfold'"),
+        (1, RowsToSplit(40), "at least 2"),
+        (0.3, RowsToSplit(40), "cv must be"),
+        (KFold(50), RowsToSplit(40), "cannot split 40 rows"),
+        ([([0, 1, 2], [2, 3])], RowsToSplit(4), "trains and tests on row 3"),
+        ([([0, 1], [2, 3])], RowsToSplit(4, groups=np.array([0, 1, 2, 0])), "the group of row 4"),
     ],
 )
 def test_bad_schemes_are_named(cv, rows, message):
@@ -76,9 +76,11 @@ def test_pairs_of_outer_folds_share_an_inner_fit_and_never_see_the_outer_test():
     assert len(training_sets(plan.splits)) == 5 + 10
     assert not any({*outer.test} & {*part} for outer, inner in plan.judging for split in inner for part in split)
     learners = {"low": lambda train: lambda test: -1.0 * test, "high": lambda train: lambda test: 1.0 * test}
-    nested = run_plan(learners, plan, lambda found, splits: max(found, key=lambda name: found[name][0].scores.sum()))
-    assert (nested.winner, nested.winners) == ("high", ["high"] * 5)
-    assert np.array_equal(nested.judged[2].scores, np.arange(2, 50, 5))
+    fits = []
+    validator = Validator(learners, lambda: fits.append(1))
+    for _ in range(2):
+        found = validator.outcomes(plan.choosing, ["high"])
+    assert np.array_equal(found["high"][2].scores, np.arange(2, 50, 5)) and len(fits) == 5
 
 
 def test_a_summary_of_rows_is_weighted_and_small():

@@ -12,7 +12,7 @@ import densitas
 from densitas.numerics import threads
 
 can_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
-KERNEL = "from densitas.numerics.jit import kernel\n"
+KERNEL = "from densitas.numerics.jit import jit\n"
 
 
 @pytest.fixture
@@ -120,16 +120,16 @@ def test_seeding_follows_scikit_learn():
 @pytest.mark.parametrize("root", ["cache", "caller.py/unwritable"])
 def test_a_changed_helper_or_constant_is_never_stale(run, tmp_path, root):
     (tmp_path / "caller.py").write_text(
-        KERNEL + "from helper import rate\nfrom sizes import LEAF\n@kernel\ndef f():\n    return rate() + LEAF\n"
+        KERNEL + "from helper import rate\nfrom sizes import LEAF\n@jit\ndef f():\n    return rate() + LEAF\n"
     )
     for rate, leaf in ((1, 10), (2, 10), (2, 30)):
-        (tmp_path / "helper.py").write_text(KERNEL + f"@kernel\ndef rate():\n    return {rate}\n")
+        (tmp_path / "helper.py").write_text(KERNEL + f"@jit\ndef rate():\n    return {rate}\n")
         (tmp_path / "sizes.py").write_text(f"LEAF = {leaf}\n")
         assert run("import caller; print(caller.f())", NUMBA_CACHE_DIR=root) == [str(rate + leaf)]
 
 
 def test_a_damaged_cache_is_mended_and_a_full_one_is_done_without(run, tmp_path):
-    (tmp_path / "own.py").write_text(KERNEL + "@kernel\ndef f():\n    return 7\n")
+    (tmp_path / "own.py").write_text(KERNEL + "@jit\ndef f():\n    return 7\n")
     script = "import own; print(own.f(), len(own.f.stats.cache_hits))"
     assert run(script, NUMBA_CACHE_DIR="cache") == ["7", "0"]
     for pattern, kept, padding in (("*.nbc", 0, 0), ("*.nbi", 0.5, 0), ("*.nbc", 0.5, 99_999)):

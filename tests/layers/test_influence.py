@@ -12,7 +12,7 @@ import densitas
 from densitas.models.calibration.features import features_of
 from densitas.models.calibration.law import Calibration
 from densitas.models.calibration.margins import fenced, raked
-from densitas.models.explained.factor import Rows
+from densitas.models.explained.factor import Completions
 from densitas.table.training import Sample
 
 FILL_VALUE = 9.97e36  # NetCDF's
@@ -61,7 +61,7 @@ def too_wide():
     schema = densitas.infer_schema(rows)
     features = features_of(Sample(schema, rows, np.ones(len(rows))), [0, 1])
     flat = Calibration(features, np.zeros([features.starts[-1]] * 2), np.zeros(features.bin_starts[-1]), 6.0)
-    return flat, Rows.of(schema, rows), Rows.of(schema, draws)
+    return flat, Completions.of(schema, rows), Completions.of(schema, draws)
 
 
 def test_a_refuted_tail_keeps_the_share_of_one_new_row(too_wide):

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 
 import densitas
 from densitas.core.distribution import Bound
-from densitas.models.explained.ensembles import Folds, fit_location, fit_logits
+from densitas.models.explained.ensembles import Bags, fit_location, fit_logits
 from densitas.models.explained.fitting import QUICK, Recipe
 from densitas.models.layered.fitting import Builder
 from densitas.numerics.threads import thread_limit
@@ -126,7 +126,7 @@ def test_the_arrays_give_what_lightgbm_and_the_start_gave(seed, outputs, copies)
     frame = pl.DataFrame(
         {"u": np.where(signal > 2, np.nan, x[0]), "v": x[1].round(1), "w": np.char.add("k", labels.astype(str))}
     )
-    design, folds = Recipe(-1, (0, 1, 2)).design(Sample.of(frame).narrowed()), Folds(np.arange(900) % 5, 1)
+    design, folds = Recipe(-1, (0, 1, 2)).design(Sample.of(frame).narrowed()), Bags(np.arange(900) % 5, 1)
     classes = np.searchsorted(np.quantile(signal, np.arange(1, outputs) / outputs), signal)
     fitted = (
         fit_location(design, "scores", signal, folds, QUICK)

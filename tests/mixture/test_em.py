@@ -11,8 +11,8 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from densitas import Mixture
-from densitas.models.mixture.problem import Form, MixtureProblem
-from densitas.models.mixture.tiles import Rows, Tiles
+from densitas.models.mixture.problem import MixtureForm, MixtureProblem
+from densitas.models.mixture.tiles import StandardRows, Tiles
 
 COVARIANCES = ["full", "tied", "factor", "diagonal", "spherical"]
 
@@ -57,8 +57,8 @@ def test_one_step_equals_the_textbook_step(seed, size, covariance, gap_share, di
     values = means[np.arange(70) % 3] + rng.normal(size=(70, size))
     values[:, 1:][rng.random((70, size - 1)) < gap_share] = np.nan
     labels, weights = np.arange(70) % 4, rng.random(70) + 0.1
-    form = Form(covariance, 0, 0.0, np.ones(size), np.full(3, 1 / 3), np.array([3]))
-    problem = MixtureProblem(Tiles.of(Rows(values, np.zeros(values.shape), labels[:, None], weights)), form, 3)
+    form = MixtureForm(covariance, 0, 0.0, np.ones(size), np.full(3, 1 / 3), np.array([3]))
+    problem = MixtureProblem(Tiles.of(StandardRows(values, np.zeros(values.shape), labels[:, None], weights)), form, 3)
     factors = rng.normal(size=(3, size, size)) * (form.blocks[0] == 1)
     covariances, shares, label_table = (
         factors @ factors.swapaxes(1, 2) + np.eye(size),

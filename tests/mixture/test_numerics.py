@@ -109,11 +109,11 @@ def test_kernels_work_after_a_fork_and_under_other_threads():
 
 def test_the_cache_follows_helpers_in_other_files_and_is_optional(tmp_path):
     (tmp_path / "user.py").write_text(
-        "from densitas.numerics.jit import kernel\nfrom helper import value\n@kernel\ndef call():\n    return value()\n"
+        "from densitas.numerics.jit import jit\nfrom helper import value\n@jit\ndef call():\n    return value()\n"
     )
 
     def run(returned, cache):
-        source = f"from densitas.numerics.jit import kernel\n@kernel\ndef value():\n    return {returned}\n"
+        source = f"from densitas.numerics.jit import jit\n@jit\ndef value():\n    return {returned}\n"
         (tmp_path / "helper.py").write_text(source)
         command = [sys.executable, "-B", "-c", "import user; print(user.call())"]
         environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
@@ -127,14 +127,14 @@ def test_the_cache_follows_helpers_in_other_files_and_is_optional(tmp_path):
 
 
 def test_the_cache_survives_a_return_to_an_earlier_version(tmp_path):
-    head = "from densitas.numerics.jit import kernel\n"
+    head = "from densitas.numerics.jit import jit\n"
     (tmp_path / "user.py").write_text(
-        head + "from helper import twice\n@kernel\ndef total(x):\n    return twice(x).sum()\n"
+        head + "from helper import twice\n@jit\ndef total(x):\n    return twice(x).sum()\n"
     )
     helper = tmp_path / "helper.py"
 
     def run(version, calls):
-        helper.write_text(head + f"@kernel\ndef twice(x):\n    return x + x  # version {version}\n")
+        helper.write_text(head + f"@jit\ndef twice(x):\n    return x + x  # version {version}\n")
         os.utime(helper, (1e9 + version, 1e9 + version))  # older Numbas go by the file's time
         script = f"import numpy; from user import *; x = numpy.ones(1); print({calls})"
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}

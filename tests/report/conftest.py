@@ -1,5 +1,7 @@
+import base64
 import datetime as dt
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
@@ -16,19 +18,19 @@ class Page(HTMLParser):
 
     def __init__(self, html):
         super().__init__()
-        self.tags, self.plotted, self.written, self._depth = set(), [], [], 0
+        self.tags, self.plotted, self.written = set(), [], []
         self.feed(html)
         self.text = " ".join(" ".join(self.written).split())
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)
-        self._depth += tag == "svg"
-
-    def handle_endtag(self, tag):
-        self._depth -= tag == "svg"
+        if tag == "img":
+            svg = ElementTree.fromstring(base64.b64decode(dict(attrs)["src"].partition(",")[2]))
+            self.plotted += [text.text for text in svg.iterfind(".//{*}text")]
+            self.tags |= {"svg"} | {own.tag.rpartition("}")[2] for own in svg.iter()} & {"script", "b"}
 
     def handle_data(self, data):
-        (self.plotted if self._depth else self.written).append(data)
+        self.written.append(data)
 
 
 @pytest.fixture

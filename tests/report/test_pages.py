@@ -148,7 +148,7 @@ def test_pages_load_in_a_browser_with_no_error_and_no_request(model, tmp_path):
             page.on(event, lambda problem: problems.append(problem))
         for path in paths:
             page.goto(path.as_uri())
-            assert page.locator("svg[role]").first.bounding_box()["width"] > 250
+            assert page.locator("img.plot").first.bounding_box()["width"] > 250
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
         browser.close()
     assert requests == [path.as_uri() for path in paths] and not problems

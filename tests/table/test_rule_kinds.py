@@ -14,7 +14,7 @@ from densitas.core import storage
 from densitas.table.columns import Labels, Number
 from densitas.table.events import boxes_of
 from densitas.table.inference import infer_schema
-from densitas.table.rules.kinds import Bands, Calendar, Linear, Lookup, OnlyIf, Order, Power
+from densitas.table.rules.kinds import Bands, DatePart, Linear, Lookup, OnlyIf, Order, Power
 from densitas.table.rules.parsing import declared_rules
 from densitas.table.rules.values import date_part
 from densitas.table.schema import Schema
@@ -109,7 +109,7 @@ def test_the_schema_carries_and_prints_its_rules():
 
 
 def test_rules_survive_a_model_file(tmp_path):
-    others = Calendar("a", ("day",), "weekday", keys=(1.0,), values=(2.0,)), Power("total", ("a",), (2.0,))
+    others = DatePart("a", ("day",), "weekday", keys=(1.0,), values=(2.0,)), Power("total", ("a",), (2.0,))
     for rules in (RULES, others):
         storage.write(replace(SCHEMA, rules=rules), tmp_path / "m")
         assert storage.read(tmp_path / "m").rules == rules
@@ -125,7 +125,7 @@ def test_rules_survive_a_model_file(tmp_path):
         [Linear("total", ("a",), (1.0,)), Linear("a", ("total",), (1.0,))],
         [Lookup("a", ("town",), ("Ayr",), ("text",))],
         [Bands("flag", ("a",), (2.0, 1.0), (True, False, True))],
-        [Calendar("a", ("total",), "year")],
+        [DatePart("a", ("total",), "year")],
         [OnlyIf("a", "day", low="soon")],
         [OnlyIf("a", "town")],
     ],

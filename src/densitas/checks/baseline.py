@@ -27,7 +27,7 @@ _FEWEST_EFFECTIVE = 30  # rows, that any number of copies count for
 
 
 @dataclass(frozen=True, eq=False)
-class Binning:
+class ColumnBins:
     """One column's bins: a number's, which include their upper `edges`, or its labels and a last for new ones.
 
     One more bin is for a missing value. `levels` has the coarse level of each.
@@ -37,7 +37,7 @@ class Binning:
     levels: Ints
 
     @classmethod
-    def of(cls, column: Column, values: Floats) -> "Binning":
+    def of(cls, column: Column, values: Floats) -> "ColumnBins":
         if isinstance(column, Labels):
             counts = np.bincount(values[values >= 0].astype(int), minlength=len(column.labels))
             ranks = np.argsort(np.argsort(-counts, kind="stable"))
@@ -113,7 +113,7 @@ class Baseline:
         False if it comes from the draws of a model that does not know which values its table lacked.
     """
 
-    binnings: tuple[Binning, ...]
+    binnings: tuple[ColumnBins, ...]
     pairs: Ints
     counts: Counts
     peaks: tuple[Floats, ...]
@@ -128,7 +128,7 @@ class Baseline:
         kept = some_rows(len(sample), _MOST_ROWS)
         schema, matrix, weights = sample.schema, sample.matrix[kept], sample.weights[kept]
         columns, values = with_spans(schema), values_with_spans(schema, matrix)
-        binnings = tuple(map(Binning.of, columns, values.T))
+        binnings = tuple(map(ColumnBins.of, columns, values.T))
         peaks, tails, codes = [np.empty(0)] * len(columns), {}, {}
         for j, column in enumerate(columns):
             if isinstance(column, Number):
@@ -146,8 +146,8 @@ class Baseline:
         is_distinct = bool(2 * copies.max() > len(matrix))
         empty = Counts((), np.empty(0), np.empty(0), 0.0, 0.0, 0.0)
         found = cls(binnings, _pairs(sample), empty, tuple(peaks), tails, codes, is_distinct)
-        counts = found.count(schema, matrix, weights, None if groups is None else groups[kept])
-        return replace(found, counts=replace(counts, repeats=(), rows=float(rows or len(sample))))
+        counted = found.count(schema, matrix, weights, None if groups is None else groups[kept])
+        return replace(found, counts=replace(counted, repeats=(), rows=float(rows or len(sample))))
 
     def count(
         self, schema: Schema, matrix: Floats, weights: Floats | None = None, groups: Ints | None = None
@@ -155,7 +155,9 @@ class Baseline:
         values, weights = values_with_spans(schema, matrix), np.ones(len(matrix)) if weights is None else weights
         bins = [binning(own) for binning, own in zip(self.binnings, values.T, strict=True)]
         levels = [binning.levels[own] for binning, own in zip(self.binnings, bins, strict=True)]
-        pairs = np.array([np.bincount(levels[a] * LEVELS + levels[b], weights, LEVELS**2) for a, b in self.pairs])
+        pairs = np.array(
+            [np.bincount(levels[a] * LEVELS + levels[b], weights, LEVELS**2) for a, b in self.pairs], float
+        )
         sums, repeats = np.zeros(len(bins)), [dict[float, float]() for _ in bins]
         for j in (j for j, binning in enumerate(self.binnings) if len(binning.edges)):
             distinct, totals, _ = _by_value(values[:, j], weights)

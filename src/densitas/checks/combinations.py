@@ -49,7 +49,7 @@ def unlikely_values(
     for _ in range(_MOST_A_ROW if matrix.shape[1] > 1 else 0):
         surprises = np.nan_to_num(model.explain_coded(matrix[rows]), nan=0.0, posinf=findings.CERTAIN)
         if math.isnan(least):
-            least = _least_surprise(surprises.max(1, initial=0), np.count_nonzero(~np.isnan(matrix)), rate)
+            least = _least_surprise(surprises.max(1, initial=0), int((~np.isnan(matrix)).sum()), rate)
         is_odd = surprises.max(1, initial=0) >= least
         if not len(rows := rows[is_odd]):
             return

@@ -12,6 +12,7 @@ from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import Column, Labels
 from densitas.table.progression import has_moved_on, rewound
 
+WITHIN = ", but seldom this value"
 _LEVEL = 0.95
 
 
@@ -46,7 +47,7 @@ def expectations(model: Distribution, matrix: Floats, rows: Ints, j: int) -> lis
     if isinstance(column, Labels):
         return words
     is_within = (answers[:, 0] < some[:, j]) & (some[:, j] < answers[:, 1])  # between two peaks, or off their grid
-    return [own + ", but seldom this value" * bool(within) for own, within in zip(words, is_within, strict=True)]
+    return [own + WITHIN * bool(within) for own, within in zip(words, is_within, strict=True)]
 
 
 def _expectation(given: Given, _: Floats) -> Floats:

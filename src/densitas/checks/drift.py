@@ -1,6 +1,7 @@
 """Whether a batch differs from the training rows, in which columns or pairs, and how."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -96,7 +97,7 @@ class _Comparison:
 
     def _of_bins(self, column: Number) -> Iterator[_Test]:
         edges = [column.spell(float(f"{x:.12g}")) for x in self._baseline.binnings[self._j].edges]
-        names = [f"{edges[0]} or less", *(f"over {a}, up to {b}" for a, b in zip(edges, edges[1:], strict=False))]
+        names = [f"{edges[0]} or less", *(f"over {a}, up to {b}" for a, b in pairwise(edges))]
         old = self._old.copy()
         old[[0, -1]] += self._new[[0, -1]] > 0  # one row in as many as there were falls past each end
         yield self._odd_bin(old, [*names, f"over {edges[-1]}"], is_open=False)
@@ -166,7 +167,7 @@ def _of_pairs(schema: Schema, baseline: Baseline, batch: Counts, skipped: set[in
     products = ranks[0][:, :, None] * ranks[1][:, None, :]
     flat = [side.reshape(len(kept), LEVELS**2) for side in (old, new)]
     scores = [_interaction(own, pooled).reshape(len(kept), LEVELS**2) for own in (lifts, products)]
-    p_values = np.array([score_test(*flat, own) for own in scores]) * 2 * len(baseline.pairs) / _OF_PAIRS
+    p_values = np.array([score_test(flat[0], flat[1], own) for own in scores]) * 2 * len(baseline.pairs) / _OF_PAIRS
     found = []
     for k in np.flatnonzero(p_values.min(0, initial=1) < LEVEL):
         a, b = (schema.columns[j] for j in baseline.pairs[kept[k]])

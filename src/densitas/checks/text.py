@@ -9,7 +9,7 @@ import polars as pl
 
 from densitas.checks.findings import CERTAIN, MISSPELT, TEXT, WILD, Findings
 from densitas.checks.spelling import Vocabulary
-from densitas.io.cells import CellError, without_gaps
+from densitas.io.cells import CellError, missing_as_null
 from densitas.io.frames import Table
 from densitas.io.limited import without_signs
 from densitas.io.text import are_numbers
@@ -77,7 +77,7 @@ class Spellings:
     def of(cls, table: Table) -> "Spellings":
         numbers, quantities, vocabularies, genuine = set(), set(), {}, {}
         for cells in _text_of(table):
-            name, values = cells.name, without_gaps(cells, []).drop_nulls()
+            name, values = cells.name, missing_as_null(cells, []).drop_nulls()
             is_number = are_numbers(without_signs(values))
             is_varied = values.filter(is_number).n_unique() > _MANY_NUMBERS
             if len(values) and is_number.sum() >= (0.5 if is_varied else _NEARLY_ALL) * len(values):
@@ -93,7 +93,7 @@ class Spellings:
     def cleaned(self, table: Table) -> tuple[Table, list[Findings]]:
         found = []
         for cells in _text_of(table):
-            name, values, own = cells.name, without_gaps(cells, []), []
+            name, values, own = cells.name, missing_as_null(cells, []), []
             if name in self.numbers:
                 own.append(Findings(name, _where(~are_numbers(without_signs(values))), TEXT, "text among numbers"))
             elif vocabulary := self.vocabularies.get(name):

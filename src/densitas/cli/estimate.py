@@ -16,7 +16,7 @@ from densitas.errors import DensitasError, listing
 
 if TYPE_CHECKING:
     from densitas.io.frames import Table
-    from densitas.models.parametric.inputs import Inputs
+    from densitas.models.parametric.inputs import FamilyInputs
 
 
 def _column(meaning: str, *names: str) -> Any:
@@ -67,7 +67,7 @@ def estimate(
     from densitas.models.parametric.estimate import tail_of
     from densitas.models.parametric.estimator import Parametric, PoorFitWarning
     from densitas.models.parametric.fitting import batch_of
-    from densitas.models.parametric.options import Plan
+    from densitas.models.parametric.options import FamilyOptions
 
     tail_of(level)
     shares = [_number("--quantile", share) for item in quantiles or [] for share in item.split(",")]
@@ -85,7 +85,7 @@ def estimate(
     if family == "auto" and (success is not None or (prior or "").lower().startswith("beta")):
         model.family = "bernoulli" if trials is None else "binomial"
     model.family = "poisson" if family == "auto" and exposure is not None else model.family
-    plan = Plan.of(model)
+    plan = FamilyOptions.of(model)
     is_multivariate = not plan.ranks and plan.form.name.startswith("multi")
     table = data.read()
     table = replace(table, frame=without_padding(table.frame)) if table.untyped else table
@@ -115,11 +115,11 @@ def _read(
     upper: str | None,
     entry: str | None,
     exposure: str | None,
-) -> "Inputs":
+) -> "FamilyInputs":
     import numpy as np
     import polars as pl
 
-    from densitas.models.parametric.inputs import Inputs, censoring_sides, numbers_in, without_limit_signs
+    from densitas.models.parametric.inputs import FamilyInputs, censoring_sides, numbers_in, without_limit_signs
 
     if sum(name is not None for name in (censored, observed, upper)) > 1:
         raise DensitasError("--censored, --observed and --upper each describe the censoring. Give one of them.")
@@ -134,7 +134,7 @@ def _read(
     chosen = replace(table, frame=pl.DataFrame([table.column(name) for name in columns]))
     for message in without_limit_signs(chosen)[0].cleaning():
         note(message)
-    inputs = Inputs.of(
+    inputs = FamilyInputs.of(
         chosen,
         None if weights is None else numbers_in(roles[weights]),
         flags,

@@ -56,7 +56,7 @@ class _Coordinates:
         spans = [matrix[:, [later]] - matrix[:, [earlier]] for later, earlier in self._spans]
         if latest_values(self._schema):
             moved = has_moved_on(self._schema, matrix)
-            moved[:, self._following] = moved.any(1)[:, None]
+            moved[:, self._following] = moved.any(1, keepdims=True)
             matrix = np.where(moved, np.nan, matrix)
         labels = [places[np.nan_to_num(matrix[:, j], nan=-2).astype(int)] for j, places in self._places.items()]
         return np.hstack([matrix[:, list(self._schema.numbers)], *spans, *labels])
@@ -68,7 +68,7 @@ def _places(column: Labels, codes: Floats) -> Floats:
     if size <= 2 or column.kind == "ordinal":
         places = np.array(column.labels if column.is_numeric else range(size), float)[:, None]
     else:
-        shares = np.bincount(codes[codes >= 0].astype(int), minlength=size) / max(np.count_nonzero(codes >= 0), 1)
+        shares = np.bincount(codes[codes >= 0].astype(int), minlength=size) / max(int((codes >= 0).sum()), 1)
         places = np.eye(size) if size <= _LABEL_AXES else np.random.default_rng(0).normal(size=(size, _LABEL_AXES))
         places /= np.sqrt(max(shares @ ((places - shares @ places) ** 2).sum(1), 0.1))
     return np.vstack([places, np.full((2, places.shape[1]), np.nan)])

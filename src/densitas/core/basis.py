@@ -1,7 +1,7 @@
 """The rows behind a model, and how uncertain they leave its answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import stdtrit
@@ -29,8 +29,8 @@ class Basis:
     label_shares: Mapping[str, Floats] = field(default_factory=dict)
 
     def narrowed(self, probability: float, conditions: int) -> "Basis":
-        sizes = {"rows": self.rows * probability, "effective": self.effective * probability}
-        return replace(self, **sizes, conditions=self.conditions + conditions, label_shares={})
+        rows, effective = self.rows * probability, self.effective * probability
+        return Basis(rows, effective, self.conditions + conditions, self.recorded)
 
     def reach(self, shares: Floats, conditions: int, draws: Floats | float, level: float) -> Floats:
         """Half of the interval of a mean, in sds, in groups that are these `shares` of the rows and so many `draws`."""

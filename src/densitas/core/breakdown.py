@@ -17,7 +17,7 @@ from densitas.numerics.special import wilson
 from densitas.table.columns import Labels, Number
 from densitas.table.schema import Schema
 
-Bins: TypeAlias = int | Sequence[Any] | Mapping[str, int | Sequence[Any]] | None
+BinSpec: TypeAlias = int | Sequence[Any] | Mapping[str, int | Sequence[Any]] | None
 
 _FEWEST_DRAWS = 5  # a group with fewer is left out
 _MOST_ANSWERS = 2_000_000
@@ -33,7 +33,7 @@ class Population:
     is_recorded: Mapping[int, np.ndarray]
     basis: Basis | None
 
-    def breakdown(self, j: int, by: Sequence[int], bins: Bins, level: float) -> pl.DataFrame:
+    def breakdown(self, j: int, by: Sequence[int], bins: BinSpec, level: float) -> pl.DataFrame:
         schema, column = self.schema, self.schema.columns[j]
         if isinstance(bins, Mapping):
             bins = {schema.names[schema.index(name)]: own for name, own in bins.items()}

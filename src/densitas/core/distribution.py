@@ -12,7 +12,7 @@ import polars as pl
 from densitas import display
 from densitas.core.applicability import where_applicable
 from densitas.core.basis import Basis
-from densitas.core.breakdown import Bins, Population
+from densitas.core.breakdown import BinSpec, Population
 from densitas.core.dice import Dice
 from densitas.core.law import Law, Profile
 from densitas.core.row_queries import Name, Names, RowQueries
@@ -46,6 +46,7 @@ _INTERNALS = {
     "completer",
     "population",
     "baseline",
+    "where_applicable",
     "breakdown_frame",
     "uncertainty_of",
     "known_baseline",
@@ -154,7 +155,7 @@ class Distribution(RowQueries):
         kept = tuple(map(schema.index, [columns] if isinstance(columns, str | int) else columns))
         if not kept or len(set(kept)) < len(kept):
             raise DensitasError(f"A marginal needs one or more columns, each named once, not {columns!r}.")
-        among = self._where_applicable([j for j in kept if not {*schema.deciding(j)} <= {*kept}])
+        among = self.where_applicable([j for j in kept if not {*schema.deciding(j)} <= {*kept}])
         incomplete = [j for j in among._incomplete if j in kept]
         indicators = (len(schema) + among._incomplete.index(j) for j in incomplete)
         whole = among._with_indicators if incomplete else among
@@ -162,7 +163,7 @@ class Distribution(RowQueries):
         law = Recorded.of(law, len(kept), tuple(map(kept.index, incomplete))) if incomplete else law
         return Bound(among.schema.select(kept), law, basis=among._basis, condition=self._condition)
 
-    def _where_applicable(self, columns: Sequence[int]) -> "Distribution":
+    def where_applicable(self, columns: Sequence[int]) -> "Distribution":
         if not (event := where_applicable(self.schema, columns)):
             return self
         if (among := self._given(event)) is None:
@@ -251,7 +252,7 @@ class Distribution(RowQueries):
         True
         """
         event, valued = self._parsed(event)
-        whole = self._where_applicable(valued)._with_indicators
+        whole = self.where_applicable(valued)._with_indicators
 
         def of(event: Event) -> float:
             boxes = boxes_of(whole.schema, event)
@@ -275,7 +276,7 @@ class Distribution(RowQueries):
         low, high = map(float, wilson(np.array(probability), reach**2))
         return {"low": low, "high": high, "rows": round(share * basis.rows) if self._basis else None}
 
-    def breakdown(self, column: Name, by: Names = (), *, bins: Bins = None, level: float = 0.95) -> Any:
+    def breakdown(self, column: Name, by: Names = (), *, bins: BinSpec = None, level: float = 0.95) -> Any:
         """A group-by on the model, in which a small group borrows strength from the rest.
 
         Parameters
@@ -306,7 +307,7 @@ class Distribution(RowQueries):
         """
         return to_library(self.breakdown_frame(column, by, bins, level), self.schema.library)
 
-    def breakdown_frame(self, column: Name, by: Names = (), bins: Bins = None, level: float = 0.95) -> pl.DataFrame:
+    def breakdown_frame(self, column: Name, by: Names = (), bins: BinSpec = None, level: float = 0.95) -> pl.DataFrame:
         check_level(level)
         j, keys = self.schema.index(column), list(map(self.schema.index, [by] if isinstance(by, str | int) else by))
         if len({j, *keys}) <= len(keys):

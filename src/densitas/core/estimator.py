@@ -88,8 +88,8 @@ class DensityEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
         self.n_features_in_ = table.frame.width
         if table.library != "numpy":
             self.feature_names_in_ = np.array(table.frame.columns, object)
-        else:
-            vars(self).pop("feature_names_in_", None)  # from an earlier fit
+        elif hasattr(self, "feature_names_in_"):  # from an earlier fit
+            del self.feature_names_in_
 
     def score_samples(self, X: Any) -> Floats:
         """The log-density of each row."""

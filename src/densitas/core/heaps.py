@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densitas.numerics.arrays import Floats
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import jit
 from densitas.numerics.scalar import fast_log
 from densitas.numerics.stacking import mixing_weights
 
@@ -150,7 +150,7 @@ def _likely_edges(lower: Floats, upper: Floats, counts: Floats, gaps: Floats) ->
     return np.concatenate([lower[:1], lower[widest + 1]]), upper[np.concatenate([widest, even])]
 
 
-@kernel
+@jit
 def _partition(edges: Floats, below: Floats, penalty: float) -> np.ndarray:
     count = len(edges)
     best, previous, scores = np.zeros(count), np.zeros(count, np.int64), np.empty(count)

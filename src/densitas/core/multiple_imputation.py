@@ -105,7 +105,7 @@ class Imputer:
         return np.concatenate(parallel_map(of, chunks(len(features), 1 + 200_000 // features[0].size)))
 
     def _plausible_tilt(self, moments: Floats, rows: Floats) -> Floats:
-        """The log-ratio as a quadratic form. Each feature's regression on those before it is drawn from its posterior."""
+        """The log-ratio as a quadratic form. Each feature's regression on earlier ones is a posterior draw."""
         size = len(moments)
         noise = np.tril(self._rng.standard_normal((size, size)), -1)
         noise[np.arange(1, size), np.arange(1, size)] = np.sqrt(

@@ -1,4 +1,4 @@
-"""Point masses for any law of labels and numbers with gaps.
+"""Point masses for any law of labels and numbers with missing values.
 
 A column with point masses becomes two: a label that says which point mass holds, or none, and a number that
 is a gap whenever one does. In a rounded column the point masses' cells are cut out of that number's axis.

@@ -20,10 +20,10 @@ USER_PREFIX = "user:"
 _SHARED = {
     "bands_rule": "table.rules.kinds:Bands",
     "baseline": "checks.baseline:Baseline",
-    "binning": "checks.baseline:Binning",
+    "binning": "checks.baseline:ColumnBins",
     "bound": "core.distribution:Bound",
     "calendar": "core.calendar:Calendar",
-    "calendar_rule": "table.rules.kinds:Calendar",
+    "calendar_rule": "table.rules.kinds:DatePart",
     "column_type": "io.dtypes:ColumnType",
     "conditioned": "core.views:Conditioned",
     "counts": "checks.baseline:Counts",
@@ -82,7 +82,7 @@ def register(kind: Class) -> Class:
     if not (isinstance(kind, type) and "__dataclass_fields__" in vars(kind) and is_dataclass(kind)):
         raise DensitasError(f"{kind!r} cannot be saved field by field. Decorate it with @dataclass(frozen=True) first.")
     REGISTERED[USER_PREFIX + kind.__name__] = kind
-    return kind  # type: ignore[return-value]
+    return kind
 
 
 @cache

@@ -44,14 +44,14 @@ def fence(column: Number, values: Floats) -> Warp | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class MarginalShape:
     """The warp that takes a column to a standard normal, and the values at which its density clearly jumps."""
 
     warp: Warp
     breaks: Floats
 
 
-def shapes_of(sample: Sample) -> dict[int, Shape]:
+def shapes_of(sample: Sample) -> dict[int, MarginalShape]:
     """The shape of each number column, worked out once for all the models of a sample."""
     columns = {j: sample.select((j,)) for j in sample.schema.numbers}
     return {j: alone.once("shape", partial(_shape, alone)) for j, alone in columns.items()}
@@ -62,7 +62,7 @@ def smooth_warp(alone: Sample) -> Warp:
     return _shape(alone, with_heaps=False).warp
 
 
-def _shape(alone: Sample, with_heaps: bool = True) -> Shape:
+def _shape(alone: Sample, with_heaps: bool = True) -> MarginalShape:
     column, values, weights = (
         alone.schema.numbers[0],
         alone.schema.numbers[0].nearest(alone.matrix[:, 0]),
@@ -75,12 +75,12 @@ def _shape(alone: Sample, with_heaps: bool = True) -> Shape:
         knots = np.clip(
             (distinct[0] if len(distinct) else _inner_point(column)) + column.spread * np.array([-1, 1]), low, high
         )
-        return Shape(with_tails(column, knots, np.array([-1.0, 1.0])), np.empty(0))
+        return MarginalShape(with_tails(column, knots, np.array([-1.0, 1.0])), np.empty(0))
     counts, half = sums_by(codes, weights[inside]), column.resolution / 2
     smooth = _power_warp(column, distinct, counts)
     cells = Values(ndtr(smooth.forward(distinct - half)), ndtr(smooth.forward(distinct + half)), counts)
     if not with_heaps or (found := corrections(cells)) is None:
-        return Shape(smooth, np.empty(0))
+        return MarginalShape(smooth, np.empty(0))
     bars, breaks = found
     # The warp is linear between its knots, so it needs some inside wide bars too.
     ends = ndtr(smooth.forward(distinct[[0, -1]] + (-half, half)))
@@ -91,7 +91,7 @@ def _shape(alone: Sample, with_heaps: bool = True) -> Shape:
     heights, scores = (np.concatenate([[x[0] - 0.3], x, [x[-1] + 0.3]]) for x in (heights, scores))
     knots = smooth.inverse(heights)
     apart = (np.diff(knots, prepend=-np.inf) > _HAIR * column.spread) & (np.diff(scores, prepend=-np.inf) > 1e-12)
-    return Shape(with_tails(column, knots[apart], scores[apart]), smooth.inverse(ndtri(breaks[1:-1])))
+    return MarginalShape(with_tails(column, knots[apart], scores[apart]), smooth.inverse(ndtri(breaks[1:-1])))
 
 
 def _power_warp(column: Number, distinct: Floats, counts: Floats) -> Warp:

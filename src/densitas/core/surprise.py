@@ -12,7 +12,7 @@ import numpy as np
 
 from densitas.core.conditionals import Given, LabelGiven, NumberGiven
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import jit
 from densitas.numerics.scalar import fast_exp
 
 _PROBES = (-1e6, -3.5, -1.0, 0.0, 1.0, 3.5, 1e6)  # in spreads from the centre
@@ -134,7 +134,7 @@ def _middle(given: NumberGiven, panels: _Panels) -> Floats:
     return column.nearest(np.clip(middle, panels.low + column.resolution, panels.high - column.resolution))
 
 
-@kernel
+@jit
 def _judge(at_low: Floats, at_high: Floats, log_mass: Floats, width: Floats, step: float) -> tuple[Floats, Floats]:
     """For each panel, the mass where the log-density is below 0, and how much that may be off."""
     below, doubt, weights = np.zeros(len(width)), np.zeros(len(width)), np.empty(_SLICES)

@@ -1,4 +1,4 @@
-"""Marginals and conditionals of any law: gaps give the one, and a ratio of joints the other."""
+"""Marginals and conditionals of any law: missing values give the one, and a ratio of joints the other."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

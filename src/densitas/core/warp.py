@@ -12,7 +12,7 @@ from densitas.core.validation import (
     require,
 )
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import jit
 from densitas.numerics.scalar import fast_log
 from densitas.numerics.search import search
 from densitas.table.evidence import Evidence
@@ -43,7 +43,7 @@ class Warp:
         return x
 
     def exact(self, x: Floats) -> tuple[Floats, Floats]:
-        """The heights of exact values, and the log-Jacobian there. Gaps stay gaps, and add nothing."""
+        """The heights of exact values, and the log-Jacobian there. Missing values stay missing values, and add nothing."""
         return _heights(np.ascontiguousarray(x), self.knots, self.heights, self._slopes, *self.reaches, True)
 
     def limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
@@ -83,7 +83,7 @@ class Warp:
         return [(0, -1, slopes[0], self.reaches[0]), (-1, 1, slopes[-1], self.reaches[1])]
 
 
-@kernel
+@jit
 def _heights(
     x: Floats, knots: Floats, heights: Floats, slopes: Floats, below: float, above: float, are_exact: bool
 ) -> tuple[Floats, Floats]:

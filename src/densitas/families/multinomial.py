@@ -16,7 +16,7 @@ from densitas.table.columns import Column, Number
 from densitas.table.evidence import Evidence
 
 
-class Tally(Family):
+class CountVector(Family):
     """Counts that are independent but for their sum, `trials`. `logpdf` takes a complete row's own sum as given."""
 
     trials: int
@@ -87,7 +87,7 @@ class Tally(Family):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Multinomial(Tally):
+class Multinomial(CountVector):
     """How often each outcome comes up in `trials` independent tries."""
 
     probabilities: Floats
@@ -121,7 +121,7 @@ class Multinomial(Tally):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class DirichletMultinomial(Tally):
+class DirichletMultinomial(CountVector):
     """A multinomial whose probabilities are drawn from a Dirichlet."""
 
     concentration: Floats

@@ -1,4 +1,4 @@
-"""What all columns of text share: gaps, spellings that vary by country, and errors that name a cell."""
+"""What all columns of text share: missing values, spellings that vary by country, and errors that name a cell."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -70,17 +70,17 @@ class CellError(DensitasError):
         return CellError(name, [row + first_row for row in rows], complaint)
 
 
-def without_gaps(text: pl.Series, notes: list[str]) -> pl.Series:
-    """Cells that should be numbers or dates: trimmed, in plain characters, and with nulls for gaps."""
+def missing_as_null(text: pl.Series, notes: list[str]) -> pl.Series:
+    """Cells that should be numbers or dates: trimmed, in plain characters, and with nulls for missing values."""
     cells = text.str.strip_chars()
     if (cells.str.len_bytes() != cells.str.len_chars()).any():
         cells = cells.str.normalize("NFKC").str.replace_all("[\u200b\ufeff]", "").str.replace("−", "-", literal=True)
-    is_gap = cells.str.to_lowercase().is_in(list(GAPS_AMONG_VALUES)).fill_null(False)
-    notes += gaps_note(text.name, cells.filter(is_gap).unique())
-    return cells.set(is_gap, None)
+    is_missing = cells.str.to_lowercase().is_in(list(GAPS_AMONG_VALUES)).fill_null(False)
+    notes += missing_note(text.name, cells.filter(is_missing).unique())
+    return cells.set(is_missing, None)
 
 
-def gaps_note(name: str, words: Iterable[str]) -> list[str]:
+def missing_note(name: str, words: Iterable[str]) -> list[str]:
     spelt = ", ".join(repr(word) for word in sorted(words) if word)
     return [f"Column {name!r}: read {spelt} as missing."] if spelt else []
 
@@ -92,7 +92,7 @@ def complete(cells: pl.Series, parsed: pl.Series, expected: str) -> pl.Series:
         raise CellError(
             cells.name,
             rows,
-            f": {cells[rows[0]][:60]!r} is not {expected}. Correct the cell, name it as a gap with --missing "
+            f": {cells[rows[0]][:60]!r} is not {expected}. Correct the cell, name it as a missing value with --missing "
             "(Python: densitas.read(missing=...)), or declare the column categorical when fitting.",
         )
     return parsed.alias(cells.name)

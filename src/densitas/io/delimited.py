@@ -21,7 +21,7 @@ from densitas.io.layout import HEAD_ROWS, check_width, find_layout, is_blank, us
 from densitas.io.limits import LONGEST_LINE
 from densitas.io.options import Origin
 from densitas.io.rows import FAULT, REMARK, is_remark
-from densitas.io.source import Source
+from densitas.io.source import RawFile
 from densitas.io.text import spellings_shown
 
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, since cells often hold one
@@ -34,7 +34,7 @@ _PROSE = r"[^\W\d].*[ :]"
 class Delimited:
     """A text file whose head has been read."""
 
-    def __init__(self, source: Source, encoding: str, origin: Origin) -> None:
+    def __init__(self, source: RawFile, encoding: str, origin: Origin) -> None:
         self.source, self.encoding, self.origin = source, encoding, origin
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
         self.skipped = origin.options.skip_rows or 0

@@ -10,7 +10,7 @@ from densitas.errors import check_count
 from densitas.io.formats import frames, plain_errors
 from densitas.io.frames import Table
 from densitas.io.options import Options, Origin
-from densitas.io.source import Source
+from densitas.io.source import RawFile
 
 
 def read(path: str | os.PathLike[str], *, verbatim: bool = False, **options: Any) -> Table:
@@ -40,12 +40,12 @@ def read(path: str | os.PathLike[str], *, verbatim: bool = False, **options: Any
 
 def is_parquet(path: str | os.PathLike[str]) -> bool:
     with plain_errors(os.fspath(path)):
-        return Source.of(path).kind == "parquet"
+        return RawFile.of(path).kind == "parquet"
 
 
 def parquet_rows(path: str | os.PathLike[str]) -> int:
     with plain_errors(os.fspath(path)):
-        return int(pl.scan_parquet(Source.of(path).whole(), glob=False).select(pl.len()).collect().item())
+        return int(pl.scan_parquet(RawFile.of(path).whole(), glob=False).select(pl.len()).collect().item())
 
 
 def read_batches(path: str | os.PathLike[str], rows: int, **options: Any) -> Iterator[Table]:
@@ -53,7 +53,7 @@ def read_batches(path: str | os.PathLike[str], rows: int, **options: Any) -> Ite
     check_count("The number of rows in a batch", rows)
     origin = Origin(os.fspath(path), Options.of(**options))
     with plain_errors(origin.name):
-        source, first_row = Source.of(path), 0
+        source, first_row = RawFile.of(path), 0
         origin.name = source.name
         for frame in _regrouped(frames(source, origin, rows), rows):
             yield Table(frame, untyped=source.kind != "parquet", first_row=first_row, origin=origin)

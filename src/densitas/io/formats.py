@@ -17,14 +17,14 @@ from densitas.io.forks import require_polars_threads
 from densitas.io.layout import HEAD_ROWS, check_width
 from densitas.io.options import Origin
 from densitas.io.rows import table_rows
-from densitas.io.source import SAVE_AS, Source
+from densitas.io.source import SAVE_AS, RawFile
 from densitas.io.stored import json_table, workbook_rows
 
 _PANDAS_INDEX = r"__index_level_\d+__|__null_dask_index__"
 _LARGEST_EXACT = 2**53
 
 
-def frames(source: Source, origin: Origin, batch: int | None) -> Iterator[pl.DataFrame]:
+def frames(source: RawFile, origin: Origin, batch: int | None) -> Iterator[pl.DataFrame]:
     """The table in one or more pieces. With `batch`, CSV and Parquet files are never held whole."""
     require_polars_threads("read a file")
     if source.kind == "foreign":
@@ -67,7 +67,7 @@ def with_plain_numbers(frame: pl.DataFrame, origin: Origin) -> pl.DataFrame:
     return frame if origin.options.missing else pl.DataFrame({text.name: converted(text) for text in frame})
 
 
-def _parquet(source: Source, origin: Origin, batch: int | None) -> Iterator[pl.DataFrame]:
+def _parquet(source: RawFile, origin: Origin, batch: int | None) -> Iterator[pl.DataFrame]:
     scan = pl.scan_parquet(source.whole(), glob=False)
     names = scan.collect_schema().names()
     check_width(len(names))
@@ -84,7 +84,7 @@ def _parquet(source: Source, origin: Origin, batch: int | None) -> Iterator[pl.D
         yield scan.slice(start, step).collect()
 
 
-def _text(source: Source, origin: Origin) -> Iterator[pl.DataFrame]:
+def _text(source: RawFile, origin: Origin) -> Iterator[pl.DataFrame]:
     encoding = origin.options.encoding or source.encoding()
     try:
         name = codecs.lookup(encoding).name
@@ -103,7 +103,7 @@ def _text(source: Source, origin: Origin) -> Iterator[pl.DataFrame]:
         ) from error
 
 
-def _where_undecodable(source: Source, encoding: str) -> str:
+def _where_undecodable(source: RawFile, encoding: str) -> str:
     try:
         with source.text(encoding, errors="replace") as file:
             return next(f"Line {n:,} of {source.name}" for n, line in enumerate(file, 1) if "\ufffd" in line)
@@ -111,7 +111,7 @@ def _where_undecodable(source: Source, encoding: str) -> str:
         return source.name
 
 
-def _decoded(source: Source, encoding: str, origin: Origin) -> Iterator[pl.DataFrame]:
+def _decoded(source: RawFile, encoding: str, origin: Origin) -> Iterator[pl.DataFrame]:
     with source.text(encoding) as file:
         start = file.read(200).lstrip("\ufeff \t\r\n")
         if re.match(r'(?:(?:#|//).*\s+)*(\[\s*)?(?:\{\s*\}[\s,]*)*\{\s*"', start):

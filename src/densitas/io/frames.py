@@ -19,7 +19,7 @@ from densitas.io.formats import frames, plain_errors, with_plain_numbers
 from densitas.io.layout import check_distinct
 from densitas.io.native import columns_of_records, in_memory, plain_values
 from densitas.io.options import Options, Origin
-from densitas.io.source import Source
+from densitas.io.source import RawFile
 from densitas.io.text import Interpreter, without_named
 from densitas.io.zones import Zone
 from densitas.numerics.arrays import Bools, Ints, column_major
@@ -53,7 +53,7 @@ class Table:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str], options: Options, verbatim: bool) -> "Table":
         with plain_errors(os.fspath(path)):
-            source = Source.of(path)
+            source = RawFile.of(path)
             origin = Origin(source.name, options)
             frame = pl.concat(frames(source, origin, None), rechunk=False)
             frame = frame if verbatim or source.kind != "text" else with_plain_numbers(frame, origin)

@@ -1,4 +1,4 @@
-"""Labels as people type them: which cells are gaps, and which spellings are one label."""
+"""Labels as people type them: which cells are missing values, and which spellings are one label."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ from collections.abc import Collection
 import polars as pl
 
 from densitas.errors import listing
-from densitas.io.cells import GAP_MARKS, GAP_WORDS, gaps_note
+from densitas.io.cells import GAP_MARKS, GAP_WORDS, missing_note
 from densitas.io.limits import MOST_LABELS
 
 MANY_LABELS = 30
@@ -32,15 +32,17 @@ def folded(label: str) -> str:
 
 
 def tidy(text: pl.Series, notes: list[str]) -> pl.Series:
-    """The labels with nulls for gaps, and each in its commonest spelling."""
+    """The labels with nulls for missing values, and each in its commonest spelling."""
     distinct = text.unique().drop_nulls()
     if len(distinct) > MOST_LABELS:  # too many to model, so their spellings do not matter
         return text.set(text.is_in(GAP_WORDS), None)
     spellings = {label: trimmed(label) for label in distinct}
     gaps = _gaps(set(spellings.values()))
-    notes += gaps_note(text.name, gaps)
+    notes += missing_note(text.name, gaps)
     if "NA" in spellings.values() and "NA" not in gaps:
-        notes.append(f"Column {text.name!r}: kept 'NA' as a label among codes. If it is a gap, pass --missing NA.")
+        notes.append(
+            f"Column {text.name!r}: kept 'NA' as a label among codes. If it is a missing value, pass --missing NA."
+        )
     groups = defaultdict(list)
     for label in sorted(set(spellings.values()) - gaps):
         groups[folded(label)].append(label)

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError
-from densitas.io.cells import without_gaps
+from densitas.io.cells import missing_as_null
 from densitas.io.dates import look_like_dates
 from densitas.io.formulas import restored_name
 from densitas.io.limits import MOST_COLUMNS
@@ -90,7 +90,7 @@ def usual_width(rows: Iterable[Row]) -> tuple[int, int]:
 def values_and_words(cells: np.ndarray, missing: Sequence[str]) -> tuple[Bools, Bools]:
     """Which cells are numbers or dates, and which are other text. A missing value is neither."""
     flat = pl.Series(cells.ravel().tolist(), dtype=pl.String)
-    flat = without_gaps(flat, [])
+    flat = missing_as_null(flat, [])
     values = (are_numbers(flat) | look_like_dates(flat)).fill_null(False).to_numpy()
     words = (~flat.is_in(list(missing))).fill_null(False).to_numpy() & ~values
     return values.reshape(cells.shape), words.reshape(cells.shape)

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError
-from densitas.io.cells import without_gaps
+from densitas.io.cells import missing_as_null
 from densitas.numerics.arrays import Floats
 
 _EXAMPLES = 2000
@@ -28,7 +28,7 @@ def spelt_like(cells: pl.Series, values: pl.Series, encode: Callable[[pl.Series]
     plain = plain.str.replace(".", decimal, literal=True) if values.dtype.is_float() else plain
     cells = cells.drop_nulls()
     cells = cells.gather_every(1 + len(cells) // _EXAMPLES).str.strip_chars().alias(values.name)
-    cells = cells.filter(without_gaps(cells, []).is_not_null())
+    cells = cells.filter(missing_as_null(cells, []).is_not_null())
     if cells.is_empty():
         return plain
     with suppress(DensitasError):

@@ -29,12 +29,12 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 
 
 @dataclass(frozen=True)
-class Source:
+class RawFile:
     name: str
     content: Path | bytes
 
     @classmethod
-    def of(cls, path: str | os.PathLike[str]) -> "Source":
+    def of(cls, path: str | os.PathLike[str]) -> "RawFile":
         if os.fspath(path) == "-":
             if sys.stdin is None or sys.stdin.isatty():
                 raise DensitasError("Nothing is piped to standard input. Pipe a table in, or name a file.")

@@ -15,7 +15,7 @@ from densitas.io.layout import HEAD_ROWS, check_width, find_layout
 from densitas.io.native import columns_of_records
 from densitas.io.options import Origin
 from densitas.io.rows import table_rows
-from densitas.io.source import SAVE_AS, Source
+from densitas.io.source import SAVE_AS, RawFile
 from densitas.io.text import Interpreter, spellings_shown
 
 _DAY_ZERO = "1899-12-31"  # the date that a time of day, or a duration under a day, is given
@@ -69,7 +69,7 @@ def _records(text: str, name: str) -> list[Any]:
     return records
 
 
-def workbook_rows(source: Source, origin: Origin) -> Iterator[pl.DataFrame]:
+def workbook_rows(source: RawFile, origin: Origin) -> Iterator[pl.DataFrame]:
     import fastexcel
 
     content, skip = source.read(), origin.options.skip_rows

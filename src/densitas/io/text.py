@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from densitas.io import clocks, dates, labels, limited, numerals
-from densitas.io.cells import Spelling, complete, without_gaps
+from densitas.io.cells import Spelling, complete, missing_as_null
 from densitas.io.forks import require_polars_threads
 from densitas.io.names import names_a_duration
 
@@ -41,8 +41,8 @@ class Interpreter:
         """The column as the type that its cells spell, or else as labels. A few strays are an error."""
         if text.dtype != pl.String:
             return text
-        probes = without_gaps(text.gather_every(1 + len(text) // _PROBES), []).drop_nulls()
-        probes = probes if len(probes) else without_gaps(text, []).drop_nulls()
+        probes = missing_as_null(text.gather_every(1 + len(text) // _PROBES), []).drop_nulls()
+        probes = probes if len(probes) else missing_as_null(text, []).drop_nulls()
         if not len(probes):
             return self.labels(text)
         if probes.str.to_lowercase().is_in(list(TRUTH)).all():
@@ -60,7 +60,7 @@ class Interpreter:
         # A few recurring ones, such as the starts of shifts or the dilutions 1:10 and 1:20, are labels.
         is_varied = probes.n_unique() > min(_MANY_VALUES, len(probes) / _RECURRING)
         if is_varied and _few(len(probes) - int(clocks.look_like_clocks(probes).sum()), probes):
-            is_length = names_a_duration(text.name) or clocks.are_durations(without_gaps(text, []))
+            is_length = names_a_duration(text.name) or clocks.are_durations(missing_as_null(text, []))
             return self.durations(text) if is_length else self.times(text)
         return self.labels(text)
 
@@ -71,7 +71,7 @@ class Interpreter:
         if (plain := self._plain(text)) is not None:
             return plain
         require_polars_threads("read numbers that are not plainly written")
-        cells = without_gaps(text, self.notes)
+        cells = missing_as_null(text, self.notes)
         if (plain := self._plain(cells)) is not None:
             return plain
         if limited.has_limits(cells):
@@ -91,29 +91,31 @@ class Interpreter:
     def dates(self, text: pl.Series) -> pl.Series:
         if (plain := dates.parse_iso(text)) is not None:
             return plain
-        cells = without_gaps(text, self.notes)
+        cells = missing_as_null(text, self.notes)
         parsed, self.found = dates.parse(cells, self.known, self.notes)
         return complete(cells, parsed, "a date such as 2024-01-31, or 2024-01-31 09:30")
 
     def durations(self, text: pl.Series) -> pl.Series:
-        cells = without_gaps(text, self.notes)
+        cells = missing_as_null(text, self.notes)
         if cells.str.contains("^[0-9]+:[0-9]+$").any():
             self.notes.append(f"Column {text.name!r}: read durations with one colon as hours and minutes.")
         return complete(cells, clocks.parse_durations(cells), "a duration such as 1:30:00")
 
     def times(self, text: pl.Series) -> pl.Series:
-        cells = without_gaps(text, self.notes)
+        cells = missing_as_null(text, self.notes)
         return complete(cells, clocks.parse_times(cells), "a time of day such as 09:30")
 
     def respelt_numbers(self, text: pl.Series) -> pl.Series:
         """The text with its numbers written plainly, for matching with labels."""
         if self._plain(text) is not None:
             return text
-        parsed, self.found = numerals.parse(without_gaps(text, []), self.known, [])
+        parsed, self.found = numerals.parse(missing_as_null(text, []), self.known, [])
         return parsed.cast(pl.String).fill_null(text).alias(text.name)
 
     def respelt_dates(self, text: pl.Series) -> pl.Series:
-        return dates.parse(without_gaps(text, []), self.known, [])[0].cast(pl.String).fill_null(text).alias(text.name)
+        return (
+            dates.parse(missing_as_null(text, []), self.known, [])[0].cast(pl.String).fill_null(text).alias(text.name)
+        )
 
     def _plain(self, text: pl.Series) -> pl.Series | None:
         parsed = numerals.cast(text)
@@ -122,7 +124,7 @@ class Interpreter:
 
     def _truths(self, text: pl.Series) -> pl.Series:
         notes: list[str] = []
-        cells = without_gaps(text, notes).str.to_lowercase()
+        cells = missing_as_null(text, notes).str.to_lowercase()
         if not cells.is_in(list(TRUTH)).all():
             return self.labels(text)
         self.notes += notes
@@ -130,7 +132,7 @@ class Interpreter:
 
     def _numbers_or_labels(self, text: pl.Series) -> pl.Series:
         plain = self._plain(text)
-        cells = text if plain is not None else without_gaps(text, []).drop_nulls()
+        cells = text if plain is not None else missing_as_null(text, []).drop_nulls()
         # Notes are saved with the model, so they point to a cell and do not quote it.
         if cells.str.contains(_CODE).any():
             self.notes.append(f"Column {text.name!r}: kept as labels, since some cells have a leading zero.")
@@ -140,7 +142,7 @@ class Interpreter:
         strays = cells.filter(~are_numbers(cells))
         if _few(len(strays), cells):
             return self.numbers(text)
-        row = int((without_gaps(text, []) == strays[0]).arg_max() or 0) + 1
+        row = int((missing_as_null(text, []) == strays[0]).arg_max() or 0) + 1
         self.notes.append(
             f"Column {text.name!r}: kept as labels, since {len(strays):,} cells are no numbers, as in row {row:,}."
         )

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import jit
 from densitas.numerics.scalar import (
     LOG_2PI,
     fast_exp,
@@ -23,7 +23,7 @@ from densitas.numerics.scalar import (
 _TILE = 128
 
 
-@kernel
+@jit
 def absorb(
     lower: Floats, upper: Floats, means: Floats, covariances: Floats, log_probs: Floats, rest: Floats, spread: Floats
 ) -> None:
@@ -88,7 +88,7 @@ def absorb(
                         spread[k, start + i, a, b] = spread[k, start + i, b, a] = entry
 
 
-@kernel
+@jit
 def _all_equal(lower: Floats, upper: Floats) -> bool:
     unequal = 0
     for i in range(len(lower)):
@@ -96,7 +96,7 @@ def _all_equal(lower: Floats, upper: Floats) -> bool:
     return unequal == 0
 
 
-@kernel
+@jit
 def _observe(
     lower: Floats, upper: Floats, mean: Floats, variance: Floats, total: Floats, pull: Floats, shrink: Floats
 ) -> None:
@@ -122,7 +122,7 @@ def _observe(
         shrink[i] = (1 - left) * scale * scale if scale > 0 else -scale
 
 
-@kernel
+@jit
 def colour(noise: Floats, means: Floats, roots: Floats, components: Ints) -> None:
     """Turn each row of standard normal `noise` into a draw from its component, whose Cholesky factor is in `roots`."""
     for i in range(len(noise)):
@@ -134,7 +134,7 @@ def colour(noise: Floats, means: Floats, roots: Floats, components: Ints) -> Non
             noise[i, a] = value
 
 
-@kernel
+@jit
 def interval_moments(lower: Floats, upper: Floats) -> Floats:
     """`normal_interval` of each pair of limits, as three rows."""
     result = np.empty((3, len(lower)))
@@ -143,7 +143,7 @@ def interval_moments(lower: Floats, upper: Floats) -> Floats:
     return result
 
 
-@kernel
+@jit
 def mixture_log_probs(
     log_weights: Floats, means: Floats, variances: Floats, rows: Ints, lower: Floats, upper: Floats
 ) -> Floats:
@@ -170,7 +170,7 @@ def mixture_log_probs(
     return result
 
 
-@kernel
+@jit
 def interval_quantiles(lower: Floats, upper: Floats, shares: Floats) -> Floats:
     """`normal_interval_quantile` of each pair of limits."""
     result = lower.copy()

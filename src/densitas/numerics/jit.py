@@ -26,13 +26,13 @@ _EXACT = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fast
 _LARGEST_FILE, _WHOLE_CACHE = 1 << 21, 1 << 26  # bytes, with room to spare
 
 
-def kernel(function: Function) -> Function:
+def jit(function: Function) -> Function:
     """Compile `function`. It releases the GIL, so `threads.parallel_map` can spread it over the cores."""
     return _compiled(function)
 
 
-def summing_kernel(function: Function) -> Function:
-    """Like `kernel`, but sums may be reordered, which lets a reduction use vector instructions."""
+def summing_jit(function: Function) -> Function:
+    """Like `jit`, but sums may be reordered, which lets a reduction use vector instructions."""
     return _compiled(function, fastmath={"contract", "reassoc", "nsz"})
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from densitas.numerics.jit import inline, kernel
+from densitas.numerics.jit import inline, jit
 
 LOG_2PI = math.log(2 * math.pi)
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -133,7 +133,7 @@ def wide_interval(low: float, high: float) -> tuple[float, float, float]:
     return fast_log(mass) - 0.5 * (unit * unit + LOG_2PI), -mean if flip else mean, variance
 
 
-@kernel
+@jit
 def normal_interval(low: float, high: float) -> tuple[float, float, float]:
     """A standard normal within [low, high]: the log-probability, the mean and the variance, far tails included."""
     if not low < high:
@@ -145,7 +145,7 @@ def normal_interval(low: float, high: float) -> tuple[float, float, float]:
     return math.log(mass * width) - 0.5 * (middle * middle + LOG_2PI), mean, variance
 
 
-@kernel
+@jit
 def _log_tail(z: float) -> float:
     """log P(Z > z)."""
     if z < 25.0:
@@ -153,7 +153,7 @@ def _log_tail(z: float) -> float:
     return math.log(mills_ratio(min(z, 1e150))) - 0.5 * (z * z + LOG_2PI)
 
 
-@kernel
+@jit
 def normal_interval_quantile(low: float, high: float, share: float) -> float:
     """The point that has `share` of a standard normal's mass in [low, high] below it."""
     side, near, far = (-1.0, -high, -low) if low + high < 0 else (1.0, low, high)

@@ -5,15 +5,15 @@ import math
 import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import inline, kernel
+from densitas.numerics.jit import inline, jit
 
 
 def counts_at_most(rising: Floats, values: Floats) -> Ints:
-    """NumPy's `searchsorted` from the right, but a gap gives 0."""
+    """NumPy's `searchsorted` from the right, but a missing value gives 0."""
     return search(np.array(rising), np.require(values, float, ["C", "W"]))
 
 
-@kernel
+@jit
 def search(rising: Floats, values: Floats) -> Ints:
     """All searches of a block go down together, so that no load waits for the one before it."""
     counts = np.zeros(len(values), np.int64)
@@ -56,7 +56,7 @@ def pick_by_row(log_weights: Floats, rows: Ints, uniforms: Floats) -> Ints:
     return pick_from(np.ascontiguousarray(weights.T).cumsum(1), rows, uniforms)
 
 
-@kernel
+@jit
 def pick_from(running: Floats, rows: Ints, uniforms: Floats) -> Ints:
     chosen = np.empty(len(rows), np.int64)
     for i in range(len(rows)):
@@ -64,7 +64,7 @@ def pick_from(running: Floats, rows: Ints, uniforms: Floats) -> Ints:
     return chosen
 
 
-@kernel
+@jit
 def counts_below(rising: Floats, rows: Ints, values: Floats) -> Ints:
     """For each value, how many entries in its own row of `rising` are less."""
     counts = np.zeros(len(rows), np.int64)

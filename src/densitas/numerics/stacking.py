@@ -3,7 +3,7 @@
 import numpy as np
 
 from densitas.numerics.arrays import Floats
-from densitas.numerics.jit import summing_kernel
+from densitas.numerics.jit import summing_jit
 
 _STEPS = 150
 
@@ -14,7 +14,7 @@ def mixing_weights(log_densities: Floats, weights: Floats, prior: float) -> Floa
     return _iterate(densities, np.ascontiguousarray(weights, float), float(prior))
 
 
-@summing_kernel
+@summing_jit
 def _iterate(densities: Floats, weights: Floats, prior: float) -> Floats:
     """EM."""
     models, rows = densities.shape

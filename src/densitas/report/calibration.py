@@ -24,7 +24,7 @@ _TICKS = [0, 0.25, 0.5, 0.75, 1], ["0%", "25%", "50%", "75%", "100%"]
 
 
 @dataclass(frozen=True, eq=False)
-class Check:
+class ColumnCalibration:
     """One column's predictions.
 
     Attributes
@@ -65,7 +65,7 @@ class Check:
 
 def calibrate(
     parts: Sequence[tuple[Distribution, Floats, Floats]], columns: Sequence[int], rng: np.random.Generator
-) -> list[Check]:
+) -> list[ColumnCalibration]:
     """`parts` are models, each with coded rows to try it on and their weights."""
     checks = []
     for j in columns:
@@ -77,7 +77,7 @@ def calibrate(
         first, second = np.concatenate(answers).T
         if not len(first):
             continue
-        check = partial(Check, column.name, np.concatenate(weights))
+        check = partial(ColumnCalibration, column.name, np.concatenate(weights))
         if isinstance(column, Number):
             # A rounded value or a point mass covers a range of ranks, and takes one of them at random.
             ranks = first + rng.random(len(first)) * (second - first)
@@ -99,7 +99,7 @@ def _forecast(given: Given, values: Floats) -> Floats:
     return np.column_stack([np.maximum(before, 0), through])
 
 
-def draw_ranks(ax: Axes, checks: Sequence[Check]) -> None:
+def draw_ranks(ax: Axes, checks: Sequence[ColumnCalibration]) -> None:
     ranks = np.concatenate([check.ranks for check in checks if check.ranks is not None])
     weights = np.concatenate([check.weights for check in checks if check.ranks is not None])
     heights, edges = np.histogram(ranks.clip(0, 1), _BINS, (0, 1), weights=weights, density=True)
@@ -112,7 +112,7 @@ def draw_ranks(ax: Axes, checks: Sequence[Check]) -> None:
     style.legend(ax, "upper center")
 
 
-def draw_reliability(ax: Axes, checks: Sequence[Check]) -> None:
+def draw_reliability(ax: Axes, checks: Sequence[ColumnCalibration]) -> None:
     columns = [(check.stated, check.came_true, check.weights) for check in checks if check.ranks is None]
     stated, came_true, weights = map(np.concatenate, zip(*columns, strict=True))
     bins = np.unique(np.minimum(stated * _BINS, _BINS - 1).astype(int), return_inverse=True)[1]

@@ -21,7 +21,7 @@ _LEADING_LABELS = 7  # of more than that
 _BLURRED_BINS = 25
 
 
-class Rows(NamedTuple):
+class ReportRows(NamedTuple):
     """Coded rows with their weights, and their positions in the user's table."""
 
     matrix: Floats
@@ -29,11 +29,11 @@ class Rows(NamedTuple):
     numbers: Ints
 
     @classmethod
-    def of(cls, matrix: Floats) -> "Rows":
+    def of(cls, matrix: Floats) -> "ReportRows":
         return cls(matrix, np.ones(len(matrix)), np.arange(len(matrix)))
 
     def known(self, column: int) -> tuple[Floats, Floats]:
-        """A column's values without its gaps, and their shares."""
+        """A column's values without its missing values, and their shares."""
         present = ~np.isnan(self.matrix[:, column])
         return self.matrix[present, column], self.weights[present] / (self.weights[present].sum() or 1)
 
@@ -59,7 +59,7 @@ def bin_count(rows: int) -> int:
     return int(np.clip(2.2 * rows**0.36, 6, 48))
 
 
-def draw_column(ax: Axes, model: Distribution, index: int, data: Rows | None, simulated: Floats) -> Drawn:
+def draw_column(ax: Axes, model: Distribution, index: int, data: ReportRows | None, simulated: Floats) -> Drawn:
     """The model's side is exact. `simulated` rows only find the range where there are no data."""
     given = given_rest(model, model.schema, index, Evidence.nothing(1, len(model.schema)))
     values, shares = data.known(index) if data else (np.empty(0), np.empty(0))
@@ -112,7 +112,7 @@ def _draw_number(ax: Axes, given: NumberGiven, values: Floats, shares: Floats, s
     return Drawn(tuple(filter(None, remarks)), float(gap))
 
 
-def draw_tail(ax: Axes, model: Distribution, index: int, data: Rows) -> None:
+def draw_tail(ax: Axes, model: Distribution, index: int, data: ReportRows) -> None:
     """The share above each value of a column of numbers, on a log scale, where a tail that is too light shows."""
     column, (values, shares) = model.schema.numbers[index], data.known(index)
     given = NumberGiven(model.profile(Evidence.nothing(1, len(model.schema)), index), column, 1)
@@ -208,7 +208,7 @@ class Lane:
         (ax.set_xlim if side == "x" else ax.set_ylim)(-0.5, len(names) - 0.5)
 
 
-def some_pairs(rows: Rows, pair: tuple[int, int], rng: np.random.Generator, most: int = MOST_DOTS) -> Floats:
+def some_pairs(rows: ReportRows, pair: tuple[int, int], rng: np.random.Generator, most: int = MOST_DOTS) -> Floats:
     """Two columns of a fair sample of the rows that have both."""
     both = rows.matrix[:, pair]
     known = np.flatnonzero(~np.isnan(both).any(1))

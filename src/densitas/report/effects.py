@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from densitas.core.groups import Groups
 from densitas.numerics.arrays import Floats, Ints, some_rows
-from densitas.report.columns import Rows
+from densitas.report.columns import ReportRows
 from densitas.report.privacy import WITHHELD
 from densitas.table.columns import Column, Labels
 from densitas.table.schema import Schema
@@ -73,7 +73,7 @@ class _GroupBy:
 class Effects:
     """Without `rows`, the draws stand for `size` of them."""
 
-    def __init__(self, schema: Schema, rows: Rows | None, draws: Floats, size: float, target: int | None) -> None:
+    def __init__(self, schema: Schema, rows: ReportRows | None, draws: Floats, size: float, target: int | None) -> None:
         self._schema, self._has_data, self._target = schema, rows is not None, target
         columns = np.union1d(some_rows(len(schema), _MOST_COLUMNS), [] if target is None else [target]).astype(int)
         self._outcomes = [own for j in columns.tolist() for own in _outcomes(schema.columns[j], j, draws[:, j])]
@@ -124,7 +124,8 @@ class Effects:
         low, high = quoted[np.argsort(by.data.means[quoted, m])[[0, -1]]]
         name, driver = outcome.name(self._schema.columns[outcome.j]), self._schema.names[by.k]
         lowest, highest = (self._spell(m, by.data.means[g, m]) for g in (low, high))
-        words = f"{name[0].upper()}{name[1:]} is {highest} where {driver} is {by.names[high]}, and {lowest} where it is {by.names[low]}."
+        words = f"{name[0].upper()}{name[1:]} is {highest} where {driver} is {by.names[high]}, "
+        words += f"and {lowest} where it is {by.names[low]}."
         modelled = " and ".join(self._spell(m, by.model.means[g, m]) for g in (high, low))
         return words + f" The model says {modelled}." * self._has_data
 

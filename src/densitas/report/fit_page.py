@@ -11,7 +11,7 @@ from densitas.errors import DensitasError, check_choice
 from densitas.families.univariate import Univariate
 from densitas.models.parametric.conjugate import ConjugateEstimate
 from densitas.report import beliefs
-from densitas.report.columns import Rows, draw_column
+from densitas.report.columns import ReportRows, draw_column
 from densitas.report.fits import KINDS, FitPlots
 from densitas.report.markup import check_destination, write_page
 from densitas.report.model_page import column_panels
@@ -52,11 +52,11 @@ def _beliefs(fit: "Parametric", labels: tuple[Any, ...]) -> dict[str, Any]:
     }
 
 
-def _rows(fit: "Parametric", data: Any) -> Rows | None:
+def _rows(fit: "Parametric", data: Any) -> ReportRows | None:
     if data is not None:
-        return Rows.of(fit.distribution_.schema.encode(data))
+        return ReportRows.of(fit.distribution_.schema.encode(data))
     kept = fit.observations_
-    return Rows.of(kept.values[:, None])._replace(weights=kept.weights) if kept and kept.is_alike else None
+    return ReportRows.of(kept.values[:, None])._replace(weights=kept.weights) if kept and kept.is_alike else None
 
 
 def draw_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: Any, ax: Any) -> Any:
@@ -72,7 +72,7 @@ def draw_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: A
         return on_axes(ax, getattr(plots, kind))
     if kind != "density":
         raise DensitasError(
-            f"A {kind} plot needs the values of one number, given at once to fit with no entry or exposure. Use kind='density'."
+            f"A {kind} plot needs one number's values, fitted at once with no entry or exposure. Use kind='density'."
         )
     if data is None and (rows := _rows(fit, None)):
         return on_axes(ax, lambda ax: draw_column(ax, model, 0, rows, rows.matrix))
@@ -92,7 +92,7 @@ def write_report(
     summary, plots, model, rows = fit.summary(level, quantiles, at), _plots(fit), fit.distribution_, _rows(fit, data)
     if summary.labels and 0 in model.schema.labels:
         # A fit that kept no rows cannot tell a rare label, so there each is taken to be common.
-        known = _rows(fit, None) or rows or Rows.of(model.sample_coded(_SIMULATED, 0))
+        known = _rows(fit, None) or rows or ReportRows.of(model.sample_coded(_SIMULATED, 0))
         discretion = Discretion.of(model.schema, known)
         model, withheld = Bound(discretion.schema(model.schema), model.unbound), discretion.labels[model.columns[0]]
         labels = (f"{WITHHELD} {i}" if str(label) in withheld else label for i, label in enumerate(summary.labels, 1))

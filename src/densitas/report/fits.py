@@ -11,9 +11,10 @@ from densitas.models.parametric.empirical import Empirical
 from densitas.models.parametric.observations import Observations
 from densitas.numerics.arrays import Floats
 from densitas.report import style
-from densitas.report.columns import bin_count, percent
+from densitas.report.columns import bin_count
 from densitas.report.scales import Scale
 from densitas.table.columns import Number
+from densitas.text_table import percent
 
 KINDS = {
     "density": "Density",

@@ -21,17 +21,16 @@ from densitas.report import calibration, verdict
 from densitas.report.columns import (
     Drawn,
     Lane,
-    Rows,
+    ReportRows,
     draw_column,
     draw_pairs,
     draw_tail,
     height_for_column,
-    percent,
     some_pairs,
 )
 from densitas.report.effects import DRAWS, Effects
 from densitas.report.markup import check_destination, write_page
-from densitas.report.oddities import Trial, oddest
+from densitas.report.oddities import JudgedRows, oddest
 from densitas.report.panels import panel
 from densitas.report.privacy import Discretion
 from densitas.report.scores import Score, draw_scores, gaps_to_best, height_for
@@ -39,7 +38,7 @@ from densitas.table.columns import Labels
 from densitas.table.progression import has_moved_on
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
-from densitas.text_table import plural
+from densitas.text_table import percent, plural
 
 if TYPE_CHECKING:
     from densitas.model import Model, Training
@@ -49,7 +48,7 @@ _MOST_PAIRS = 6
 _PAIRS_A_COLUMN = 2
 _CHECKED_CELLS, _CHECKED_COLUMNS, _CHECKED_ROWS = 8000, 30, 2000
 _VISIBLE = 0.05  # the gap in cumulative share between the data and the model that deserves a caution
-_MANY_GAPS = 0.2
+_MANY_MISSING = 0.2
 _FEW_COLUMNS = 2  # which leave room to show each tail
 
 
@@ -61,23 +60,25 @@ def write_report(model: "Model", path: Path, data: Any = None) -> None:
         if training := _rows(model, None):
             discretion = Discretion.of(model.schema, training)
         else:  # smoothing lends a label that one row held the share of about two
-            discretion = Discretion.of(model.schema, Rows.of(simulated), model.rows / _SIMULATED / 2)
+            discretion = Discretion.of(model.schema, ReportRows.of(simulated), model.rows / _SIMULATED / 2)
         model = replace(model, space=discretion.schema(model.schema), command=discretion.text(model.command))
         columns = column_panels(model, rows, simulated)
-        whole = [Trial(model, rows.matrix, np.arange(len(rows.matrix)))] if rows else []
+        whole = [JudgedRows(model, rows.matrix, np.arange(len(rows.matrix)))] if rows else []
         held_out = _held_out(model.training, model.schema) if model.training and data is None else []
         checks = _checks(model, held_out or whole, rows.weights, rng) if rows else []
         # A flexible model makes room for the outliers that it was fitted to, so others judge them where they can.
         covers_all = bool(held_out) and sum(len(trial.places) for trial in held_out) == model.rows
         judges = [t._replace(model=Bound(discretion.schema(t.model.schema), t.model.unbound)) for t in held_out]
-        odd, searched = oddest(judges if covers_all else whole, model.schema, rows) if rows else ([], 0)
+        odd, searched = oddest(judges if covers_all else whole, model, rows) if rows else ([], 0)
         tails = _tails(model, rows) if rows and len(model.schema) <= _FEW_COLUMNS else {}
         pairs = list(_pairs(model, rows, simulated, rng))
         target = None if model.target is None else model.schema.index(model.target)
         effects = Effects(model.schema, rows, model.sample_coded(DRAWS, rng, missing=True), model.rows, target)
         worst = effects.worst()
     faults = {check.name: fault for check in checks if (fault := check.fault(len(checks)))}
-    gaps = {column["name"]: column["missing"] for column in columns}
+    missing = {column["name"]: column["missing"] for column in columns}
+    unruled = (name for j, name in enumerate(model.schema.names) if j not in model.schema.applicability)
+    incomplete = [name for name in unruled if missing[name] > _MANY_MISSING]
     misfits = [column["name"] for column in columns if column["misfit"]]
     scores, measure = gaps_to_best(model.leaderboard, model.winner), "log-density per row, less the best"
     write_page(
@@ -95,9 +96,9 @@ def write_report(model: "Model", path: Path, data: Any = None) -> None:
         worst=worst,
         quality=verdict.quality(model),
         lead=verdict.lead(model),
-        cautions=list(verdict.cautions(model, faults, misfits, [name for name in gaps if gaps[name] > _MANY_GAPS])),
+        cautions=list(verdict.cautions(model, faults, misfits, incomplete)),
         schema=[
-            r | {"missing": percent(gaps[r["column"]]) if gaps.get(r["column"]) else None}
+            r | {"missing": percent(missing[r["column"]]) if missing.get(r["column"]) else None}
             for r in model.schema.summary()
         ],
         rules=[{"rule": discretion.rule(rule), "rows": rule.record} for rule in model.schema.rules],
@@ -113,16 +114,16 @@ def write_report(model: "Model", path: Path, data: Any = None) -> None:
     )
 
 
-def _rows(model: "Model", data: Any) -> Rows | None:
+def _rows(model: "Model", data: Any) -> ReportRows | None:
     if data is None:
         kept = model.training
-        return Rows(kept.matrix, kept.weights, kept.row_numbers) if kept else None
+        return ReportRows(kept.matrix, kept.weights, kept.row_numbers) if kept else None
     if not len(matrix := model.schema.encode(data)):
         raise DensitasError("The data for the report have no rows. Give some, or leave data out.")
-    return Rows.of(matrix)
+    return ReportRows.of(matrix)
 
 
-def _suspects(model: "Model", rows: Rows | None) -> list[str]:
+def _suspects(model: "Model", rows: ReportRows | None) -> list[str]:
     """Codes for a missing value and wild values, by the rules of `check`."""
     baseline, found = model.known_baseline, []
     is_later = has_moved_on(model.schema, rows.matrix).any(1) if rows else np.empty(0, bool)
@@ -139,7 +140,7 @@ def _suspects(model: "Model", rows: Rows | None) -> list[str]:
     return found
 
 
-def _missing(model: "Model", rows: Rows | None) -> list[dict[str, Any]]:
+def _missing(model: "Model", rows: ReportRows | None) -> list[dict[str, Any]]:
     shares = 1 - model.known_baseline.recorded_shares[: len(model.schema)]
     shares = np.average(np.isnan(rows.matrix), 0, rows.weights) if rows else shares
     return [
@@ -152,17 +153,17 @@ def _missing(model: "Model", rows: Rows | None) -> list[dict[str, Any]]:
     ]
 
 
-def _drifts(model: "Model", rows: Rows) -> list[dict[str, Any]]:
+def _drifts(model: "Model", rows: ReportRows) -> list[dict[str, Any]]:
     found = drifts(model.schema, model.known_baseline, model.known_baseline.count(model.schema, rows.matrix))
     return [{"column": own.column, "what changed": own.what_changed} for own in found if own.drifted]
 
 
-def column_panels(model: Distribution, rows: Rows | None, simulated: Floats) -> list[dict[str, Any]]:
+def column_panels(model: Distribution, rows: ReportRows | None, simulated: Floats) -> list[dict[str, Any]]:
     def described(j: int) -> dict[str, Any]:
         column, drawn = model.schema.columns[j], list[Drawn]()
 
         def draw(ax: Axes) -> None:
-            drawn.append(draw_column(ax, model, j, rows, simulated))
+            drawn.append(draw_column(ax, model.where_applicable([j]), j, rows, simulated))
 
         picture = panel(draw, f"Distribution of {column.name}", 270, height_for_column(column), bare=True)
         shares = rows.known(j)[1] if rows else np.empty(0)
@@ -178,9 +179,14 @@ def column_panels(model: Distribution, rows: Rows | None, simulated: Floats) -> 
     return [described(j) for j in range(len(model.schema))]
 
 
-def _tails(model: Distribution, rows: Rows) -> dict[str, Any]:
+def _tails(model: Distribution, rows: ReportRows) -> dict[str, Any]:
     return {
-        column.name: panel(partial(draw_tail, model=model, index=j, data=rows), f"Tail of {column.name}", 300, 200)
+        column.name: panel(
+            partial(draw_tail, model=model.where_applicable([j]), index=j, data=rows),
+            f"Tail of {column.name}",
+            300,
+            200,
+        )
         for j, column in model.schema.numbers.items()
         if len(rows.known(j)[0])
     }
@@ -201,11 +207,13 @@ def _leaderboard(model: "Model", gaps: list[Score]) -> list[dict[str, Any]]:
     return records
 
 
-def _pairs(model: "Model", rows: Rows | None, simulated: Floats, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+def _pairs(
+    model: "Model", rows: ReportRows | None, simulated: Floats, rng: np.random.Generator
+) -> Iterator[dict[str, Any]]:
     """The strongest dependences. No column but the target takes many, or one cluster would fill the section."""
     if (width := len(model.schema)) < 2:
         return
-    source, columns = rows or Rows.of(simulated), model.schema.columns
+    source, columns = rows or ReportRows.of(simulated), model.schema.columns
     information, p_values = dependence_of(
         Sample(model.schema, model.schema.unsurprising(source.matrix), source.weights)
     )
@@ -233,7 +241,7 @@ def _pairs(model: "Model", rows: Rows | None, simulated: Floats, rng: np.random.
         yield {"names": (columns[j].name, columns[i].name), "information": information[i, j], "pictures": pictures}
 
 
-def _held_out(training: "Training", schema: Schema) -> list[Trial]:
+def _held_out(training: "Training", schema: Schema) -> list[JudgedRows]:
     """Held-out rows are kept without their places, so they are found by their cells. Equal rows may swap."""
     trials, uses = [], np.zeros(len(training.matrix), int)
     for fitted, matrix in training.held_out:
@@ -243,11 +251,13 @@ def _held_out(training: "Training", schema: Schema) -> list[Trial]:
         repeats = np.arange(len(turn)) - np.searchsorted(wanted[turn], wanted[turn])
         places = order[np.searchsorted(known[order], wanted[turn]) + repeats]
         uses[places] += 1
-        trials.append(Trial(fitted, matrix[turn], places))
+        trials.append(JudgedRows(fitted, matrix[turn], places))
     return trials
 
 
-def _checks(model: "Model", trials: list[Trial], weights: Floats, rng: np.random.Generator) -> list[calibration.Check]:
+def _checks(
+    model: "Model", trials: list[JudgedRows], weights: Floats, rng: np.random.Generator
+) -> list[calibration.ColumnCalibration]:
     width = len(model.schema)
     columns = np.unique(np.linspace(0, width - 1, min(width, _CHECKED_COLUMNS)).round().astype(int)).tolist()
     columns = columns if model.target is None else [model.schema.index(model.target)]
@@ -259,7 +269,7 @@ def _checks(model: "Model", trials: list[Trial], weights: Floats, rng: np.random
     return calibration.calibrate(parts, columns, rng)
 
 
-def _calibration(checks: list[calibration.Check], faults: dict[str, str]) -> dict[str, Any]:
+def _calibration(checks: list[calibration.ColumnCalibration], faults: dict[str, str]) -> dict[str, Any]:
     ranks, reliability = (
         partial(draw, checks=checks) for draw in (calibration.draw_ranks, calibration.draw_reliability)
     )

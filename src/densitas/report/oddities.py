@@ -1,26 +1,29 @@
 """The oddest rows of a table, and the value to blame in each."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from densitas.checks.diagnosis import diagnose
+from densitas.checks.diagnosis import WITHIN, diagnose
 from densitas.core.anomaly import SIMULATED_ROWS
 from densitas.core.distribution import Distribution
 from densitas.numerics.arrays import Floats, Ints
-from densitas.report.columns import Rows
+from densitas.report.columns import ReportRows
 from densitas.report.privacy import WITHHELD
 from densitas.table.columns import Column, Labels
-from densitas.table.schema import Schema
+
+if TYPE_CHECKING:
+    from densitas.model import Model
 
 _SHOWN = 10
 _MOST_SEARCHED = 200_000  # rows
 _EXTREMES = 10
 _BLAMEWORTHY = 3.0  # the surprise of a value on the edge of its 95% interval
+_SELDOM = 7.0  # and of one that is blamed although it lies within that
 
 
-class Trial(NamedTuple):
+class JudgedRows(NamedTuple):
     """A model, some rows coded under its own schema, and where those lie among all the rows."""
 
     model: Distribution
@@ -28,7 +31,7 @@ class Trial(NamedTuple):
     places: Ints
 
 
-def oddest(trials: Sequence[Trial], schema: Schema, data: Rows) -> tuple[list[dict[str, Any]], int]:
+def oddest(trials: Sequence[JudgedRows], whole: "Model", data: ReportRows) -> tuple[list[dict[str, Any]], int]:
     """A record of each of the rows of highest `anomaly_score`, and the number of rows that were searched."""
     ranked, searched = list[tuple[float, int, int]](), 0
     for number, (model, matrix, _) in enumerate(trials):
@@ -40,20 +43,24 @@ def oddest(trials: Sequence[Trial], schema: Schema, data: Rows) -> tuple[list[di
     for number, (model, matrix, places) in enumerate(trials):
         own = [row for trial, row in shown if trial == number]
         for row, found in zip(own, diagnose(model, matrix[own]).to_dicts() if own else (), strict=True):
-            records[number, row] = _record(schema, data, places[row], found)
+            records[number, row] = _record(whole, data, places[row], found)
     return [records[number, row] for number, row in shown], searched
 
 
-def _record(schema: Schema, data: Rows, place: int, found: dict[str, Any]) -> dict[str, Any]:
+def _record(model: "Model", data: ReportRows, place: int, found: dict[str, Any]) -> dict[str, Any]:
     odds, row = 1 / found["tail_share"], data.matrix[place]
     record = {
         "row": str(data.numbers[place] + 1),
         "as rare as": f"1 in {float(f'{odds:.2g}'):,.0f}" + "+" * (odds > SIMULATED_ROWS),
         "value to blame": "no single one",
     }
-    if (found["surprise"] or 0) <= _BLAMEWORTHY:
+    schema = model.schema
+    if coded := [j for j, codes in model.known_baseline.codes.items() if row[j] in codes]:  # the model learned these
+        j, found = coded[0], {"expected": "a measurement, and this looks like a code"}
+    elif (found["surprise"] or 0) > (_SELDOM if str(found["expected"]).endswith(WITHIN) else _BLAMEWORTHY):
+        j = schema.index(found["odd_column"])
+    else:
         return record
-    j = schema.index(found["odd_column"])
     holding = _holding(schema.columns[j], row[j], is_whole_row=np.count_nonzero(~np.isnan(row)) == 1)
     return record | {"value to blame": schema.names[j], "it holds": holding, "expected": found["expected"]}
 

@@ -5,6 +5,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
@@ -27,7 +28,12 @@ def panel(
 ) -> Markup:
     """What `draw` puts on fresh axes. A `bare` panel leaves its title, legend and scale of heights to the page."""
     # Text stays text, so the reader's browser finds the glyphs that Matplotlib's font lacks.
-    settings = {"svg.fonttype": "none", "svg.hashsalt": "densitas", "font.family": "sans-serif", "savefig.bbox": None}
+    settings: Any = {
+        "svg.fonttype": "none",
+        "svg.hashsalt": "densitas",
+        "font.family": "sans-serif",
+        "savefig.bbox": None,
+    }
     with rc_context(settings), warnings.catch_warnings(action="ignore", category=UserWarning):
         figure = Figure((width / _POINTS_AN_INCH, height / _POINTS_AN_INCH), layout="constrained")
         ax = figure.add_subplot()

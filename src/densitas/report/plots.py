@@ -14,7 +14,7 @@ from densitas.core.distribution import Distribution
 from densitas.errors import DensitasError
 from densitas.io.frames import Table
 from densitas.report import style
-from densitas.report.columns import MOST_DOTS, Lane, Rows, draw_column, draw_pairs, some_pairs
+from densitas.report.columns import MOST_DOTS, Lane, ReportRows, draw_column, draw_pairs, some_pairs
 from densitas.report.scales import Scale
 from densitas.report.scores import Score, comparison_scores, draw_difference, draw_scores, leaderboard_scores
 from densitas.table.columns import Column
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from densitas.core.leaderboard import Leaderboard
     from densitas.models.parametric.shrinkage import Shrunk
     from densitas.selection.compare import Comparison, Pair
-    from densitas.selection.friedman import Ranking
+    from densitas.selection.friedman import MeanRanks
     from densitas.selection.select import Selection
 
 _SIMULATED = 4000
@@ -51,7 +51,7 @@ def plot_distribution(model: Distribution, columns: str | Sequence[str] | None, 
         shown = model.marginal(kept)
     else:
         kept, shown = list(model.columns), model
-    rows = None if data is None else Rows.of(_coded(model, shown, data))
+    rows = None if data is None else ReportRows.of(_coded(model, shown, data))
     simulated = shown.sample_coded(_SIMULATED, 0)
     if len(kept) == 1:
         return on_axes(ax, lambda ax: draw_column(ax, shown, 0, rows, simulated))
@@ -87,7 +87,7 @@ def _grid(panels: int) -> np.ndarray:
     return np.array([figure.add_subplot(down, across, place + 1) for place in range(panels)])
 
 
-def _draw_both(ax: Axes, model: Distribution, rows: Rows | None, simulated: np.ndarray) -> None:
+def _draw_both(ax: Axes, model: Distribution, rows: ReportRows | None, simulated: np.ndarray) -> None:
     seen = some_pairs(rows, (0, 1), np.random.default_rng(0)) if rows else simulated[:0]
     ranged = seen if len(seen) else simulated
     lanes = Lane(model.schema.columns[0], ranged[:, 0]), Lane(model.schema.columns[1], ranged[:, 1])
@@ -180,7 +180,7 @@ def plot_selection(found: "Selection", ax: Any) -> Axes:
     return on_axes(ax, lambda ax: draw_scores(ax, scores, found.evaluation.metric))
 
 
-def plot_ranks(found: "Ranking", ax: Any) -> Axes:
+def plot_ranks(found: "MeanRanks", ax: Any) -> Axes:
     half = found.critical_difference / 2
     scores = [Score(name, rank, rank - half, rank + half, name == found.best) for name, rank in found.ranks.items()]
     return on_axes(ax, lambda ax: draw_scores(ax, scores, "mean rank; bars that do not overlap differ", keep_all=True))

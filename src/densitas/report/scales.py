@@ -93,7 +93,7 @@ class Scale:
         return np.r_[self.low, inner, self.high]
 
     def edges(self, bins: int) -> Floats:
-        """About that many bins of whole rounding cells, since uneven counts of cells would draw a false comb."""
+        """About that many bins of whole rounding intervals, since uneven counts of cells would draw a false comb."""
         step = self.column.resolution
         if not step:
             edges = self.grid(bins + 1)

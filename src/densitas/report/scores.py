@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from densitas.report import style
-from densitas.report.columns import percent
 from densitas.report.scales import Scale
+from densitas.text_table import percent
 
 if TYPE_CHECKING:
     from densitas.core.leaderboard import Leaderboard

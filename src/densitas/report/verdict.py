@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 _BASELINE = "independent"
 _BEYOND_NOISE = 3  # standard errors; two would forget that the rows' scores come from shared training rows
 _FEW_ROWS = 100
-_MOST_NAMED = 5
+_MOST_NAMED, _MOST_NOTES = 5, 3
 
 
 def signed(value: float, decimals: int = 2) -> str:
@@ -64,7 +64,9 @@ def lead(model: "Model") -> str:
     )
 
 
-def cautions(model: "Model", faults: Mapping[str, str], misfits: Sequence[str], gappy: Sequence[str]) -> Iterator[str]:
+def cautions(
+    model: "Model", faults: Mapping[str, str], misfits: Sequence[str], incomplete: Sequence[str]
+) -> Iterator[str]:
     if model.rows < _FEW_ROWS:
         yield f"There are only {model.rows} rows, so every figure here is rough."
     if model.winner == _BASELINE and len(model.schema) > 1 and not model.is_estimated:
@@ -73,12 +75,13 @@ def cautions(model: "Model", faults: Mapping[str, str], misfits: Sequence[str], 
         yield f"Predictions of {named([name for name in faults if faults[name] == fault])} are {fault}."
     if misfits:
         yield f"The model's distribution of {named(misfits)} differs visibly from the data's."
-    if gappy:
-        yield f"Over a fifth of the values of {named(gappy)} are missing. They are taken to be missing at random."
+    if incomplete:
+        yield f"Over a fifth of the values of {named(incomplete)} are missing. They are taken to be missing at random."
     if failed := [entry.name for entry in model.leaderboard if entry.error and "dropped early" not in entry.error]:
         yield f"{named(failed)} failed or ran out of time. The leaderboard says why."
     if model.schema.set_aside:
         yield f"The model leaves out {named(list(model.schema.set_aside))}."
-    yield from model.schema.notes[:3]
-    if len(model.schema.notes) > 3:
-        yield f"There are {len(model.schema.notes) - 3} more notes under “The columns”."
+    notes = [note for note in model.schema.notes if "To take it as missing" not in note]  # listed as suspect values
+    yield from notes[:_MOST_NOTES]
+    if len(notes) > _MOST_NOTES:
+        yield f"There are {len(notes) - _MOST_NOTES} more notes under “The columns”."

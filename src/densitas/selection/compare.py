@@ -19,7 +19,7 @@ from densitas.io.frames import to_library
 from densitas.numerics.arrays import Seed
 from densitas.selection.inputs import named_models
 from densitas.selection.significance import TESTS, Posterior, choose_test, holm, p_value, posterior_of
-from densitas.selection.study import Study
+from densitas.selection.study import Resampling
 from densitas.table.inference import SchemaLike
 from densitas.text_table import text_table
 
@@ -244,7 +244,7 @@ def compare(
     """
     if rope is not None and not (isinstance(rope, Real) and 0 <= rope < math.inf):
         raise DensitasError(f"rope must be a number of at least 0, not {rope!r}.")
-    study = Study(named_models(models, 2), X, y, cv, scoring, groups, random_state, repeats, schema, n_jobs)
+    study = Resampling(named_models(models, 2), X, y, cv, scoring, groups, random_state, repeats, schema, n_jobs)
     metric = study.metric
     test = choose_test(test, study.scheme, metric.is_right_or_wrong and study.rows.groups is None)
     tallies = dict(sorted(study.run(study.standing).items(), key=lambda item: -item[1].mean))

@@ -4,7 +4,7 @@ from typing import Any
 
 from densitas.core.evaluation import Evaluation
 from densitas.numerics.arrays import Seed
-from densitas.selection.study import Study
+from densitas.selection.study import Resampling
 from densitas.table.inference import SchemaLike
 
 
@@ -51,7 +51,7 @@ def evaluate(
         If the model raises, or a score is not finite, on any split.
     """
     name = type(estimator).__name__
-    study = Study({name: estimator}, X, y, cv, scoring, groups, random_state, repeats, schema, n_jobs)
+    study = Resampling({name: estimator}, X, y, cv, scoring, groups, random_state, repeats, schema, n_jobs)
     tallies = study.run(study.standing)
     study.require_survivor()
     return study.evaluation(tallies[name])

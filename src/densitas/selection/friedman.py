@@ -34,7 +34,7 @@ class RankedPair(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ranking:
+class MeanRanks:
     """Models ranked within each of several data sets.
 
     Attributes
@@ -101,7 +101,7 @@ class Ranking:
         return "\n".join([self._heading, "", text_table(self.records(), figure), "", self.conclusion])
 
 
-def friedman(scores: Any) -> Ranking:
+def friedman(scores: Any) -> MeanRanks:
     """Friedman's test across data sets, followed by Wilcoxon's signed-rank tests with Holm's correction.
 
     Parameters
@@ -134,7 +134,7 @@ def friedman(scores: Any) -> Ranking:
             )
     critical = float(stats.studentized_range.ppf(1 - LEVEL, models, np.inf)) * unit
     by_name = {names[j]: float(means[j]) for j in np.argsort(means, kind="stable")}
-    return Ranking(by_name, statistic, overall, critical, tuple(pairs), sets, library_of(scores))
+    return MeanRanks(by_name, statistic, overall, critical, tuple(pairs), sets, library_of(scores))
 
 
 def _matrix(scores: Any) -> tuple[list[str], Floats]:

@@ -26,7 +26,7 @@ _FOLDS = {"kfold": 10, "5x2cv": 2, "forward": 5}
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class RowsToSplit:
     """What splitting needs to know of the rows. `classes` and `groups` are codes from 0; `X` and `y` are as given."""
 
     count: int
@@ -41,13 +41,13 @@ class Rows:
         """The code of what must stay on one side of a split: each row's group, or else the row."""
         return np.arange(self.count) if self.groups is None else self.groups
 
-    def among(self, kept: Ints) -> "Rows":
+    def among(self, kept: Ints) -> "RowsToSplit":
         classes, groups = (None if c is None else codes_by_appearance(c[kept]) for c in (self.classes, self.groups))
         X, y, given = (None if part is None else take(part, kept) for part in (self.X, self.y, self.given_groups))
-        return Rows(len(kept), classes, groups, X, y, given)
+        return RowsToSplit(len(kept), classes, groups, X, y, given)
 
 
-def make_scheme(cv: Any, rows: Rows, seed: int, repeats: int | None = None) -> Scheme:
+def make_scheme(cv: Any, rows: RowsToSplit, seed: int, repeats: int | None = None) -> Scheme:
     if repeats is not None:
         check_count("repeats", repeats)
     kind, folds = kind_of(cv)
@@ -96,7 +96,7 @@ def kind_of(cv: Any) -> tuple[str, int]:
     return "loo" if isinstance(cv, splitters.LeaveOneOut) else "custom", 0
 
 
-def _shufflers(kind: str, folds: int, repeats: int, rows: Rows, seed: int) -> list[Any]:
+def _shufflers(kind: str, folds: int, repeats: int, rows: RowsToSplit, seed: int) -> list[Any]:
     grouped, stratified = rows.groups is not None, rows.classes is not None
     if kind in _TEST_SHARE:
         plain = splitters.StratifiedShuffleSplit if stratified else splitters.ShuffleSplit
@@ -112,7 +112,7 @@ def _shufflers(kind: str, folds: int, repeats: int, rows: Rows, seed: int) -> li
     return [make(folds, shuffle=True, random_state=state) for _ in range(repeats)]
 
 
-def _split(splitter: Any, rows: Rows) -> list[Split]:
+def _split(splitter: Any, rows: RowsToSplit) -> list[Split]:
     with warnings.catch_warnings():
         # A class need not be in every fold: a score that does need it fails by name.
         warnings.filterwarnings("ignore", "The least populated class")
@@ -123,7 +123,7 @@ def _split(splitter: Any, rows: Rows) -> list[Split]:
     return [Split(np.sort(train), np.sort(test)) for train, test in pairs if len(test)]
 
 
-def _bootstrap(rows: Rows, repeats: int, seed: int) -> list[Split]:
+def _bootstrap(rows: RowsToSplit, repeats: int, seed: int) -> list[Split]:
     """A sample is drawn again if it leaves nothing to test, or holds a single class."""
     rng, units, everything = np.random.default_rng(seed), rows.units, np.arange(rows.count)
     count = int(units.max()) + 1
@@ -137,7 +137,7 @@ def _bootstrap(rows: Rows, repeats: int, seed: int) -> list[Split]:
     raise DensitasError("No bootstrap sample holds two classes and leaves rows to test. Add rows or groups.")
 
 
-def _custom(cv: Any, rows: Rows) -> Scheme:
+def _custom(cv: Any, rows: RowsToSplit) -> Scheme:
     name = type(cv).__name__ if hasattr(cv, "split") else "the given splits"
     everything = np.arange(rows.count)
     try:

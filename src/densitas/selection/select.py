@@ -16,7 +16,7 @@ from densitas.selection.inputs import named_models
 from densitas.selection.nested import Outcomes, Plan, Validator, every_failure, nested_folds
 from densitas.selection.schemes import make_scheme
 from densitas.selection.splits import Folds, Scheme, Split
-from densitas.selection.study import Study
+from densitas.selection.study import Resampling
 from densitas.selection.summary import Tally, tied_with_best
 from densitas.table.inference import SchemaLike
 from densitas.text_table import text_table
@@ -121,7 +121,7 @@ def select(
         error of it, so list them from the simplest.
     """
     check_choice("rule", rule, ("best", "simplest"))
-    study = Study(named_models(models, 1), X, y, cv, scoring, groups, random_state, repeats, schema, n_jobs)
+    study = Resampling(named_models(models, 1), X, y, cv, scoring, groups, random_state, repeats, schema, n_jobs)
     if not study.standing:
         study.require_survivor()
 
@@ -164,7 +164,7 @@ def select(
     )
 
 
-def _plan(study: Study, cv: Any) -> Plan:
+def _plan(study: Resampling, cv: Any) -> Plan:
     splits = study.scheme.splits
     if isinstance(splits, Folds) and 3 <= len(splits) <= _MOST_SHARED_FOLDS:
         return nested_folds(splits.fold_of)
@@ -173,7 +173,7 @@ def _plan(study: Study, cv: Any) -> Plan:
     return Plan(outer if len(outer) > 1 else judging[0][1], judging, study.scheme.method)
 
 
-def _inner_splits(outer: Split, study: Study, cv: Any) -> list[Split]:
+def _inner_splits(outer: Split, study: Resampling, cv: Any) -> list[Split]:
     """Splits of the training rows, each row once: a bootstrap's copies must not fall on both sides."""
     among = np.unique(outer.train)
     rows = study.rows.among(among)

@@ -17,7 +17,7 @@ from densitas.selection import inputs
 from densitas.selection.folds import Learner, Outcome, finite, first_failure, joined_scores, reason, run_splits
 from densitas.selection.measure import Measure, common_measure
 from densitas.selection.metrics import LOG_DENSITY, ModelLearner, make_metric, role_of
-from densitas.selection.schemes import BOOTSTRAPS, Rows, make_scheme
+from densitas.selection.schemes import BOOTSTRAPS, RowsToSplit, make_scheme
 from densitas.selection.splits import Folds, Scheme, Split
 from densitas.selection.summary import Tally, influence_of, uncertainty
 from densitas.table.inference import SchemaLike
@@ -27,7 +27,7 @@ _ROWS_FOR_R2 = 6  # with fewer, a fold's own R² has no finite variance
 _PROBE_ROWS = 24
 
 
-class Study:
+class Resampling:
     """`failures` names each model that has no score, with the reason."""
 
     def __init__(
@@ -238,7 +238,7 @@ def _shared_role(models: Mapping[str, Any], scoring: Any) -> str:
     return "classifier" if "classifier" in roles else next(iter(roles))
 
 
-def _rows(X: Any, y: Any, groups: Any, role: str) -> Rows:
+def _rows(X: Any, y: Any, groups: Any, role: str) -> RowsToSplit:
     X, groups = inputs.separate(inputs.indexable(X), "groups", groups)
     X, y = inputs.separate(X, "y", y)
     if not (count := inputs.row_count(X)):
@@ -249,13 +249,14 @@ def _rows(X: Any, y: Any, groups: Any, role: str) -> Rows:
         X = X[:, None]
     elif role == "density" and len(getattr(X, "shape", ())) == 1 and hasattr(X, "to_frame"):
         X = X.to_frame("x0" if X.name is None else X.name)
-    for option, values in (("y", None if role == "density" else y), ("groups", groups)):
-        if values is not None:
-            inputs.check_complete(option, values)
+    if y is not None and role != "density":
+        inputs.check_complete("y", y)
     if role == "regressor" and y.dtype.kind not in "biuf":
         try:
             y = y.astype(float)
         except (TypeError, ValueError):
             raise DensitasError("y holds labels, but a regressor needs numbers. Use a classifier.") from None
     classes = inputs.codes_of("y", y) if role == "classifier" and y.ndim == 1 else None
-    return Rows(count, classes, None if groups is None else inputs.codes_of("groups", groups), X, y, groups)
+    return RowsToSplit(
+        count, classes, None if groups is None else inputs.group_codes(groups, np.ones(count, bool)), X, y, groups
+    )

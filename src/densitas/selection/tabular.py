@@ -82,10 +82,10 @@ def compare_on_table(
     return replace(result, notes=(*notes, *found.notes, *result.notes))
 
 
-def _preparation(schema: Schema, has_gaps: bool) -> Any:
+def _preparation(schema: Schema, has_missing: bool) -> Any:
     """Only the steps that the table needs, since each one costs a small table as much as a linear model does."""
     imputer = SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True)
-    numbers = make_pipeline(imputer, StandardScaler()) if has_gaps else StandardScaler()
+    numbers = make_pipeline(imputer, StandardScaler()) if has_missing else StandardScaler()
     if not schema.labels:
         return numbers
     labels = OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=_MOST_INDICATORS, sparse_output=False)

@@ -11,7 +11,7 @@ import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.distinct import distinct_rows
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import jit
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.columns import PRECISION
 from densitas.table.schema import Schema
@@ -205,7 +205,7 @@ def _near_records(ranks: _Ranks, step: float) -> Ints:
     return connected_components(links.multiply(links.T), directed=False)[1]  # each must choose the other
 
 
-@kernel
+@jit
 def _closest(low: Floats, high: Floats, is_label: Bools, rows: Ints, reach: int, count: int) -> tuple[Floats, Ints]:
     width = min(2 * reach + 1, low.shape[1])
     best, nearest = np.full((len(rows), count), np.inf), np.zeros((len(rows), count), np.int64)

@@ -21,7 +21,7 @@ class Evidence:
     lower, upper
         Equal for an exact number or a label's code, both NaN for a gap, and possibly infinite otherwise.
     spans
-        Marks the limits that are an arbitrary interval rather than one value's rounding cell; None if none are.
+        Marks the limits that are an arbitrary interval rather than one value's rounding interval; None if none are.
         A law that must approximate spends more effort on these.
     masks
         For a label column known only up to a set: a (rows, labels) matrix of those allowed. Its limits are NaN.
@@ -38,7 +38,7 @@ class Evidence:
 
     @classmethod
     def exact(cls, values: Floats) -> "Evidence":
-        """A plain matrix of exact values and label codes, with NaN for gaps."""
+        """A plain matrix of exact values and label codes, with NaN for missing values."""
         return cls(values, values)
 
     @classmethod
@@ -100,7 +100,7 @@ class Evidence:
         return Evidence(lower, upper, spans, masks, absent)
 
     def embed(self, columns: Sequence[int], width: int) -> "Evidence":
-        """This evidence as the given columns of a wider matrix, whose other columns are gaps."""
+        """This evidence as the given columns of a wider matrix, whose other columns are missing values."""
         lower, upper = np.full((2, len(self), width), np.nan)
         spans = np.zeros(lower.shape, bool)
         lower[:, columns], upper[:, columns], spans[:, columns] = self.lower, self.upper, self.span_flags

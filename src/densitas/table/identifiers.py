@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from densitas.io.cells import without_gaps
+from densitas.io.cells import missing_as_null
 from densitas.io.names import has_word, words
 from densitas.numerics.arrays import Ints
 
@@ -66,7 +66,9 @@ def personal_reason(cells: pl.Series) -> str | None:
     """Why a column, as it was written, points to people however often its values recur."""
     if cells.dtype in (pl.String, pl.Categorical, pl.Enum):
         distinct = cells.drop_nulls().unique(maintain_order=True).cast(pl.String)
-        probes = without_gaps(distinct.gather_every(1 + len(distinct) // _PROBES), []).drop_nulls().str.to_lowercase()
+        probes = (
+            missing_as_null(distinct.gather_every(1 + len(distinct) // _PROBES), []).drop_nulls().str.to_lowercase()
+        )
         if len(probes) and 2 * probes.str.contains("[0-9@]").sum() > len(probes):
             for what, form in _FORMS.items():
                 if 2 * probes.str.contains(form).sum() > len(probes):

@@ -262,7 +262,9 @@ def _typed(series: pl.Series, override: Override, untyped: bool, reader: Interpr
         series = reader.dates(series.cast(pl.String))
     if series.dtype.is_float() and (untyped or not is_moderate(series.head(1).to_numpy())):  # else one value is known
         series = pl.Series(series.name, series.to_numpy(), nan_to_null=True)
-        if untyped and _are_whole(series.head(100)) and _are_whole(series):  # 12.0 is how pandas writes 12 beside a gap
+        if (
+            untyped and _are_whole(series.head(100)) and _are_whole(series)
+        ):  # 12.0 is how pandas writes 12 beside a missing value
             series = series.cast(pl.Int64)
     return series
 

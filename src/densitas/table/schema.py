@@ -34,7 +34,7 @@ _COMMON_NEW_LABELS = 3  # labels seen just once, from which their share is taken
 
 @dataclass(frozen=True, repr=False)
 class Schema:
-    """The modelled columns, in order. It codes any table as one float matrix with NaN for gaps.
+    """The modelled columns, in order. It codes any table as one float matrix with NaN for missing values.
 
     Attributes
     ----------
@@ -161,7 +161,7 @@ class Schema:
         return replace(self, layout=tuple(layout)) if pools else self
 
     def encode(self, data: Any, optional: Collection[str] = ()) -> Floats:
-        """The rows as a matrix. Columns named in `optional` count as gaps, and need not be there."""
+        """The rows as a matrix. Columns named in `optional` count as missing values, and need not be there."""
         if self._is_plain(data) and not optional:
             return self._encode_plain(data.reshape(len(data), len(self)))
         table = Table.of(data)
@@ -282,7 +282,7 @@ class Schema:
         return self.evidence(near)
 
     def unsurprising(self, matrix: Floats) -> Floats:
-        """The matrix with gaps in place of new labels and of values past a bound."""
+        """The matrix with missing values in place of new labels and of values past a bound."""
         known = matrix
         for j, column in self.measured.items():
             if (surprising := column.is_surprise(matrix[:, j])).any():

@@ -23,7 +23,7 @@ _MOST_WITNESSES = 20_000  # of new labels in one column
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class SampledTable:
     """`table` is the sample, in the source's order. If it is all of the `rows`, `schema` is as it was given."""
 
     table: Table
@@ -39,27 +39,28 @@ class _Drawn(NamedTuple):
     keys: Floats
     row_numbers: Ints
     rows: int
-    witnesses: pl.DataFrame
+    extra_rows: pl.DataFrame
 
 
 def survey(
     source: Source, given: SchemaLike, ignored: Collection[str], seed: int, on_step: Callable[[], None]
-) -> Survey:
+) -> SampledTable:
     """Two passes: one draws the sample, and one finds the rows that the sample's own schema would not admit."""
     drawn = source.reduce(partial(_draw, seed), _merge_draws, on_step)
     table = drawn.table
     if drawn.rows == len(table):
-        return Survey(table, given, drawn.rows, drawn.row_numbers)
+        return SampledTable(table, given, drawn.rows, drawn.row_numbers)
 
-    def inferred(overrides: SchemaLike, *witnesses: pl.DataFrame) -> Schema:
-        frame = stacked(table.frame, *witnesses).drop(ignored, strict=False)
+    def inferred(overrides: SchemaLike, *extra_rows: pl.DataFrame) -> Schema:
+        frame = stacked(table.frame, *extra_rows).drop(ignored, strict=False)
         found = schema_and_matrix(replace(table, frame=frame), overrides, frame.height)
         return pooled(*found, declared_kinds(table.frame.columns, given))[0]
 
-    # A witness that is also in the sample would make an identifier seem to repeat, so they come in only if needed.
-    shown = [drawn.witnesses] * any(series.null_count() == len(series) for series in table.frame)
+    # The extra rows hold values for columns that the sample lacks. One that is also in the sample would make an
+    # identifier seem to repeat, so they are used only when a column is empty without them.
+    shown = [drawn.extra_rows] * any(series.null_count() == len(series) for series in table.frame)
     schema = inferred(given, *shown)
-    unadmitted = source.reduce(partial(_unadmitted, schema), partial(_merge_witnesses, schema), on_step)
+    unadmitted = source.reduce(partial(_unadmitted, schema), partial(_merge_extra_rows, schema), on_step)
     if unadmitted.height and not isinstance(given, Schema):
         # Labels that were each seen once must not turn their column into an identifier.
         plain = [c for c in schema.labels.values() if not (c.is_numeric or c.pooled or c.is_tick_box)]
@@ -67,7 +68,7 @@ def survey(
         overrides = given if isinstance(given, str) else {**kept, **(given if isinstance(given, Mapping) else {})}
         schema = inferred(overrides, *shown, unadmitted)
     columns = tuple(replace(c, declared=True) if isinstance(c, Labels) else c for c in schema)  # even if not sampled
-    return Survey(table, replace(schema, columns=columns), drawn.rows, drawn.row_numbers)
+    return SampledTable(table, replace(schema, columns=columns), drawn.rows, drawn.row_numbers)
 
 
 def uniform_sample(source: Source, seed: int, on_step: Callable[[], None]) -> tuple[Table, int]:
@@ -97,14 +98,14 @@ def _merge_draws(first: _Drawn, second: _Drawn) -> _Drawn:
     full = len(first.keys) >= _capacity(first.table.frame.width)
     wanted = np.flatnonzero(second.keys < (first.keys.max() if full else 1))
     table = replace(first.table, frame=stacked(first.table.frame, second.table.frame[wanted]))
-    unseen = any(series.null_count() == len(series) for series in first.witnesses)
+    unseen = any(series.null_count() == len(series) for series in first.extra_rows)
     return _thinned(
         _Drawn(
             replace(table, untyped=first.table.untyped or second.table.untyped),
             np.concatenate([first.keys, second.keys[wanted]]),
             np.concatenate([first.row_numbers, first.rows + second.row_numbers[wanted]]),
             first.rows + second.rows,
-            stacked(first.witnesses, second.witnesses) if unseen else first.witnesses,
+            stacked(first.extra_rows, second.extra_rows) if unseen else first.extra_rows,
         )
     )
 
@@ -132,5 +133,5 @@ def _unadmitted(schema: Schema, table: Table, _: Any = None) -> pl.DataFrame:
     return table.frame[np.unique(np.concatenate(rows))]
 
 
-def _merge_witnesses(schema: Schema, first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
+def _merge_extra_rows(schema: Schema, first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
     return _unadmitted(schema, Table(stacked(first, second))) if second.height else first

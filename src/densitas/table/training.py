@@ -54,13 +54,13 @@ class Sample:
         return self.recoded(self.schema.select(columns), self.matrix[:, columns])
 
     def without(self, column: int) -> "Sample":
-        """These rows with gaps all down one column."""
+        """These rows with missing values all down one column."""
         matrix = self.matrix.copy("F")
         matrix[:, column] = np.nan
         return Sample(self.schema, matrix, self.weights)
 
     def narrowed(self) -> "Sample":
-        """These rows as a model learns from them: labels that they lack are unknown, and surprises are gaps."""
+        """These rows as a model learns from them: labels that they lack are unknown, and surprises are missing values."""
 
         def narrow() -> tuple[Schema, Floats]:
             schema = self.schema.narrowed(self.matrix, self.weights)

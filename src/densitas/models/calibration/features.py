@@ -6,7 +6,7 @@ import numpy as np
 
 from densitas.models.calibration.law import Features
 from densitas.models.explained.design import knots_of, quantile_values
-from densitas.models.explained.factor import Rows
+from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.training import Sample
 
@@ -20,7 +20,7 @@ _ROWS_FOR_A_CUBE = 1500
 
 def features_of(sample: Sample, columns: Sequence[int]) -> Features | None:
     """Each has mean 0 and variance 1 in the sample."""
-    rows, each, parts = Rows.of(sample.schema, sample.matrix), max(1, MOST_FEATURES // len(columns)), []
+    rows, each, parts = Completions.of(sample.schema, sample.matrix), max(1, MOST_FEATURES // len(columns)), []
     for j in columns:
         is_out, is_known = sample.schema.is_inapplicable(j, sample.matrix), ~np.isnan(rows.shown(j))
         if not is_known.any():

@@ -14,7 +14,7 @@ from densitas.models.calibration.law import Calibration, Features
 from densitas.models.calibration.margins import fenced, raked
 from densitas.models.calibration.moments import PairMoments, recorded_bins
 from densitas.models.calibration.solving import Solver
-from densitas.models.explained.factor import Rows
+from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.training import Sample
@@ -62,7 +62,7 @@ class Calibrator:
     def discrepancy(self, draws: Floats, weights: Floats) -> Discrepancy | None:
         if (features := self.features) is None:
             return None
-        bins = recorded_bins(features, Rows.of(self.sample.schema, self.sample.matrix), {})
+        bins = recorded_bins(features, Completions.of(self.sample.schema, self.sample.matrix), {})
         data = self.gather(features) if self.gather else PairMoments.of(features, bins, self.sample.weights)
         # Whole weights count rows. Others, as a survey's, tell less the more they vary.
         are_counts = not (self.sample.weights % 1).any()
@@ -85,7 +85,7 @@ class Calibrator:
 
     def _bins(self, features: Features, draws: Floats, indicators: dict[int, int]) -> Ints:
         def of(rows: slice) -> Ints:
-            return recorded_bins(features, Rows.of(self.sample.schema, draws[rows]), indicators)
+            return recorded_bins(features, Completions.of(self.sample.schema, draws[rows]), indicators)
 
         return np.hstack(parallel_map(of, chunks(len(draws), _CHUNK_DRAWS)))
 
@@ -138,14 +138,14 @@ class Calibrator:
         self, calibration: Calibration, logits: Floats, draws: Floats, weights: Floats
     ) -> tuple[Calibration, Floats]:
         schema, units = self.sample.schema, np.arange(len(self.sample)) if self.groups is None else self.groups
-        drawn, rows = Rows.of(schema, draws), Rows.of(schema, self.sample.matrix)
+        drawn, rows = Completions.of(schema, draws), Completions.of(schema, self.sample.matrix)
         calibration, logits = fenced(calibration, logits, weights, drawn, rows, units, self.indicators)
         return calibration, calibration.ceiling * expit(logits)
 
     def _is_sound(self, calibration: Calibration, weights: Floats, found: Floats) -> bool:
         """Moments that no bounded weight can give drive it to extremes, which rule out draws and real rows alike."""
         rows = some_rows(len(self.sample), _CHECKED_ROWS)
-        bins = recorded_bins(calibration.features, Rows.of(self.sample.schema, self.sample.matrix[rows]), {})
+        bins = recorded_bins(calibration.features, Completions.of(self.sample.schema, self.sample.matrix[rows]), {})
         is_whole, mean = (bins >= 0).all(0), np.average(found, weights=weights)
         logs = calibration.log_weight_of(np.ascontiguousarray(bins[:, is_whole])) - np.log(mean)
         is_fair = (

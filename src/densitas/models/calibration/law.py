@@ -8,9 +8,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from densitas.core.validation import Sizes, check_floats, require
-from densitas.models.explained.factor import Rows, Weight, unknown_if_shown
+from densitas.models.explained.factor import Completions, Weight, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import jit
 from densitas.numerics.search import search
 from densitas.table.schema import Schema
 
@@ -45,7 +45,7 @@ class Features:
     def bin_starts(self) -> Ints:
         return np.cumsum([0, *map(len, self.tables)])
 
-    def bins(self, rows: Rows) -> Ints:
+    def bins(self, rows: Completions) -> Ints:
         """The (column, row) bins, numbered through all columns."""
         bins = np.empty((len(self.columns), len(rows)), np.int32)
         for place, (j, cuts, merged) in enumerate(zip(self.columns, self.cuts, self.merged, strict=True)):
@@ -77,7 +77,7 @@ class Features:
             require((np.diff(cuts) > 0).all() and ((merged >= 0) & (merged < len(table))).all(), "some bins")
 
 
-@kernel
+@jit
 def _gather(bins: Ints, table: Floats, starts: Ints, values: Floats) -> None:
     for i in range(bins.shape[1]):
         values[i, 0] = 1.0
@@ -87,7 +87,7 @@ def _gather(bins: Ints, table: Floats, starts: Ints, values: Floats) -> None:
                 values[i, np.uint64(first + k)] = table[own, k]
 
 
-@kernel
+@jit
 def _sum_over_pairs(bins: Ints, runs: Ints, table: Floats) -> Floats:
     """For each row, the sum of `table` over every pair of its (column, row) `bins`, and over each with itself.
 
@@ -131,14 +131,14 @@ class Calibration(Weight):
     def inputs(self, schema: Schema) -> tuple[int, ...]:
         return tuple({source for j in self.features.columns for source in (j, *schema.deciding(j))})
 
-    def unknown_inputs(self, rows: Rows) -> Bools:
+    def unknown_inputs(self, rows: Completions) -> Bools:
         return unknown_if_shown(rows, self.features.columns)
 
     def cuts(self, schema: Schema, column: int) -> Floats:
         columns = self.features.columns
         return self.features.cuts[columns.index(column)] if column in columns else np.empty(0)
 
-    def log_weight(self, rows: Rows) -> Floats:
+    def log_weight(self, rows: Completions) -> Floats:
         return self.log_weight_of(self.features.bins(rows), rows.owners)
 
     def log_weight_of(self, bins: Ints, owners: Ints | None = None) -> Floats:
@@ -146,7 +146,7 @@ class Calibration(Weight):
         return math.log(self.ceiling) + np.minimum(logits, 0) - np.log1p(np.exp(-np.abs(logits)))
 
     def logits(self, bins: Ints, owners: Ints | None = None) -> Floats:
-        """`owners` are as in `Rows`."""
+        """`owners` are as in `Completions`."""
         owners = np.arange(bins.shape[1]) // _TILE if owners is None else owners
         runs = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
         return _sum_over_pairs(np.ascontiguousarray(bins), runs, self._of_bins)

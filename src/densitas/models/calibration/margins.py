@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from densitas.models.calibration.law import Calibration, Features
-from densitas.models.explained.factor import Rows
+from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Floats, Ints
 
 _SWEEPS = 3
@@ -39,8 +39,8 @@ def fenced(
     calibration: Calibration,
     logits: Floats,
     weights: Floats,
-    draws: Rows,
-    rows: Rows,
+    draws: Completions,
+    rows: Completions,
     units: Ints,
     indicators: Mapping[int, int],
 ) -> tuple[Calibration, Floats]:

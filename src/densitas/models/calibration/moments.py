@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from densitas.models.calibration.law import Features
-from densitas.models.explained.factor import Rows
+from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.threads import chunks, parallel_map
 
@@ -86,7 +86,7 @@ class PairMoments:
         )
 
 
-def recorded_bins(features: Features, rows: Rows, indicators: dict[int, int]) -> Ints:
+def recorded_bins(features: Features, rows: Completions, indicators: dict[int, int]) -> Ints:
     """The bins, with -1 for a value that applies but is missing: as NaN, or by its column in `indicators`."""
     bins = features.bins(rows)
     for own, j in zip(bins, features.columns, strict=True):

@@ -8,8 +8,8 @@ import numpy as np
 from densitas.core.dependence import dependence_of
 from densitas.core.law import Law
 from densitas.models.explained.design import Design
-from densitas.models.explained.ensembles import Folds
-from densitas.models.explained.fitting import QUICK, Fit, Recipe, fit_regression
+from densitas.models.explained.ensembles import Bags
+from densitas.models.explained.fitting import QUICK, Recipe, RegressionFit, fit_regression
 from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map
@@ -44,7 +44,7 @@ def ancestors(schema: Schema, column: int) -> set[int]:
 class Trial:
     """What a regression gains on the joint model, in nats a row, and the part of it that is not in its margin alone."""
 
-    fit: Fit | None
+    fit: RegressionFit | None
     gain: float
     se: float
     from_parents: float = 0.0
@@ -62,7 +62,7 @@ class Chooser:
     """
 
     sample: Sample
-    folds: Folds
+    folds: Bags
     modelled: Sequence[int]
     spared: Collection[int]
     explained: Collection[int] = ()
@@ -160,7 +160,7 @@ class Chooser:
                         spreads[k] = spans.std() / np.nanstd(matrix[:, j])
         return [k for k in sorted(spreads, key=spreads.__getitem__)[:1] if spreads[k] < 1]
 
-    def _judged(self, fit: Fit, left: Sequence[int], joint: Law) -> Trial:
+    def _judged(self, fit: RegressionFit, left: Sequence[int], joint: Law) -> Trial:
         judged = self._judged_rows
         with_column = self._joint_scores(joint, tuple(left))
         without = self._joint_scores(joint, tuple(j for j in left if j != fit.recipe.column))
@@ -193,7 +193,7 @@ class Chooser:
         return self.sample.once(("joint scores", columns), score)
 
 
-def _pruned(fit: Fit, first: int = -1) -> Recipe:
+def _pruned(fit: RegressionFit, first: int = -1) -> Recipe:
     """With just the parents that help, from the most important. Calibration gives the others their due."""
     (rises, se), recipe = fit.importance, fit.recipe
     is_kept = (rises > np.maximum(2 * se, 0.001)) | np.isin(recipe.parents, [first, recipe.offset])

@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from densitas.models.explained.factor import Rows
+from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.columns import Labels
 from densitas.table.training import Sample
@@ -56,14 +56,14 @@ class Design:
     @cached_property
     def values(self) -> Floats:
         """(parent, row)"""
-        rows = Rows.of(self.sample.schema, self.sample.matrix)
+        rows = Completions.of(self.sample.schema, self.sample.matrix)
         shown = [rows.shown(j, indicator) for j, indicator in zip(self.parents, self.indicators, strict=True)]
         return np.array(shown).reshape(len(self.parents), len(rows))
 
     @cached_property
     def lacks(self) -> Bools:
         """Marks the (parent, row) values that are unknown, as against hidden."""
-        rows, found = Rows.of(self.sample.schema, self.sample.matrix), np.isnan(self.values)
+        rows, found = Completions.of(self.sample.schema, self.sample.matrix), np.isnan(self.values)
         for own, j, indicator in zip(found, self.parents, self.indicators, strict=True):
             if (is_hidden := rows.is_hidden(j, indicator)) is not None:
                 own &= ~is_hidden

@@ -21,13 +21,13 @@ _BLENDS = np.linspace(0.05, 0.95, 19)
 
 
 @dataclass(frozen=True, eq=False)
-class Folds:
+class Bags:
     """Each row's fold. One model is fitted without each of the first `bags` folds; a row of fold -1 is not used."""
 
     of_row: Ints
     bags: int
 
-    def among(self, is_kept: np.ndarray) -> "Folds":
+    def among(self, is_kept: np.ndarray) -> "Bags":
         return replace(self, of_row=np.where(is_kept, self.of_row, -1))
 
     @cached_property
@@ -83,7 +83,7 @@ class Ensemble:
 def _ensemble(
     design: Design,
     scale: Scale,
-    folds: Folds,
+    folds: Bags,
     fit_start: Callable[[Floats, list[Ints], list[int], Ints], Start],
     fit_trees: Callable[[tuple[Ints, Ints], tuple[Floats, Floats]], tuple[Trees, int]],
     needs_all: bool = False,
@@ -126,7 +126,7 @@ def _shape(rows: int) -> dict[str, Any]:
     }
 
 
-def fit_location(design: Design, scale: Scale, values: Floats, folds: Folds, schedule: Schedule) -> Ensemble:
+def fit_location(design: Design, scale: Scale, values: Floats, folds: Bags, schedule: Schedule) -> Ensemble:
     weights = design.sample.weights / design.sample.weights.mean()
 
     def fit_trees(rows: tuple[Ints, Ints], starts: tuple[Floats, Floats]) -> tuple[Trees, int]:
@@ -143,7 +143,7 @@ def fit_location(design: Design, scale: Scale, values: Floats, folds: Folds, sch
     return _ensemble(design, scale, folds, fit_start, fit_trees, needs_all=True)
 
 
-def fit_logits(design: Design, labels: Ints, count: int, folds: Folds, schedule: Schedule) -> Ensemble:
+def fit_logits(design: Design, labels: Ints, count: int, folds: Bags, schedule: Schedule) -> Ensemble:
     """A linear start can mislead trees where effects are far from additive, so a careful fit blends in trees alone."""
     weights = design.sample.weights / design.sample.weights.mean()
 
@@ -175,7 +175,7 @@ def fit_logits(design: Design, labels: Ints, count: int, folds: Folds, schedule:
     return replace(started, bags=bags, values=share * started.values + (1 - share) * alone.values)
 
 
-def fit_log_spread(design: Design, distances: Floats, folds: Folds, schedule: Schedule) -> Ensemble:
+def fit_log_spread(design: Design, distances: Floats, folds: Bags, schedule: Schedule) -> Ensemble:
     """The log of the mean absolute residual, by small trees alone."""
     (train, held), level = folds.splits[0], np.log(distances[folds.of_row >= 0].mean())
     train, trees = train[some_rows(len(train), _MOST_ROWS)], Trees()

@@ -15,7 +15,7 @@ from densitas.table.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Completions:
     """Coded values, with NaN where one is unknown. Rows with the same one of `owners` complete the same question.
 
     They are adjacent and differ in few columns, so work on the other columns is done once.
@@ -26,22 +26,22 @@ class Rows:
     owners: Ints
 
     @classmethod
-    def of(cls, schema: Schema, matrix: Floats) -> "Rows":
+    def of(cls, schema: Schema, matrix: Floats) -> "Completions":
         return cls(schema, matrix, np.arange(len(matrix)))
 
     def __len__(self) -> int:
         return len(self.matrix)
 
-    def take(self, rows: Ints) -> "Rows":
+    def take(self, rows: Ints) -> "Completions":
         """For ascending `rows`. All of them share the matrix."""
         if len(rows) == len(self):
             return self
-        return Rows(self.schema, self.matrix.T.take(rows, axis=1).T, self.owners[rows])
+        return Completions(self.schema, self.matrix.T.take(rows, axis=1).T, self.owners[rows])
 
-    def with_column(self, column: int, values: Floats | float) -> "Rows":
+    def with_column(self, column: int, values: Floats | float) -> "Completions":
         matrix = self.matrix.copy("F")
         matrix[:, column] = values
-        return Rows(self.schema, matrix, self.owners)
+        return Completions(self.schema, matrix, self.owners)
 
     def shown(self, column: int, indicator: int = -1) -> Floats:
         """A column as a table would show it: NaN where it does not apply, or where its `indicator` column is 1."""
@@ -62,7 +62,7 @@ class Factor(ABC):
     def inputs(self, schema: Schema) -> tuple[int, ...]:
         """The columns that it reads."""
 
-    def unknown_inputs(self, rows: Rows) -> Bools:
+    def unknown_inputs(self, rows: Completions) -> Bools:
         """Marks the (row, column) values that it needs and that are unknown."""
         unknown = np.zeros(rows.matrix.shape, bool, order="F")
         for j in self.inputs(rows.schema):
@@ -78,7 +78,7 @@ class Factor(ABC):
         """The values of a number at which it jumps in every row. None if they are too many to list."""
         return np.empty(0)
 
-    def row_cuts(self, rows: Rows, column: int, known: Evidence) -> Floats | None:
+    def row_cuts(self, rows: Completions, column: int, known: Evidence) -> Floats | None:
         """More values of a number, for each row, between which it changes little."""
         return None
 
@@ -91,8 +91,8 @@ class Factor(ABC):
         return
 
 
-def unknown_if_shown(rows: Rows, columns: tuple[int, ...], indicators: tuple[int, ...] = ()) -> Bools:
-    """`Factor.unknown_inputs` for one that reads columns as `Rows.shown` gives them."""
+def unknown_if_shown(rows: Completions, columns: tuple[int, ...], indicators: tuple[int, ...] = ()) -> Bools:
+    """`Factor.unknown_inputs` for one that reads columns as `Completions.shown` gives them."""
     unknown = np.zeros(rows.matrix.shape, bool, order="F")
     for j, indicator in zip(columns, indicators or [-1] * len(columns), strict=True):
         is_hidden = rows.is_hidden(j, indicator)
@@ -105,7 +105,7 @@ class Weight(Factor):
     """A factor that makes some rows likelier than others."""
 
     @abstractmethod
-    def log_weight(self, rows: Rows) -> Floats: ...
+    def log_weight(self, rows: Completions) -> Floats: ...
 
 
 class RowLaws(ABC):
@@ -138,7 +138,7 @@ class Explained(Factor):
     margin: Law
 
     @abstractmethod
-    def given(self, rows: Rows) -> RowLaws: ...
+    def given(self, rows: Completions) -> RowLaws: ...
 
     @abstractmethod
     def describe(self, schema: Schema) -> str: ...
@@ -153,7 +153,7 @@ class Explained(Factor):
         """Whether its parents leave it just one value."""
         return False
 
-    def own_cuts(self, rows: Rows) -> Floats:
+    def own_cuts(self, rows: Completions) -> Floats:
         """Values of the column itself that resolve its law in each row."""
         return np.empty((len(rows), 0))
 

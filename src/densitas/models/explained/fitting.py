@@ -10,7 +10,7 @@ from densitas.core.law import Law
 from densitas.core.warp import Warp
 from densitas.models.explained.boosting import Schedule
 from densitas.models.explained.design import Design, Scale
-from densitas.models.explained.ensembles import Ensemble, Folds, fit_location, fit_log_spread, fit_logits, stacked
+from densitas.models.explained.ensembles import Bags, Ensemble, fit_location, fit_log_spread, fit_logits, stacked
 from densitas.models.explained.factor import RowLaws
 from densitas.models.explained.links import Link, linear_merit, links_of, normal_scores
 from densitas.models.explained.predictor import Predictor
@@ -54,12 +54,12 @@ class Recipe:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class RegressionFit:
     """A regression, with the log-probability `scores` of its held-out `rows`. Its law is built only if asked for."""
 
     recipe: Recipe
     sample: Sample
-    folds: Folds
+    folds: Bags
     rows: Ints
     scores: Floats
     ensembles: list[Ensemble]
@@ -111,7 +111,7 @@ def margin_of(sample: Sample, j: int) -> Law:
     return alone.once("margin", lambda: Independent().fit_sample(alone).distribution_.unbound)
 
 
-def _margin_scores(sample: Sample, j: int, rows: Ints, folds: Folds | None = None) -> Floats:
+def _margin_scores(sample: Sample, j: int, rows: Ints, folds: Bags | None = None) -> Floats:
     """Of a column on its own, as fitted to all rows, or without the first of `folds`."""
     alone = sample.select((j,))
     if folds is None:
@@ -125,7 +125,7 @@ def _margin_scores(sample: Sample, j: int, rows: Ints, folds: Folds | None = Non
     return margin.log_prob(alone.schema.evidence(alone.matrix[rows]))
 
 
-def _flattery_of_heaps(sample: Sample, j: int, folds: Folds) -> Floats:
+def _flattery_of_heaps(sample: Sample, j: int, folds: Bags) -> Floats:
     """What held-out rows gain because a column's normal scores have learned their very values."""
     rows, first = folds.held_out, folds.splits[0][1]
     gains = _margin_scores(sample, j, first) - _margin_scores(sample, j, first, folds)
@@ -134,7 +134,7 @@ def _flattery_of_heaps(sample: Sample, j: int, folds: Folds) -> Floats:
     return found
 
 
-def fit_regression(sample: Sample, recipe: Recipe, folds: Folds, schedule: Schedule) -> Fit | None:
+def fit_regression(sample: Sample, recipe: Recipe, folds: Bags, schedule: Schedule) -> RegressionFit | None:
     """On the rows that hold the column and its parents. None if they are too few."""
     design = recipe.design(sample)
     is_known = ~np.isnan(sample.matrix[:, [recipe.column, *[recipe.offset] * (recipe.offset >= 0)]]).any(1)
@@ -151,7 +151,7 @@ def fit_regression(sample: Sample, recipe: Recipe, folds: Folds, schedule: Sched
         return None
     logits, rows = fit_logits(design, labels, count, folds, schedule), folds.held_out
     scores = _scores(LabelLaws(logits.values[:, rows] - log_sum(logits.values[:, rows])), sample, recipe.column, rows)
-    return Fit(
+    return RegressionFit(
         recipe,
         sample,
         folds,
@@ -172,7 +172,7 @@ def _scores(laws: RowLaws, sample: Sample, j: int, rows: Ints) -> Floats:
     return laws.log_prob(alone.schema.evidence(alone.matrix[rows]), np.arange(len(rows)))
 
 
-def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule) -> Fit | None:
+def _fit_number(design: Design, recipe: Recipe, folds: Bags, schedule: Schedule) -> RegressionFit | None:
     sample, column = design.sample, design.sample.schema.numbers[recipe.column]
     values, masses = sample.matrix[:, recipe.column], np.array(column.point_masses)
     spread_folds = folds.among(~column.is_point_mass(values))
@@ -186,7 +186,7 @@ def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule
     of_masses: list[Ensemble] = []
     which = np.where(column.is_point_mass(values), np.searchsorted(masses, values), len(masses))
 
-    def fit(link: Link, folds: Folds, schedule: Schedule) -> Fit:
+    def fit(link: Link, folds: Bags, schedule: Schedule) -> RegressionFit:
         own, rows, middles = folds.among(which == len(masses)), folds.held_out, link.middles
         location = fit_location(design, link.scale, middles, own, schedule)
         residuals = np.nan_to_num(link.spread_out() - location.values[0])
@@ -213,7 +213,7 @@ def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule
         if link.scale == "scores" and recipe.offset < 0:
             scores -= _flattery_of_heaps(sample, recipe.column, folds)
         chosen = replace(recipe, scales=(link.scale,))
-        return Fit(chosen, sample, folds, rows, scores, [location, spread, *of_masses], losses, build)
+        return RegressionFit(chosen, sample, folds, rows, scores, [location, spread, *of_masses], losses, build)
 
     if len(masses):
         of_masses.append(fit_logits(design, which, len(masses) + 1, folds, schedule))
@@ -227,7 +227,7 @@ def _fit_number(design: Design, recipe: Recipe, folds: Folds, schedule: Schedule
     return trials[best] if schedule is QUICK else fit(links[best], folds, schedule)
 
 
-def _residual_warp(residuals: Floats, weights: Floats, folds: Folds) -> Warp:
+def _residual_warp(residuals: Floats, weights: Floats, folds: Bags) -> Warp:
     """Held-out rows give the size of residuals. Training rows help with their shape, unless they were overfitted."""
     held, train = folds.held_out, np.flatnonzero(folds.of_row >= folds.bags)
     values, rows = residuals[held], held

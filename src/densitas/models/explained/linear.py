@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints, log_sum
-from densitas.numerics.jit import summing_kernel
+from densitas.numerics.jit import summing_jit
 
 _PRIOR_WIDTHS = 10
 _SWEEPS = 25
@@ -133,7 +133,7 @@ def _ridge(gram: Floats, pull: Floats, largest_sd: float) -> Floats:
     return directions @ (pulls / (curvatures + 1 / variances[merits.argmax()]))
 
 
-@summing_kernel
+@summing_jit
 def _sweep(gram: Floats, pull: Floats, variances: Floats, coefficients: Floats) -> None:
     """Coordinate ascent on the coefficients' posterior means, in place, and on the prior's weights."""
     terms, widths = len(pull), len(variances)

@@ -8,7 +8,7 @@ import numpy as np
 
 from densitas.core.dependence import dependence_of
 from densitas.models.explained.choice import ancestors
-from densitas.models.explained.ensembles import Folds, fit_logits
+from densitas.models.explained.ensembles import Bags, fit_logits
 from densitas.models.explained.fitting import QUICK, Recipe, margin_of
 from densitas.models.explained.regression import Missingness
 from densitas.numerics.arrays import Floats
@@ -61,7 +61,7 @@ class Indicated:
             if j != target and self._p_values[indicator, target] * len(self.incomplete) < _FALSE_PARENTS
         }
 
-    def law(self, j: int, folds: Folds, spared: Collection[int]) -> Missingness:
+    def law(self, j: int, folds: Bags, spared: Collection[int]) -> Missingness:
         """Its parents are fuller columns, with their own missing values. So it follows what was recorded alone."""
         sample, schema, indicator = self.sample, self.values.schema, self.indicators[j]
         folds = folds.among(~schema.is_inapplicable(j, sample.matrix))
@@ -77,7 +77,7 @@ class Indicated:
         ]
         count = int(is_missing[folds.of_row >= 0].sum())
         if count < _FEWEST_MISSING or not parents:
-            parents, folds = [], Folds(np.where(folds.of_row >= 0, 1, -1), 1)
+            parents, folds = [], Bags(np.where(folds.of_row >= 0, 1, -1), 1)
         parents = parents[:_MOST_PARENTS]
         design = Recipe(indicator, tuple(parents), tuple(self.indicators.get(k, -1) for k in parents)).design(sample)
         predictor = fit_logits(design, is_missing, 2, folds, QUICK).predictor()

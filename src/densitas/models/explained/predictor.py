@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from densitas.core.validation import Sizes, check_floats, check_indices, require
-from densitas.models.explained.factor import Rows, unknown_if_shown
+from densitas.models.explained.factor import Completions, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.jit import summing_kernel
+from densitas.numerics.jit import summing_jit
 from densitas.table.schema import Schema
 
 MOST_LEAVES = 32
@@ -80,7 +80,7 @@ class Predictor:
     intercepts: Floats
     forest: Forest
 
-    def __call__(self, rows: Rows) -> Floats:
+    def __call__(self, rows: Completions) -> Floats:
         """The (output, row) values."""
         values = np.empty((len(self.parents), len(rows)))
         for place, (j, indicator) in enumerate(zip(self.parents, self.indicators, strict=True)):
@@ -96,7 +96,7 @@ class Predictor:
         deciding = (source for j in self.parents for source in schema.deciding(j))
         return tuple({*self.parents, *deciding, *self.indicators} - {-1})
 
-    def unknown_inputs(self, rows: Rows) -> Bools:
+    def unknown_inputs(self, rows: Completions) -> Bools:
         return unknown_if_shown(rows, self.parents, self.indicators)
 
     def cuts(self, column: int) -> Floats:
@@ -168,7 +168,7 @@ class Predictor:
         require((forest.left_labels[:, 1] < labels).all(), "a split's labels")
 
 
-@summing_kernel
+@summing_jit
 def _evaluate(
     values: Floats,
     runs: Ints,

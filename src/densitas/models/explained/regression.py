@@ -12,7 +12,7 @@ from densitas.core.law import is_rough
 from densitas.core.validation import Sizes, require
 from densitas.core.warp import Warp
 from densitas.errors import listing
-from densitas.models.explained.factor import Explained, RowLaws, Rows, spread_within
+from densitas.models.explained.factor import Completions, Explained, RowLaws, spread_within
 from densitas.models.explained.predictor import Predictor
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
@@ -40,7 +40,7 @@ class Regression(Explained):
     def inputs(self, schema: Schema) -> tuple[int, ...]:
         return self.predictor.inputs(schema)
 
-    def unknown_inputs(self, rows: Rows) -> Bools:
+    def unknown_inputs(self, rows: Completions) -> Bools:
         return self.predictor.unknown_inputs(rows)
 
     def cuts(self, schema: Schema, column: int) -> Floats:
@@ -62,7 +62,7 @@ class LabelRegression(Regression):
     def is_tight(self) -> bool:
         return self.sharpness > 1
 
-    def given(self, rows: Rows) -> RowLaws:
+    def given(self, rows: Completions) -> RowLaws:
         logits = self.predictor(rows)
         return LabelLaws(logits - log_sum(logits))
 
@@ -116,21 +116,21 @@ class NumberRegression(Regression):
     def inputs(self, schema: Schema) -> tuple[int, ...]:
         return tuple({*self.predictor.inputs(schema), self.offset} - {-1})
 
-    def unknown_inputs(self, rows: Rows) -> Bools:
+    def unknown_inputs(self, rows: Completions) -> Bools:
         unknown = self.predictor.unknown_inputs(rows)
         if self.offset >= 0:
             unknown[:, self.offset] = np.isnan(rows.matrix[:, self.offset])
         return unknown
 
-    def given(self, rows: Rows) -> "NumberLaws":
+    def given(self, rows: Completions) -> "NumberLaws":
         offsets = rows.matrix[:, self.offset].copy() if self.offset >= 0 else np.zeros(len(rows))
         return NumberLaws.of(rows.schema.numbers[self.column], self.link, self.residual, self.predictor(rows), offsets)
 
-    def own_cuts(self, rows: Rows) -> Floats:
+    def own_cuts(self, rows: Completions) -> Floats:
         laws = self.given(rows)
         return laws.offsets[:, None] + self._unlinked(laws.locations, laws.scales)
 
-    def row_cuts(self, rows: Rows, column: int, known: Evidence) -> Floats | None:
+    def row_cuts(self, rows: Completions, column: int, known: Evidence) -> Floats | None:
         if not self.is_tight or column not in (self.offset, *self.predictor.parents):
             return None
         ends = [known.lower[:, self.column], known.upper[:, self.column]]
@@ -138,7 +138,7 @@ class NumberRegression(Regression):
             return self._parent_at_levels(rows, column, rows.matrix[:, self.column])
         return np.hstack([self._parent_at_levels(rows, column, end) for end in ends[: 1 + (not known.is_exact)]])
 
-    def _parent_at_levels(self, rows: Rows, column: int, values: Floats) -> Floats:
+    def _parent_at_levels(self, rows: Completions, column: int, values: Floats) -> Floats:
         """The parent's values at which this column's `values` would have each of some normal scores."""
         values = np.where(np.isfinite(values), values, rows.schema.numbers[self.column].centre)
         if column == self.offset:
@@ -267,13 +267,13 @@ class Missingness(LabelRegression):
     def inputs(self, schema: Schema) -> tuple[int, ...]:
         return tuple({*self.predictor.inputs(schema), *schema.deciding(self.of)})
 
-    def unknown_inputs(self, rows: Rows) -> Bools:
+    def unknown_inputs(self, rows: Completions) -> Bools:
         unknown = self.predictor.unknown_inputs(rows)
         for j in rows.schema.deciding(self.of):
             unknown[:, j] = np.isnan(rows.matrix[:, j])
         return unknown
 
-    def given(self, rows: Rows) -> RowLaws:
+    def given(self, rows: Completions) -> RowLaws:
         logits = self.predictor(rows)
         if (is_hidden := rows.is_hidden(self.of)) is not None:
             logits[0, is_hidden] = -np.inf

@@ -9,13 +9,13 @@ import numpy as np
 from densitas.core.dice import Dice
 from densitas.core.law import Law
 from densitas.core.validation import Sizes, require
-from densitas.models.explained.factor import Explained, RowLaws, Rows, Weight, spread_within
+from densitas.models.explained.factor import Completions, Explained, RowLaws, Weight, spread_within
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
 from densitas.table.columns import PRECISION, Column, Labels, Number
 from densitas.table.evidence import Evidence
-from densitas.table.rules.kinds import Bands, Calendar, Derived, Formula, Linear, Order, Power
+from densitas.table.rules.kinds import Bands, DatePart, Derived, Formula, Linear, Order, Power
 from densitas.table.rules.values import quantities
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
@@ -57,13 +57,13 @@ class ByRule(Explained):
 
     @property
     def can_fail(self) -> bool:
-        return isinstance(self.rule, Formula | Calendar)
+        return isinstance(self.rule, Formula | DatePart)
 
     @property
     def is_determined(self) -> bool:
         return True
 
-    def given(self, rows: Rows) -> "RuleLaws":
+    def given(self, rows: Completions) -> "RuleLaws":
         column, values = rows.schema.columns[self.column], self.rule.value(rows.schema, rows.matrix)
         slack = self.rule.slack(rows.schema, rows.matrix) - getattr(column, "resolution", 0.0) / 2
         slacks = np.array(np.broadcast_to(slack, values.shape))
@@ -71,13 +71,13 @@ class ByRule(Explained):
             values = np.where(np.abs(values - mass) <= np.minimum(slacks, _EXACT * column.spread), mass, values)  # type: ignore[union-attr]
         return RuleLaws(column, self.margin, self.rule.chance_of_breaking, self.error, values, slacks)
 
-    def implied(self, rows: Rows) -> Floats:
+    def implied(self, rows: Completions) -> Floats:
         """The rule's value in each row, or NaN if it has no valid one."""
         laws = self.given(rows)
         values = np.where(laws.is_valid, laws.values, np.nan)
         return laws.column.settle(values) if isinstance(laws.column, Number) else values
 
-    def own_cuts(self, rows: Rows) -> Floats:
+    def own_cuts(self, rows: Completions) -> Floats:
         laws = self.given(rows)
         return laws.values[:, None] + laws.slacks[:, None] * _SLACKS
 
@@ -96,7 +96,7 @@ class ByRule(Explained):
         steps = tried[:-1][np.diff(np.nan_to_num(self.rule.value(schema, matrix), nan=-1e300)) != 0]
         return steps if len(steps) <= _MOST_CUTS else None
 
-    def row_cuts(self, rows: Rows, column: int, known: Evidence) -> Floats | None:
+    def row_cuts(self, rows: Completions, column: int, known: Evidence) -> Floats | None:
         if not isinstance(self.rule, Formula) or rows.schema.names[column] not in self.rule.sources:
             return None
         own = rows.schema.columns[self.column]
@@ -116,7 +116,7 @@ class ByRule(Explained):
             cuts += [self.solved(rows, column, limit + share * slacks) for share in _SLACKS]
         return np.column_stack(cuts)
 
-    def solved(self, rows: Rows, column: int, targets: Floats) -> Floats:
+    def solved(self, rows: Completions, column: int, targets: Floats) -> Floats:
         """The values of one source of a formula at which it gives `targets`. NaN where there is none."""
         rule, source = self.rule, rows.schema.numbers[column]
         assert isinstance(rule, Linear | Power)
@@ -235,14 +235,14 @@ class Ordered(Weight):
     def inputs(self, schema: Schema) -> tuple[int, ...]:
         return tuple({k for j in self._pair(schema) for k in (j, *schema.deciding(j))})
 
-    def unknown_inputs(self, rows: Rows) -> Bools:
+    def unknown_inputs(self, rows: Completions) -> Bools:
         is_hidden = np.any([rows.schema.is_inapplicable(j, rows.matrix) for j in self._pair(rows.schema)], axis=0)
         return super().unknown_inputs(rows) & ~is_hidden[:, None]
 
     def _pair(self, schema: Schema) -> tuple[int, ...]:
         return tuple(map(schema.index, self.rule.names))
 
-    def breaks(self, rows: Rows) -> Bools:
+    def breaks(self, rows: Completions) -> Bools:
         """A value that does not apply breaks nothing."""
         is_broken = self.rule.breaks(rows.schema, rows.matrix)
         for j in self._pair(rows.schema):
@@ -253,10 +253,10 @@ class Ordered(Weight):
     def is_tight(self) -> bool:
         return True
 
-    def log_weight(self, rows: Rows) -> Floats:
+    def log_weight(self, rows: Completions) -> Floats:
         return math.log(self.breaking) * self.breaks(rows)
 
-    def row_cuts(self, rows: Rows, column: int, known: Evidence) -> Floats | None:
+    def row_cuts(self, rows: Completions, column: int, known: Evidence) -> Floats | None:
         if column not in (places := self._pair(rows.schema)):
             return None
         other = places[places[0] == column]

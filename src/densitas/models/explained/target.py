@@ -7,8 +7,8 @@ from scipy.special import ndtri
 
 from densitas.core.law import Law
 from densitas.models.explained.choice import MOST_CLASSES, ancestors
-from densitas.models.explained.ensembles import Folds
-from densitas.models.explained.fitting import CAREFUL, QUICK, USUAL, Fit, Recipe, fit_regression
+from densitas.models.explained.ensembles import Bags
+from densitas.models.explained.fitting import CAREFUL, QUICK, USUAL, Recipe, RegressionFit, fit_regression
 from densitas.models.explained.missingness import Indicated
 from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.stacking import mixing_weights
@@ -31,7 +31,7 @@ class Rival:
     scores: Floats
 
 
-def fit_target(data: Indicated, target: int, joint: Law, folds: Folds) -> Fit | None:
+def fit_target(data: Indicated, target: int, joint: Law, folds: Bags) -> RegressionFit | None:
     """Where being missing says something of the target, the trees see that. Other missing values are drawn."""
     sample, schema, telling = data.sample, data.values.schema, data.telling(target)
     labels = len(schema.labels[target].labels) if target in schema.labels else 0
@@ -56,7 +56,7 @@ def fit_target(data: Indicated, target: int, joint: Law, folds: Folds) -> Fit | 
     return fit_regression(sample, recipe, folds, schedule)
 
 
-def features_of(fit: Fit) -> list[int]:
+def features_of(fit: RegressionFit) -> list[int]:
     """The parents that clearly matter, from the most important."""
     (rises, se), least = fit.importance, max(2, -ndtri(_FALSE_FEATURES / max(len(fit.recipe.parents), 1)))
     return [
@@ -66,7 +66,7 @@ def features_of(fit: Fit) -> list[int]:
     ]
 
 
-def share_of_trees(fit: Fit, rival: Rival) -> float:
+def share_of_trees(fit: RegressionFit, rival: Rival) -> float:
     """The weight that the regression takes from the joint model's conditional."""
     rows, ours, theirs = np.intersect1d(fit.rows, rival.rows, return_indices=True)
     if not len(rows):

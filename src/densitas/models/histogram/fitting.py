@@ -69,7 +69,7 @@ def _apart(is_alone: Bools, weights: Floats) -> float:
 
 
 class _Axis:
-    """The range of a column's values, and ways to cut it along the edges of its rounding cells."""
+    """The range of a column's values, and ways to cut it along the edges of its rounding intervals."""
 
     def __init__(self, column: Number, values: Floats, weights: Floats, trims: bool) -> None:
         if np.isnan(values[0]) and np.isnan(values).all():
@@ -134,7 +134,7 @@ def _codes(edges: Floats, values: Floats, gap: int) -> Ints:
 
 
 def _occupied(matrix: Floats, weights: Floats, edges: list[Floats], sizes: Ints) -> tuple[Ints, Floats]:
-    """The distinct rows of bins and their weights. A gap has the code after its column's last bin."""
+    """The distinct rows of bins and their weights. A missing value has the code after its column's last bin."""
 
     def count(rows: slice) -> tuple[Ints, Floats]:
         codes: Ints = np.array(list(map(_codes, edges, matrix[rows].T, sizes))).T

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.polynomial.hermite_e import HermiteE
 
 from densitas.numerics.arrays import Floats, sums_by
-from densitas.numerics.jit import summing_kernel
+from densitas.numerics.jit import summing_jit
 
 _MOST_SORTED = 200_000
 _MOST_BINS = 2**21
@@ -29,7 +29,7 @@ class Spread(NamedTuple):
         return cls(count, math.sqrt(max(second - first * (first / count), 0) / (count - 1)) if count > 1 else 0.0)
 
 
-@summing_kernel
+@summing_jit
 def _power_sums(values: Floats, weights: Floats, shift: float) -> tuple[float, float, float]:
     count = first = second = 0.0
     for i in range(len(values)):

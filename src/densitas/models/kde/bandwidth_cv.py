@@ -22,7 +22,7 @@ from densitas.table.columns import PRECISION, Number
 from densitas.table.grid import centre_and_spread
 from densitas.table.schema import Schema
 
-NARROWEST = 0.15  # of a rounding cell, which then keeps all but 0.001 of the kernel
+NARROWEST = 0.15  # of a rounding interval, which then keeps all but 0.001 of the kernel
 _FEW_COLUMNS = 3
 _LEAST_HELD = 300
 _SCALE_GROUPS = (0.3, 0.6, 0.85, 0.97)
@@ -30,7 +30,7 @@ _NUDGE = 1e-5
 _STEPS = np.arange(1, 9)
 
 
-class Choice(NamedTuple):
+class Bandwidths(NamedTuple):
     """Each column's bandwidth or smoothing, the power on the rows' radii, and the share of rows that are copies."""
 
     bandwidths: Floats
@@ -39,7 +39,7 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Axis:
+class _BandwidthAxis:
     """A column as the search sees it: in `unit`s, with the log of its bandwidth to lie within `limits`."""
 
     values: Floats
@@ -47,7 +47,7 @@ class _Axis:
     start: float
     limits: tuple[float, float]
     is_scored: Bools
-    gap_costs: Floats
+    missing_costs: Floats
 
 
 def cross_validate(
@@ -57,7 +57,7 @@ def cross_validate(
     shares: tuple[Floats, ...],
     fixed: Floats,
     log_radii: Floats | None = None,
-) -> Choice:
+) -> Bandwidths:
     """Choose the bandwidths that are NaN in `fixed`. With `log_radii`, a row's are scaled by a power of its radius."""
     # With few columns the likelihood is so flat that every row must be held out in turn, so fewer rows take part.
     most_rows, most_work = (4096, 7e7) if len(schema) <= _FEW_COLUMNS else (10_000, 4e6)
@@ -67,14 +67,14 @@ def cross_validate(
     table, weights = merged(np.column_stack([radii, matrix[some]]), weights[some])
     count = min(len(table), max(_LEAST_HELD, int(most_work / (len(table) * (len(schema) + 1)))))
     held = np.sort(rng.choice(len(table), count, replace=False))
-    search = _Search(schema, table[:, 1:], weights, shares, fixed, table[:, 0], held)
+    search = _BandwidthSearch(schema, table[:, 1:], weights, shares, fixed, table[:, 0], held)
     best = search.run()
     bandwidths = np.exp(best[:-1]) * [axis.unit for axis in search.axes]
     bandwidths[list(schema.numbers)] *= (weights.sum() / total) ** (1 / (len(schema.numbers) + 4))
-    return Choice(np.where(np.isnan(fixed), bandwidths, fixed), float(best[-1]), search.repeats())
+    return Bandwidths(np.where(np.isnan(fixed), bandwidths, fixed), float(best[-1]), search.repeats())
 
 
-class _Search:
+class _BandwidthSearch:
     """The parameters are the logs of the columns' bandwidths, and last the power on the radii, which are sorted."""
 
     def __init__(
@@ -115,7 +115,7 @@ class _Search:
             weights[held] / weights[held].sum(),
             -quiet_log(self.own),
             np.ascontiguousarray(np.where(is_scored, self.first_slots[:-1] + codes, -1)),
-            np.ascontiguousarray(np.column_stack([axis.gap_costs[held] for axis in self.axes])),
+            np.ascontiguousarray(np.column_stack([axis.missing_costs[held] for axis in self.axes])),
         )
         self.log_sums = np.zeros(len(held))
 
@@ -125,7 +125,7 @@ class _Search:
         if not len(self.numbers):
             return others
         numbers = centres[self.numbers]
-        # A row whose unrounded numbers are all gaps is as discrete as any.
+        # A row whose unrounded numbers are all missing values is as discrete as any.
         is_discrete = np.isnan(numbers[~self.is_rounded][:, self.held]).all(0)
         copied = np.flatnonzero((others > 0) & is_discrete)
         for part in chunks(len(copied), 256):
@@ -205,16 +205,16 @@ def _rounded_terms(sds: Floats) -> Floats:
     return np.stack([-np.log(erf(edge)), np.log(others / erfc(edge)), slope], axis=-1)
 
 
-def _label_axis(codes: Floats, shares: Floats) -> _Axis:
-    gap_costs = -np.log(shares[np.nan_to_num(codes).astype(int)])
+def _label_axis(codes: Floats, shares: Floats) -> _BandwidthAxis:
+    missing_costs = -np.log(shares[np.nan_to_num(codes).astype(int)])
     # However clean the column looks, the next row may be the first exception.
     limits = math.log(0.5 / (len(codes) + 1)), -2 * _NUDGE
-    return _Axis(codes, 1.0, math.log(0.3), limits, ~np.isnan(codes), gap_costs)
+    return _BandwidthAxis(codes, 1.0, math.log(0.3), limits, ~np.isnan(codes), missing_costs)
 
 
 def _number_axis(
     column: Number, values: Floats, weights: Floats, dimensions: int, fixed: float, is_adaptive: bool
-) -> _Axis:
+) -> _BandwidthAxis:
     distinct, counts = tally(values, weights)
     centre, spread = centre_and_spread(distinct) if len(distinct) > 1 else (column.centre, column.spread)
     unit = column.resolution or spread
@@ -230,7 +230,7 @@ def _number_axis(
         tied = 1 - len(distinct) / np.count_nonzero(~np.isnan(values))
         least = NARROWEST if column.resolution else max(tied * max(np.median(gaps) / 2, pilot / 4), PRECISION)
         # The best variance is a mean of squared distances to other rows, so no less than that to the nearest. Saying so
-        # keeps lone values in sight when they are not among those held out, or when gaps stand in for them.
+        # keeps lone values in sight when they are not among those held out, or when missing values stand in for them.
         alone = (counts <= 1) & ~is_stray & (not is_adaptive)
         least = max(least, math.sqrt(np.sum((room[alone] - 0.5 * bool(column.resolution)) ** 2) / counts.sum()))
         most = max(distinct[-1] - distinct[0], least)
@@ -240,4 +240,4 @@ def _number_axis(
     limits = math.log(least), math.log(most)
     start = float(np.clip(math.log(pilot), *limits))
     is_scored = ~np.isnan(places) & ~np.isin(places, distinct[is_stray])
-    return _Axis(places, unit, start, limits, is_scored, -np.log(np.maximum(nearby, 1e-12) / (2 * reach)))
+    return _BandwidthAxis(places, unit, start, limits, is_scored, -np.log(np.maximum(nearby, 1e-12) / (2 * reach)))

@@ -7,7 +7,7 @@ That fails only at a great distance, where nearer centres swamp the bin, unless 
 import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import jit
 from densitas.numerics.threads import chunks, parallel_map
 
 _BINS = 128  # in one bandwidth
@@ -57,7 +57,7 @@ def _two_point_rule(moments: Floats) -> tuple[Floats, Floats]:
     return mean + lean + sides * half, mass * (half - sides * lean) / (2 * half)
 
 
-@kernel
+@jit
 def _gather(values: Floats, weights: Floats, start: float, rate: float, is_hidden: Bools) -> tuple[Floats, Ints]:
     """The moments of each hidden bin, and the positions of the other values."""
     moments, exposed, count = np.zeros((len(is_hidden) * _BINS, 4)), np.empty(len(values), np.int32), 0

@@ -85,18 +85,18 @@ class CorrelatedKernels(Law):
         return found
 
     def _images(self, evidence: Evidence) -> Iterator[tuple[Evidence, Bools]]:
-        """Each mirror image of the evidence, and the rows in which it counts. A gap is its own only image."""
+        """Each mirror image of the evidence, and the rows in which it counts. A missing value is its own only image."""
         least, most = self.product.bounds.T
         lower, upper = np.maximum(evidence.lower, least), np.minimum(evidence.upper, most)
         inside = ~((lower > upper) | ((lower == upper) & (evidence.lower < evidence.upper))).any(1)
-        is_gap = np.isnan(lower)
-        choices = [[()] if is_gap[:, j].all() else own for j, own in zip(self._numbers, self.mirrors, strict=True)]
+        is_missing = np.isnan(lower)
+        choices = [[()] if is_missing[:, j].all() else own for j, own in zip(self._numbers, self.mirrors, strict=True)]
         for chains in itertools.product(*choices):
             low, high, possible = lower.copy(), upper.copy(), inside.copy()
             for j, chain in zip(self._numbers, chains, strict=True):
                 for mirror in chain:
                     low[:, j], high[:, j] = 2 * mirror - high[:, j], 2 * mirror - low[:, j]
-                    possible &= ~is_gap[:, j]
+                    possible &= ~is_missing[:, j]
             yield Evidence(low, high, evidence.spans, evidence.masks), possible
 
     def _unfolded(self, evidence: Evidence) -> Floats:

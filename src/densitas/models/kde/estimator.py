@@ -8,7 +8,7 @@ from densitas.core.estimator import LawEstimator
 from densitas.core.law import Law
 from densitas.errors import DensitasError, check_choice, check_count, is_number, listing
 from densitas.models.kde.bandwidth import RULES
-from densitas.models.kde.fitting import Settings, fit_kernels
+from densitas.models.kde.fitting import KernelSettings, fit_kernels
 from densitas.models.kde.shapes import SHAPES
 from densitas.numerics.arrays import Floats
 from densitas.table.inference import SchemaLike
@@ -19,7 +19,7 @@ _OTHER_NAMES = {"tophat": "uniform", "linear": "triangular", "quartic": "biweigh
 
 
 class KernelDensity(LawEstimator):
-    """A kernel density estimate of numbers, labels and gaps, with kernels reflected at each column's bounds.
+    """A kernel density estimate of numbers, labels and missing values, with kernels reflected at each column's bounds.
 
     Parameters
     ----------
@@ -84,7 +84,7 @@ class KernelDensity(LawEstimator):
         value = f" {self.bandwidth_:.3g}" if isinstance(self.bandwidth_, float) else "s"
         return f"{self.kernel} kernel, {how}{value}" + f", {self.repeat_share_:.0%} repeats" * (self.repeat_share_ > 0)
 
-    def _settings(self, sample: Sample) -> Settings:
+    def _settings(self, sample: Sample) -> KernelSettings:
         check_choice("kernel", self.kernel, [*SHAPES, *_OTHER_NAMES])
         check_choice("repeats", self.repeats, (False, True))
         check_count("k", self.k, otherwise="auto")
@@ -98,7 +98,7 @@ class KernelDensity(LawEstimator):
         elif (bandwidth := _given_bandwidth(bandwidth, sample.schema)).ndim == 2 and kernel != "gaussian":
             raise DensitasError("A bandwidth matrix needs kernel='gaussian'. Use it, or one bandwidth for each column.")
         k = None if self.k == "auto" else int(self.k)
-        return Settings(bandwidth, kernel, k, bool(self.repeats), float(self.tol))
+        return KernelSettings(bandwidth, kernel, k, bool(self.repeats), float(self.tol))
 
 
 def _given_bandwidth(given: Any, schema: Schema) -> Floats:

@@ -11,7 +11,7 @@ from densitas.core.stack import Stack
 from densitas.errors import DensitasError, listing
 from densitas.models.kde import grid
 from densitas.models.kde.bandwidth import RULES, Spread
-from densitas.models.kde.bandwidth_cv import NARROWEST, Choice, cross_validate
+from densitas.models.kde.bandwidth_cv import NARROWEST, Bandwidths, cross_validate
 from densitas.models.kde.condense import condense
 from densitas.models.kde.correlated import CorrelatedKernels
 from densitas.models.kde.law import KernelMixture
@@ -30,7 +30,7 @@ _MOST_IMAGES = 1024
 
 
 @dataclass(frozen=True)
-class Settings:
+class KernelSettings:
     """`bandwidth` is a name, the sd of each number, or their covariance matrix."""
 
     bandwidth: str | Floats
@@ -44,10 +44,10 @@ class KernelFit(NamedTuple):
     """`choice.bandwidths` are those of a typical row."""
 
     law: Law
-    choice: Choice
+    choice: Bandwidths
 
 
-def fit_kernels(sample: Sample, settings: Settings) -> KernelFit:
+def fit_kernels(sample: Sample, settings: KernelSettings) -> KernelFit:
     schema, bandwidth = sample.schema, settings.bandwidth
     matrix, weights, numbers = _with_stand_ins(schema, sample.matrix), sample.weights, list(schema.numbers)
     name = bandwidth if isinstance(bandwidth, str) else None
@@ -63,7 +63,7 @@ def fit_kernels(sample: Sample, settings: Settings) -> KernelFit:
         found = [RULES[bandwidth](matrix[:, j], weights, len(numbers)) for j in numbers]
         fixed[numbers] = [h or column.spread for h, column in zip(found, schema.numbers.values(), strict=True)]
     log_radii = _log_radii(schema, matrix, weights, settings.k) if name == "adaptive" and numbers else None
-    choice = Choice(fixed, 0.0, 0.0)
+    choice = Bandwidths(fixed, 0.0, 0.0)
     if np.isnan(fixed).any() or settings.repeats:
         choice = cross_validate(schema, matrix, weights, shares, fixed, log_radii)
     bounds = np.tile([-np.inf, np.inf], (len(schema), 1))
@@ -158,9 +158,9 @@ def _copies(schema: Schema, law: KernelMixture) -> KernelMixture:
 def _correlated(schema: Schema, law: KernelMixture, covariance: Floats) -> Law:
     if not np.count_nonzero(covariance - np.diag(np.diag(covariance))):
         return law
-    if gappy := [column.name for j, column in schema.numbers.items() if law.has_gaps[j]]:
+    if incomplete := [column.name for j, column in schema.numbers.items() if law.has_missing[j]]:
         raise DensitasError(
-            f"A bandwidth matrix needs complete rows, but {listing(gappy)} has gaps or a point mass. "
+            f"A bandwidth matrix needs complete rows, but {listing(incomplete)} has missing values or a point mass. "
             "Give one bandwidth for each column, or pass complete rows with schema='continuous'."
         )
     correlated = CorrelatedKernels(law, covariance)

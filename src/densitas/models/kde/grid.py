@@ -12,7 +12,7 @@ import numpy as np
 from densitas.models.kde.borrowing import borrowing
 from densitas.models.kde.shapes import narrow_gain
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import inline, kernel, summing_kernel
+from densitas.numerics.jit import inline, jit, summing_jit
 from densitas.numerics.scalar import LOG_2PI, fast_exp
 from densitas.numerics.threads import chunks, parallel_map
 
@@ -124,7 +124,7 @@ def _line_start(grid: Floats, firsts: Ints, a: int, b: int) -> np.uint64:
 
 # The caller allocates `windows`: were their length known, loops over them would be unrolled and not vectorised.
 @borrowing
-@kernel
+@jit
 def _spread(grid: Floats, flat: Floats, centres: Floats, weights: Floats, windows: Floats, firsts: Ints) -> None:
     dimensions = len(centres)
     for row in range(len(weights)):
@@ -138,7 +138,7 @@ def _spread(grid: Floats, flat: Floats, centres: Floats, weights: Floats, window
 
 
 @borrowing
-@summing_kernel
+@summing_jit
 def _gather(
     sums: Floats, grid: Floats, flat: Floats, points: Floats, widths: Floats, windows: Floats, firsts: Ints
 ) -> None:

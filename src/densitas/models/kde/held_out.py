@@ -7,7 +7,7 @@ import numpy as np
 
 from densitas.models.kde.borrowing import borrowing
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import inline, summing_kernel
+from densitas.numerics.jit import inline, summing_jit
 from densitas.numerics.scalar import rough_exp
 
 SQUARED = 0.0
@@ -26,7 +26,7 @@ class Pairs(NamedTuple):
         By column: the most that the distance can be, or `SQUARED` for the square of the difference.
     held, weights, own_costs
         By held row: its place among the centres, its weight, and the cost of the weight it has as its own centre.
-    slots, gap_costs
+    slots, missing_costs
         By held row and column: which (match, miss, slope) applies, or -1 for none; and the cost under a gap.
     """
 
@@ -38,7 +38,7 @@ class Pairs(NamedTuple):
     weights: Floats
     own_costs: Floats
     slots: Ints
-    gap_costs: Floats
+    missing_costs: Floats
 
 
 @inline
@@ -47,21 +47,21 @@ def _distance(difference: float, cap: float) -> float:
     return squared if cap == SQUARED else capped
 
 
-@summing_kernel
-def _add_costs(costs: Floats, centres: Floats, value: float, cap: float, terms: Floats, of_gap: float) -> None:
+@summing_jit
+def _add_costs(costs: Floats, centres: Floats, value: float, cap: float, terms: Floats, of_missing: float) -> None:
     match, miss, slope = terms[0], terms[1], terms[2]
     for i in range(len(costs)):
         difference = centres[i] - value
         cost = match if difference == 0 else miss + slope * _distance(difference, cap)
-        costs[i] += of_gap if math.isnan(difference) else cost
+        costs[i] += of_missing if math.isnan(difference) else cost
 
 
-@summing_kernel
+@summing_jit
 def _add_counts(counts: Floats, odds: Floats, centres: Floats, value: float, cap: float, factor: float) -> None:
     matches = misses = distances = 0.0
     for i in range(len(odds)):
         difference, share = centres[i] - value, odds[i]
-        apart = abs(difference) if abs(difference) > 0 else 0.0  # a gap counts for nothing
+        apart = abs(difference) if abs(difference) > 0 else 0.0  # a missing value counts for nothing
         matches += share * (difference == 0)
         misses += share * (apart > 0)
         distances += share * _distance(apart, cap)
@@ -70,7 +70,7 @@ def _add_counts(counts: Floats, odds: Floats, centres: Floats, value: float, cap
     counts[2] += factor * distances
 
 
-@summing_kernel
+@summing_jit
 def _to_odds(odds: Floats, costs: Floats, reference: float) -> float:
     total = 0.0
     for i in range(len(costs)):
@@ -91,7 +91,7 @@ def leave_one_out(pairs: Pairs, terms: Floats, rows: slice, log_sums: Floats) ->
 
 
 @borrowing
-@summing_kernel
+@summing_jit
 def _leave_out(
     pairs: Pairs, terms: Floats, first: int, last: int, log_sums: Floats, counts: Floats, costs: Floats, odds: Floats
 ) -> None:
@@ -106,9 +106,9 @@ def _leave_out(
             for j in range(len(centres)):
                 slot = pairs.slots[row, j]
                 if slot >= 0:
-                    value, of_gap = centres[j, own], pairs.gap_costs[row, j]
+                    value, of_missing = centres[j, own], pairs.missing_costs[row, j]
                     _add_costs(
-                        costs[start:stop], centres[j, start:stop], value, pairs.caps[j], terms[group, slot], of_gap
+                        costs[start:stop], centres[j, start:stop], value, pairs.caps[j], terms[group, slot], of_missing
                     )
         reference = -log_sums[row]
         total = _to_odds(odds, costs, reference)

@@ -6,7 +6,7 @@ from densitas.numerics.arrays import Bools, Floats
 
 
 def label_probabilities(allowed: Bools | Floats, shares: Floats, smoothing: float, is_ordinal: bool) -> Floats:
-    """The probability of each set of labels under the kernel at each label, and last under a gap.
+    """The probability of each set of labels under the kernel at each label, and last under a missing value.
 
     The kernel at c moves to another label x with probability `shares[x] * smoothing ** distance`, where the
     distance is the number of steps for ordinals and 1 otherwise. That keeps the column's shares as they are,
@@ -18,7 +18,7 @@ def label_probabilities(allowed: Bools | Floats, shares: Floats, smoothing: floa
 
 
 def mixed_labels(weights: Floats, shares: Floats, smoothing: float, is_ordinal: bool) -> Floats:
-    """Each label's probability under kernels with these `weights` at each label, and last at a gap.
+    """Each label's probability under kernels with these `weights` at each label, and last at a missing value.
 
     The kernel is reversible under `shares`, so no table of every pair of labels is needed.
     """

@@ -30,7 +30,7 @@ _MOST_TERMS = 2**20
 
 @dataclass(frozen=True, eq=False)
 class KernelMixture(Law):
-    """A gap in a centre stands for that column's own density, so a column's marginal is that of its known values.
+    """A missing value in a centre stands for that column's own density, so a column's marginal is that of its known values.
 
     Attributes
     ----------
@@ -90,7 +90,7 @@ class KernelMixture(Law):
         return len(self.shares[column]) > 0
 
     @cached_property
-    def has_gaps(self) -> Bools:
+    def has_missing(self) -> Bools:
         return np.isnan(self.centres.sum(0))
 
     @cached_property
@@ -106,7 +106,7 @@ class KernelMixture(Law):
     def sums(self, evidence: Evidence, each_centre: bool = False) -> KernelSums:
         """The sums over the columns that the evidence speaks of."""
         known = [j for j, lower in enumerate(evidence.lower.T) if j in evidence.masks or not np.isnan(lower).all()]
-        is_plain = np.isinf(self.bounds).all(1) & ~self.has_gaps & (self.kernel == "gaussian")
+        is_plain = np.isinf(self.bounds).all(1) & ~self.has_missing & (self.kernel == "gaussian")
         is_plain &= (evidence.lower == evidence.upper).all(0)
         ranks = {j: 2 if self.is_label(j) else int(not is_plain[j]) for j in known}
         key = tuple(sorted(known, key=ranks.__getitem__)), list(ranks.values()).count(0), each_centre
@@ -176,7 +176,7 @@ class KernelMixture(Law):
 
     def _draw_numbers(self, column: int, evidence: Evidence, chosen: Ints, rng: np.random.Generator) -> Floats:
         lower, upper, centres = evidence.lower[:, 0], evidence.upper[:, 0], self.centres[chosen, column]
-        if evidence.is_blank and self.kernel == "gaussian" and not self.has_gaps[column]:
+        if evidence.is_blank and self.kernel == "gaussian" and not self.has_missing[column]:
             sds = self.bandwidths[column] * (1.0 if self.scales is None else self.scales[chosen])
             return fold(centres + sds * rng.standard_normal(len(chosen)), *self.bounds[column])
         draws, is_open = lower.copy(), lower != upper

@@ -11,7 +11,7 @@ from densitas.core.law import Profile
 from densitas.models.kde.shapes import SHAPES, Shape, folded_costs
 from densitas.numerics.arrays import Floats, Ints, quiet_log
 from densitas.numerics.distinct import distinct_rows
-from densitas.numerics.jit import summing_kernel
+from densitas.numerics.jit import summing_jit
 from densitas.numerics.scalar import fast_exp
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
@@ -45,7 +45,7 @@ def kernel_profile(law: "KernelMixture", evidence: Evidence, column: int, direct
     if len(rest) * len(atoms) > _MOST_WEIGHTS:
         return directly
     weights, log_totals = _weights(law, rest, loadings)
-    if law.has_gaps[column]:  # a gap stands for all the known values
+    if law.has_missing[column]:  # a missing value stands for all the known values
         own = (law.weights @ loadings)[:-1]
         weights[:, :-1] += weights[:, -1:] * (own / own.sum())
     least, most = (law.bounds[column] - law.origin[column]) / law.bandwidths[column]
@@ -73,14 +73,14 @@ def _indicators(codes: Ints, count: int) -> sparse.csr_array:
 
 
 def _atoms(law: "KernelMixture", column: int) -> tuple[Floats, Floats, sparse.csr_array, float]:
-    """Places and scales of kernels, each centre's loadings on them and last on a gap, and the least sound sum.
+    """Places and scales of kernels, each centre's loadings on them and last on a missing value, and the least sound sum.
 
     A Gaussian kernel is smooth in its centre, so the many centres within one bandwidth give way to a few nodes.
     """
     values = (law.centres[:, column] - law.origin[column]) / law.bandwidths[column]
     pairs = np.column_stack([np.where(np.isnan(values), np.nan, law.each_scale), values])
     firsts, kinds = distinct_rows(pairs)
-    known = len(firsts) - int(law.has_gaps[column])
+    known = len(firsts) - int(law.has_missing[column])
     scales, places = pairs[firsts[:known]].T
     loadings = _indicators(kinds, known + 1)
     starts = np.flatnonzero(np.r_[True, (np.diff(scales) != 0) | (np.diff(np.floor(places / scales)) != 0)])
@@ -120,7 +120,7 @@ def _weights(law: "KernelMixture", rest: Evidence, loadings: sparse.csr_array) -
     return weights, log_totals
 
 
-@summing_kernel
+@summing_jit
 def _sums(
     weights: Floats,
     owners: Ints,

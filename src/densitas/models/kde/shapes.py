@@ -8,7 +8,7 @@ from numpy.polynomial import Polynomial
 
 from densitas.models.kde.borrowing import borrowing
 from densitas.numerics.arrays import Floats
-from densitas.numerics.jit import inline, kernel
+from densitas.numerics.jit import inline, jit
 from densitas.numerics.scalar import LOG_2PI, SQRT_2PI, fast_exp, fast_log, mills_ratio, normal_interval_quantile
 
 _TERMS = 15
@@ -95,7 +95,7 @@ def _compact_cost(shape: Shape, low: float, high: float) -> float:
 
 
 @borrowing
-@kernel
+@jit
 def _unfolded_costs(
     out: Floats, centres: Floats, scales: Floats, low: float, high: float, farthest: float, cap: float, shape: Shape
 ) -> None:
@@ -131,7 +131,7 @@ def _is_negligible(beyond: float, within: float, scale: float, span: float, radi
 
 
 @borrowing
-@kernel
+@jit
 def folded_costs(
     out: Floats,
     spare: Floats,
@@ -166,7 +166,7 @@ def folded_costs(
             mirror += span if side else -span
 
 
-@kernel
+@jit
 def _quantile_within(shape: Shape, low: float, high: float, share: float) -> float:
     if shape.radius == math.inf:
         return normal_interval_quantile(max(low, -1e150), min(high, 1e150), share)
@@ -178,7 +178,7 @@ def _quantile_within(shape: Shape, low: float, high: float, share: float) -> flo
     return 0.5 * (low + high)
 
 
-@kernel
+@jit
 def draw_within(
     centres: Floats,
     scales: Floats,

@@ -37,7 +37,7 @@ class KernelSums:
         self.numbers = [j for j in columns if not law.is_label(j)]
         self.units, self.origin = law.bandwidths[self.numbers], law.origin[self.numbers]
         self.bounds = (law.bounds[self.numbers] - self.origin[:, None]) / self.units[:, None]
-        is_complete = not any(law.is_label(j) or law.has_gaps[j] for j in columns)
+        is_complete = not any(law.is_label(j) or law.has_missing[j] for j in columns)
         self.suits_grids = is_complete and law.kernel == "gaussian" and law.tolerance >= grid.TOLERANCE
         values, self.weights, self.scales = [law.centres[:, j] for j in columns], law.weights, law.scales
         if not each_centre:
@@ -89,13 +89,13 @@ class KernelSums:
             # Sorting a million centres costs more than summing them all for the few rows that a grid leaves.
             is_brief = len(left) < min(_WORTH_SORTING, len(evidence) // 100)
             tree, tolerance = (self._grow([]) if is_brief else self._grown)[0], self.law.tolerance / 2
-            of_gaps = self._under_gaps(evidence.take(left))
+            of_missing = self._under_missing(evidence.take(left))
             pieces = 2 * -(-len(left) // (2 * _CHUNK))  # an even number, so that no thread waits out the last
             parts = chunks(len(left), max(_CHUNK // 4, -(-len(left) // pieces)))
 
             def on_tree(part: slice) -> Floats:
                 rows = left[part]
-                queries = self._queries(evidence.take(rows), lower[:, rows], upper[:, rows], of_gaps[:, part])
+                queries = self._queries(evidence.take(rows), lower[:, rows], upper[:, rows], of_missing[:, part])
                 return walk.log_sums(tree, queries, self.shape, tolerance, _NO_TERMS)
 
             log_probs[left] = np.concatenate(parallel_map(on_tree, parts))
@@ -106,7 +106,9 @@ class KernelSums:
         lower, upper, log_units = self._standardised(evidence)
         tree = self._grown[0]
         costs = np.empty((len(evidence), tree.costs.size))
-        walk.log_sums(tree, self._queries(evidence, lower, upper, self._under_gaps(evidence)), self.shape, 1.0, costs)
+        walk.log_sums(
+            tree, self._queries(evidence, lower, upper, self._under_missing(evidence)), self.shape, 1.0, costs
+        )
         return np.subtract(log_units[:, None], costs, out=costs)[:, : len(self.order)]
 
     def _standardised(self, evidence: Evidence) -> tuple[Floats, Floats, Floats]:
@@ -165,18 +167,18 @@ class KernelSums:
             self.weights[chosen].sum()
         )
 
-    def _under_gaps(self, evidence: Evidence) -> Floats:
-        """(numbers, rows) costs under a centre with a gap, which stands for the column's own density."""
+    def _under_missing(self, evidence: Evidence) -> Floats:
+        """(numbers, rows) costs under a centre with a missing value, which stands for the column's own density."""
         costs = np.zeros((len(self.numbers), len(evidence)))
         for place, j in enumerate(self.numbers):
-            if self.law.has_gaps[j]:
+            if self.law.has_missing[j]:
                 firsts, kinds = distinct_rows(np.column_stack([evidence.lower[:, j], evidence.upper[:, j]]))
                 own = evidence.select([j]).take(firsts)
                 is_exact = own.lower[:, 0] == own.upper[:, 0]
                 costs[place] = -(self.law.observed(j).log_prob(own) + is_exact * math.log(self.units[place]))[kinds]
         return costs
 
-    def _queries(self, evidence: Evidence, lower: Floats, upper: Floats, of_gaps: Floats) -> walk.Queries:
+    def _queries(self, evidence: Evidence, lower: Floats, upper: Floats, of_missing: Floats) -> walk.Queries:
         rows, numbers, plain = len(evidence), len(self.numbers), self.plain
         boxes = np.empty((rows, 2, len(self.columns)))
         boxes[:, 0], boxes[:, 1] = -np.inf, np.inf
@@ -190,7 +192,7 @@ class KernelSums:
         for place, j in enumerate(self.columns[plain:], plain):
             if place < numbers:
                 firsts, kinds = distinct_rows(np.column_stack([lower[place], upper[place]]))
-                found = np.column_stack([lower[place], upper[place], of_gaps[place]])[firsts]
+                found = np.column_stack([lower[place], upper[place], of_missing[place]])[firsts]
                 kinds[np.isnan(lower[place])] = -1 - count
             else:
                 probabilities, kinds = self.law.label_table(j, evidence)

@@ -46,9 +46,9 @@ def grow(centres: Floats, weights: Floats, scales: Floats, splittable: list[int]
     shares[rows:] = 0
     shares = shares.reshape(leaves, LEAF)
     extents = np.stack([np.fmin.reduce(blocks, 2), np.fmax.reduce(blocks, 2)], axis=2)
-    has_gap = np.isnan(blocks.sum(2))
-    low = _gathered(np.minimum, np.where(has_gap, -np.inf, extents[..., 0]), slots, np.inf)
-    high = _gathered(np.maximum, np.where(has_gap, np.inf, extents[..., 1]), slots, -np.inf)
+    has_missing = np.isnan(blocks.sum(2))
+    low = _gathered(np.minimum, np.where(has_missing, -np.inf, extents[..., 0]), slots, np.inf)
+    high = _gathered(np.maximum, np.where(has_missing, np.inf, extents[..., 1]), slots, -np.inf)
     portion = np.maximum(_gathered(np.add, np.ones(leaves), slots, 0.0), 1) / leaves
     tree = Tree(
         blocks,

@@ -9,12 +9,12 @@ from densitas.models.kde.borrowing import borrowing
 from densitas.models.kde.shapes import Shape, folded_costs
 from densitas.models.kde.tree import LEAF, Tree
 from densitas.numerics.arrays import Floats, Ints, aligned, quiet_log
-from densitas.numerics.jit import inline, kernel, summing_kernel
+from densitas.numerics.jit import inline, jit, summing_jit
 from densitas.numerics.scalar import LOG_2PI, fast_exp, rough_exp
 
 
 class Queries(NamedTuple):
-    """Rows to sum at. Plain columns (exact, Gaussian, unbounded, no gaps) come first, then numbers, then labels.
+    """Rows to sum at. Plain columns (exact, Gaussian, unbounded, no missing values) come first, then numbers, then labels.
 
     Each distinct thing that the rows say of a column that is not plain is a question. It is answered once a leaf,
     so a rounded column with few distinct values costs one addition for each pair of a row and a centre.
@@ -42,7 +42,7 @@ class Queries(NamedTuple):
     bounds: Floats
 
 
-@summing_kernel
+@summing_jit
 def _separation(boxes: Floats, node: int, limits: Floats, row: int) -> float:
     total = 0.0
     for j in range(boxes.shape[2]):
@@ -83,12 +83,12 @@ def _plain_costs(out: Floats, tree: Tree, leaf: int, limits: Floats, row: int, p
 
 
 @borrowing
-@kernel
+@jit
 def _answer(
     out: Floats, spare: Floats, tree: Tree, leaf: int, queries: Queries, question: int, other: int, shape: Shape
 ) -> None:
     j = tree.centres.shape[1] - queries.asked.shape[1] + other
-    centres, (low, high, of_gap) = tree.centres[leaf, j], queries.questions[question]
+    centres, (low, high, of_missing) = tree.centres[leaf, j], queries.questions[question]
     if other >= len(queries.bounds):
         for i in range(LEAF):
             out[i] = queries.label_costs[np.uint64(int(low + centres[i]))]
@@ -98,10 +98,10 @@ def _answer(
         bounds = queries.bounds[other, 0], queries.bounds[other, 1]
         folded_costs(out, spare, centres, tree.scales[leaf], extent, (low, high), bounds, shape)
     for i in range(LEAF):
-        out[i] = of_gap if math.isnan(centres[i]) else out[i]
+        out[i] = of_missing if math.isnan(centres[i]) else out[i]
 
 
-@summing_kernel
+@summing_jit
 def _sum_relative(costs: Floats, reference: float, is_rough: bool) -> float:
     total = 0.0
     if is_rough:
@@ -129,7 +129,7 @@ def _accumulate(costs: Floats, reference: float, total: float, is_rough: bool) -
     return (reference - math.log(total), 1.0) if total > 2 else (reference, total)
 
 
-@kernel
+@jit
 def _homes(tree: Tree, limits: Floats) -> Ints:
     """For each row, a leaf near it."""
     homes = np.empty(len(limits), np.int64)
@@ -176,7 +176,7 @@ def log_sums(tree: Tree, queries: Queries, shape: Shape, tolerance: float, terms
 
 
 @borrowing
-@kernel
+@jit
 def _walk(
     tree: Tree, queries: Queries, shape: Shape, log_tolerance: float, homes: Ints, scratch: _Scratch, terms: Floats
 ) -> None:

@@ -16,9 +16,9 @@ from densitas.models.calibration.fitting import Calibrator
 from densitas.models.calibration.law import Calibration, Features
 from densitas.models.calibration.moments import PairMoments
 from densitas.models.explained.choice import Chooser
-from densitas.models.explained.ensembles import Folds
-from densitas.models.explained.factor import Explained, Rows
-from densitas.models.explained.fitting import USUAL, Fit, Recipe, fit_regression, margin_of
+from densitas.models.explained.ensembles import Bags
+from densitas.models.explained.factor import Completions, Explained
+from densitas.models.explained.fitting import USUAL, Recipe, RegressionFit, fit_regression, margin_of
 from densitas.models.explained.missingness import Indicated
 from densitas.models.explained.regression import Missingness
 from densitas.models.explained.rules import ByRule, Ordered, fitted_error
@@ -124,10 +124,10 @@ class Builder:
     def _schema(self) -> Schema:
         return self._data.sample.schema
 
-    def _folds(self, is_bagged: bool) -> Folds:
+    def _folds(self, is_bagged: bool) -> Bags:
         ranks = np.unique(self.units, return_inverse=True)[1]
         bags = min(_BAGS, int(ranks.max()) + 1)
-        return Folds(ranks % bags, bags) if is_bagged else Folds(ranks % _FOLDS, 1)
+        return Bags(ranks % bags, bags) if is_bagged else Bags(ranks % _FOLDS, 1)
 
     def _regressions(self, recipes: Sequence[Recipe]) -> list[Explained]:
         def fitted(recipe: Recipe) -> Explained:
@@ -165,7 +165,12 @@ class Builder:
         )
 
     def _branches(
-        self, core: Distribution, laws: list[Explained], orders: tuple[Ordered, ...], fit: Fit | None, share: float
+        self,
+        core: Distribution,
+        laws: list[Explained],
+        orders: tuple[Ordered, ...],
+        fit: RegressionFit | None,
+        share: float,
     ) -> list[Branch]:
         """The other columns have the same law in both, so the target's conditional is the blend of theirs."""
         ways = [(1 - share, laws), *([(share, [*laws, fit.law])] if fit else [])]
@@ -180,7 +185,7 @@ class Builder:
         most = pool_size(self._schema, most)
         wanted = _DRAWS_A_ROW * self.sample.weights.sum() if self.gather is None else most
         pool = Pool.of(replace(branch.layers, weights=()), int(min(max(wanted, least), most)))
-        rows, orders = Rows.of(self._schema, pool.matrix), []
+        rows, orders = Completions.of(self._schema, pool.matrix), []
         for order in (own for own in branch.layers.weights if isinstance(own, Ordered)):
             applies = ~np.isnan([rows.shown(self._schema.index(name)) for name in order.rule.names]).any(0)
             broken = float(pool.weights @ order.breaks(rows))
@@ -236,6 +241,6 @@ def _weighted(branches: Sequence[Branch], calibration: Calibration, values: Floa
     return [replace(branch, share=float(branch.share / sum(own.share for own in found))) for branch in found]
 
 
-def _target_in_words(schema: Schema, fit: Fit, features: list[int], share: float) -> str:
+def _target_in_words(schema: Schema, fit: RegressionFit, features: list[int], share: float) -> str:
     text = fit.law.describe(schema, features)
     return text if share == 1 else f"{text} ({share:.0%}) and by the core ({1 - share:.0%})"

@@ -8,7 +8,7 @@ import numpy as np
 
 from densitas.core.law import Law
 from densitas.core.views import Marginal
-from densitas.models.explained.factor import Explained, Factor, Rows, Weight
+from densitas.models.explained.factor import Completions, Explained, Factor, Weight
 from densitas.models.explained.regression import Missingness, Regression
 from densitas.models.explained.rules import ByRule
 from densitas.numerics.arrays import Bools, Floats, Ints
@@ -118,12 +118,12 @@ class Known:
         values = np.asfortranarray(self.values[rows])
         return Known(self.evidence.take(rows), values, self.narrowed[rows], self.log_offset[rows])
 
-    def rows(self, layers: Layers) -> Rows:
-        return Rows.of(layers.schema, self.values)
+    def rows(self, layers: Layers) -> Completions:
+        return Completions.of(layers.schema, self.values)
 
     def with_implied(self, layers: Layers) -> "Known":
         """With the values that rules give."""
-        rows = Rows.of(layers.schema, self.values.copy("F"))
+        rows = Completions.of(layers.schema, self.values.copy("F"))
         fill_implied(layers, rows, self.evidence)
         return replace(self, values=rows.matrix)
 
@@ -139,7 +139,7 @@ def is_given(evidence: Evidence, column: int) -> Bools:
     return ~np.isnan(evidence.lower[:, column])
 
 
-def fill_implied(layers: Layers, rows: Rows, evidence: Evidence) -> None:
+def fill_implied(layers: Layers, rows: Completions, evidence: Evidence) -> None:
     """In place, give each unknown column the value that its rule implies, if the owner's evidence allows it."""
     for law in layers.explained:
         j = law.column
@@ -158,7 +158,7 @@ def is_active(factor: Factor, evidence: Evidence) -> Bools:
     return np.ones(len(evidence), bool)
 
 
-def pending(layers: Layers, rows: Rows, evidence: Evidence, among: Collection[int] | None = None) -> Bools:
+def pending(layers: Layers, rows: Completions, evidence: Evidence, among: Collection[int] | None = None) -> Bools:
     """Marks the (factor, row) pairs that count, and that need some unknown value."""
     found = np.zeros((len(layers.factors), len(rows)), bool)
     for k in range(len(found)) if among is None else among:
@@ -167,7 +167,7 @@ def pending(layers: Layers, rows: Rows, evidence: Evidence, among: Collection[in
     return found
 
 
-def settled_logs(layers: Layers, rows: Rows, evidence: Evidence, among: Collection[int] | None = None) -> Floats:
+def settled_logs(layers: Layers, rows: Completions, evidence: Evidence, among: Collection[int] | None = None) -> Floats:
     """For each row, the log of the product of the factors that need nothing unknown."""
     total, waiting = np.zeros(len(rows)), pending(layers, rows, evidence, among)
     for k in range(len(waiting)) if among is None else among:
@@ -180,7 +180,7 @@ def settled_logs(layers: Layers, rows: Rows, evidence: Evidence, among: Collecti
     return total
 
 
-def needed(layers: Layers, rows: Rows, waiting: Bools, wanted: Bools | None = None) -> Bools:
+def needed(layers: Layers, rows: Completions, waiting: Bools, wanted: Bools | None = None) -> Bools:
     """Marks the unknown (row, column) values that the `waiting` factors, and the `wanted` values, depend on."""
     found = np.zeros(rows.matrix.shape, bool) if wanted is None else wanted & np.isnan(rows.matrix)
     for k, factor in reversed(list(enumerate(layers.factors))):

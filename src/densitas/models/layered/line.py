@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from densitas.core.law import Profile, is_rough
-from densitas.models.explained.factor import Explained, Rows
+from densitas.models.explained.factor import Completions, Explained
 from densitas.models.explained.regression import Regression
 from densitas.models.layered.layers import Known, Layers, fill_implied, is_active, pending, settled_logs
-from densitas.models.layered.piecewise import Bins, Piecewise, bin_edges
+from densitas.models.layered.piecewise import Piecewise, RowBins, bin_edges
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.threads import chunks
 from densitas.table.columns import Labels, Number
@@ -89,7 +89,7 @@ class Line:
                     waiting[k] = is_active(self.layers.factors[k], evidence)
         return waiting
 
-    def _pending_beside(self, rows: Rows) -> Bools:
+    def _pending_beside(self, rows: Completions) -> Bools:
         others = np.arange(rows.matrix.shape[1]) != self.column
         active = [is_active(factor, self.known.evidence) for factor in self.layers.factors]
         return np.array([factor.unknown_inputs(rows)[:, others].any(1) for factor in self.layers.factors]) & active
@@ -129,7 +129,7 @@ class Line:
         """The log of the factors that vary, at values of the column in the rows `owners`."""
         total, evidence = np.zeros(len(owners)), self.known.evidence
         for part in chunks(len(owners) * bool(self._varying), _CHUNK_NODES):
-            rows = Rows(self.layers.schema, self.known.values.T.take(owners[part], axis=1).T, owners[part])
+            rows = Completions(self.layers.schema, self.known.values.T.take(owners[part], axis=1).T, owners[part])
             rows.matrix[:, self.column] = values[part]
             fill_implied(self.layers, rows, evidence)
             for k in self._varying:
@@ -182,7 +182,7 @@ class Line:
         for factor, own in ((factor, own) for factor, own in found if own is not None):
             is_smooth = is_rough() and isinstance(factor, Regression) and not factor.can_fail
             cuts += [own, own - column.resolution] if column.resolution and not is_smooth else [own]
-        bins = Bins(column, bin_edges(column, np.hstack(cuts)), self.base)
+        bins = RowBins(column, bin_edges(column, np.hstack(cuts)), self.base)
         log_weights = np.zeros(bins.is_used.shape)
         log_weights[bins.is_used] = self.log_weights(np.nonzero(bins.is_used)[0], bins.nodes[bins.is_used])
 

@@ -21,7 +21,7 @@ def bin_edges(column: Number, cuts: Floats) -> Floats:
     return np.sort(column.floor(cuts) + column.resolution / 2 if column.resolution else cuts, axis=1)
 
 
-class Bins:
+class RowBins:
     """Each row's bins, which include their upper `edges`, and their log-probabilities under `base`."""
 
     def __init__(self, column: Number, edges: Floats, base: Profile) -> None:
@@ -67,7 +67,7 @@ class Bins:
 class Piecewise:
     """A profile. `at` gives the log-weight of single values, where it is not quite constant within a bin."""
 
-    def __init__(self, bins: Bins, log_weights: Floats, at: Callable[[Ints, Floats], Floats] | None = None) -> None:
+    def __init__(self, bins: RowBins, log_weights: Floats, at: Callable[[Ints, Floats], Floats] | None = None) -> None:
         self.bins, self.log_weights, self._at = bins, log_weights, at
         self.log_masses = bins.log_masses + log_weights
         self._top = np.nan_to_num(self.log_masses.max(1), neginf=0.0)

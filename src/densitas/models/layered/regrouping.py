@@ -6,7 +6,7 @@ from scipy.special import ndtr
 from densitas.core.law import Profile
 from densitas.models.layered.draws import Draws
 from densitas.models.layered.line import Line
-from densitas.models.layered.piecewise import Bins, Piecewise, bin_edges
+from densitas.models.layered.piecewise import Piecewise, RowBins, bin_edges
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.search import counts_below
 from densitas.table.columns import PRECISION, Number
@@ -83,7 +83,7 @@ class Regrouping:
         if not is_partial.any():
             return lambda rows, lower, upper: base(rows, lower, upper) + log_constant[rows]
         if isinstance(self._column, Number):
-            bins = Bins(self._column, self._edges, base)
+            bins = RowBins(self._column, self._edges, base)
             log_masses = bins.log_masses
         else:
             rows, codes = np.indices(self._shares.shape).reshape(2, -1)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from densitas.models.explained.factor import Rows
+from densitas.models.explained.factor import Completions
 from densitas.models.explained.rules import ByRule
 from densitas.models.layered.draws import CHUNK_DRAWS, Draws, Effort, enough_draws
 from densitas.models.layered.focus import Proposal
@@ -97,7 +97,7 @@ def mend(layers: Layers, known: Known, matrix: Floats, owners: np.ndarray) -> Bo
         waiting = is_fixed[law.column] & law.rule.breaks(schema, matrix)
         for j in (j for j in law.inputs(schema) if j in schema.numbers):
             own, column = np.flatnonzero(waiting & is_free[:, j]), schema.numbers[j]
-            rows = Rows.of(schema, matrix[own])
+            rows = Completions.of(schema, matrix[own])
             values = column.settle(law.solved(rows, j, rows.matrix[:, law.column]))
             is_out = (values < evidence.lower[owners[own], j]) | (values > evidence.upper[owners[own], j])
             is_out |= np.isnan(values) | column.is_point_mass(matrix[own, j])
@@ -110,7 +110,7 @@ def mend(layers: Layers, known: Known, matrix: Floats, owners: np.ndarray) -> Bo
     for law in (law for law in layers.explained if isinstance(law, ByRule)):
         breaks = law.rule.breaks(schema, matrix)
         own = np.flatnonzero(has_moved & breaks & is_free[:, law.column] & ~is_given(evidence, law.column)[owners])
-        values = law.implied(Rows.of(schema, matrix[own]))
+        values = law.implied(Completions.of(schema, matrix[own]))
         matrix[own, law.column], breaks[own] = (
             np.where(np.isnan(values), matrix[own, law.column], values),
             np.isnan(values),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.models.explained.factor import Explained, Rows, Weight
+from densitas.models.explained.factor import Completions, Explained, Weight
 from densitas.models.layered.layers import Known, Layers, is_given, needed, pending
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.evidence import Evidence
@@ -18,7 +18,7 @@ def throw(
     """
     evidence, waiting = known.evidence, pending(layers, known.rows(layers), known.evidence)
     is_needed = needed(layers, known.rows(layers), waiting, wanted)
-    rows = Rows(layers.schema, known.values.T.take(dice.rows, axis=1).T, dice.rows)
+    rows = Completions(layers.schema, known.values.T.take(dice.rows, axis=1).T, dice.rows)
     if len(own := np.flatnonzero(np.take(is_needed[:, layers.core_columns].any(1), dice.rows))):
         _draw_core(layers, known.for_drawing, dice.part(0).take(own), rows.matrix, own)
     logs = np.zeros((len(waiting), len(dice)))

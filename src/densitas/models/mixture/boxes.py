@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
-from densitas.numerics.jit import inline, kernel
+from densitas.numerics.jit import inline, jit
 from densitas.numerics.scalar import normal_interval, normal_interval_quantile
 from densitas.numerics.threads import chunks
 
@@ -56,9 +56,9 @@ def rule(dimensions: int, count: int) -> tuple[Floats, Floats]:
     return nodes, np.full(len(nodes), -math.log(len(nodes)))
 
 
-@kernel
+@jit
 def _arrange(lower: Floats, upper: Floats, mean: Floats, covariance: Floats, order: Ints, root: Floats) -> int:
-    """Order the coordinates from the most restricted to gaps, with the Cholesky factor in that order.
+    """Order the coordinates from the most restricted to missing values, with the Cholesky factor in that order.
 
     Each choice is made given the expected values of those before it (Genz and Bretz, 2009).
     Returns how many coordinates are not gaps.
@@ -91,7 +91,7 @@ def _arrange(lower: Floats, upper: Floats, mean: Floats, covariance: Floats, ord
     return known
 
 
-@kernel
+@jit
 def _walk(
     lower: Floats,
     upper: Floats,
@@ -120,7 +120,7 @@ def _walk(
     return logs[len(path)]
 
 
-@kernel
+@jit
 def paths(
     lower: Floats, upper: Floats, means: Floats, covariances: Floats, nodes: Floats
 ) -> tuple[Floats, Floats, Floats]:
@@ -146,7 +146,7 @@ def paths(
     return log_weights, ends, variances
 
 
-@kernel
+@jit
 def draw_within(
     lower: Floats,
     upper: Floats,
@@ -222,7 +222,7 @@ def _next_uniform(state: np.uint64) -> tuple[np.uint64, float]:
     return state, (float(state >> np.uint64(12)) + 0.5) / 2.0**52
 
 
-@kernel
+@jit
 def _given_values(
     lower: Floats, upper: Floats, spans: Bools, mean: Floats, covariance: Floats, free: Ints, work: Floats
 ) -> None:

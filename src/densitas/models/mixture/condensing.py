@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from densitas.numerics.arrays import Floats
-from densitas.numerics.jit import summing_kernel
+from densitas.numerics.jit import summing_jit
 from densitas.numerics.scalar import rough_exp
 
 _PLACES = 6  # bands of the mean, each 0.8 of the whole mixture's sd wide
@@ -13,7 +13,7 @@ _NARROW, _WIDE = 0.2, 1.0  # shares of the whole mixture's variance, which cut e
 FEW = 3 * _PLACES
 
 
-@summing_kernel
+@summing_jit
 def condensed(log_weights: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
     """For each row's (component, row) parameters, `FEW` that each merge components alike in place and width."""
     count, rows = means.shape

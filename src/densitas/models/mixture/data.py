@@ -10,8 +10,8 @@ from densitas.core.warp import Warped
 from densitas.errors import DensitasError, check_choice, is_number
 from densitas.models.mixture.factors import factor_count
 from densitas.models.mixture.law import GaussianMixture
-from densitas.models.mixture.problem import Covariance, Form, Parameters
-from densitas.models.mixture.tiles import Rows
+from densitas.models.mixture.problem import Covariance, MixtureForm, Parameters
+from densitas.models.mixture.tiles import StandardRows
 from densitas.numerics.arrays import Floats
 from densitas.numerics.gaussian import interval_moments
 from densitas.table.columns import PRECISION, Number
@@ -34,14 +34,14 @@ class MixtureData:
         shares = np.concatenate([np.empty(0), *each])
         variances = np.array([_predictive_variance(x, b, weights) for x, b in zip(values.T, blur.T, strict=True)])
         factors = factor_count(self.rows) if covariance == "factor" and len(variances) > 1 else 0
-        self.form = Form(covariance, factors, float(shrinkage) * has_prior, variances, shares, levels.cumsum())
+        self.form = MixtureForm(covariance, factors, float(shrinkage) * has_prior, variances, shares, levels.cumsum())
         self.coding.form = self.form
 
 
 class Coding:
     """Each column's warp and scale, as a sample chose them."""
 
-    form: Form
+    form: MixtureForm
 
     def __init__(self, sample: Sample, warp: bool, is_spherical: bool) -> None:
         columns = sample.schema.numbers
@@ -61,7 +61,7 @@ class Coding:
         if is_spherical and self.numbers:
             self._scales[:] = self._scales.mean()  # a sphere in the data's own units
 
-    def rows(self, matrix: Floats, weights: Floats) -> Rows:
+    def rows(self, matrix: Floats, weights: Floats) -> StandardRows:
         values, blur = np.empty((2, len(self.numbers), len(matrix)))
         for place, (j, resolution) in enumerate(zip(self.numbers, self._resolutions, strict=True)):
             own, blur[place] = matrix[:, j], self._floors[place] / self._scales[place] ** 2
@@ -77,7 +77,7 @@ class Coding:
                 blur[place] += variance[places] / self._scales[place] ** 2
         starts = self.levels.cumsum() - self.levels
         codes = np.fmin(matrix[:, self.labels] + starts, self.levels.sum()).astype(np.int32)
-        return Rows(values.T, blur.T, codes, weights)
+        return StandardRows(values.T, blur.T, codes, weights)
 
     def collapsed_directions(self, parameters: Parameters) -> int:
         """The most directions in which any one component has shrunk to the precision of unrounded numbers."""

@@ -19,7 +19,7 @@ from densitas.io.sources import Source
 from densitas.models.mixture.data import MixtureData
 from densitas.models.mixture.problem import Covariance
 from densitas.models.mixture.refiner import MixtureRefiner, running_average
-from densitas.models.mixture.restarts import Settings, fit_mixture
+from densitas.models.mixture.restarts import EMSettings, fit_mixture
 from densitas.numerics.arrays import Floats, Ints, Seed, quiet_log
 from densitas.numerics.threads import serial_blas, thread_limit
 from densitas.table.inference import EMPTY, SchemaLike
@@ -197,7 +197,7 @@ class Mixture(LawEstimator):
         components = f"{self.n_components_} component{'s' * (self.n_components_ > 1)}"
         return f"{components}, {self.covariance} covariance" + ", warped numbers" * bool(self.warp)
 
-    def _settings(self) -> Settings:
+    def _settings(self) -> EMSettings:
         check_count("n_components", self.n_components, otherwise="auto")
         check_count("n_init", self.n_init, otherwise="auto")
         check_count("max_iter", self.max_iter)
@@ -206,7 +206,7 @@ class Mixture(LawEstimator):
         if not (is_number(self.tol) and 0 <= self.tol < math.inf):
             raise DensitasError(f"tol must be a number of at least 0, not {self.tol!r}.")
         components, restarts = (None if given == "auto" else int(given) for given in (self.n_components, self.n_init))
-        return Settings(components, self.criterion, restarts, int(self.max_iter), float(self.tol))
+        return EMSettings(components, self.criterion, restarts, int(self.max_iter), float(self.tol))
 
 
 def _without_inferred_limits(schema: Schema) -> Schema:

@@ -1,4 +1,4 @@
-"""The E step of a Gaussian mixture with labels and gaps, and the statistics that it gathers.
+"""The E step of a Gaussian mixture with labels and missing values, and the statistics that it gathers.
 
 A Gaussian's log-density is linear in the features (1, x, x xᵀ), and so are its statistics. Each tile therefore
 costs two matrix products with a softmax between them. A gap enters the features as 0, and its exact effect
@@ -11,7 +11,7 @@ import numpy as np
 import scipy.linalg  # noqa: F401  a kernel's np.dot is SciPy's BLAS, which `serial_blas` must find loaded
 
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import kernel, summing_kernel
+from densitas.numerics.jit import jit, summing_jit
 from densitas.numerics.scalar import LOG_2PI, fast_exp, fast_log
 
 # The features cancel to about 1e-16 of (distance from the origin / sd)², so past this a component gets its own origin.
@@ -19,7 +19,7 @@ _TIGHT = 1e5
 _ROUNDING = 2e-15
 
 
-@kernel
+@jit
 def invert(matrices: Floats, start: int, stop: int, log_dets: Floats) -> None:
     """Invert positive definite matrices in place, and add their log-determinants (NaN if not) to `log_dets`.
 
@@ -45,7 +45,7 @@ def invert(matrices: Floats, start: int, stop: int, log_dets: Floats) -> None:
                     matrices[a, p, k] *= -matrices[start + p, p, k]
 
 
-@kernel
+@jit
 def inverses(covariances: Floats, ridge: Floats) -> tuple[Floats, Floats]:
     """The inverses of `covariances` plus a diagonal, as (column, place in block, component), and the log-dets."""
     count, blocks, size, _ = covariances.shape
@@ -59,7 +59,7 @@ def inverses(covariances: Floats, ridge: Floats) -> tuple[Floats, Floats]:
     return result, log_dets
 
 
-@kernel
+@jit
 def _linear_form(log_weights: Floats, means: Floats, covariances: Floats) -> tuple[Floats, Floats, Floats, Ints]:
     """Each component's coefficients of the features, its precision and its origin; and which have their own."""
     count, blocks, size = means.shape
@@ -88,9 +88,9 @@ def _linear_form(log_weights: Floats, means: Floats, covariances: Floats) -> tup
     return coefficients, precisions, origins, tight[:found]
 
 
-@kernel
+@jit
 def _features(values: Floats, blur: Floats, origin: Floats, size: int, features: Floats) -> int:
-    """Fill in a tile's features about `origin`, and count its gaps."""
+    """Fill in a tile's features about `origin`, and count its missing values."""
     columns, length = values.shape
     feature, gaps = 1 + columns, 0
     for j in range(columns):
@@ -110,7 +110,7 @@ def _features(values: Floats, blur: Floats, origin: Floats, size: int, features:
     return gaps
 
 
-@summing_kernel
+@summing_jit
 def _softmax(logits: Floats, weights: Floats, top: Floats, total: Floats) -> float:
     """Turn (component, row) logits into weighted responsibilities, and return the weighted log-likelihood."""
     count, length = logits.shape
@@ -130,7 +130,7 @@ def _softmax(logits: Floats, weights: Floats, top: Floats, total: Floats) -> flo
     return log_likelihood
 
 
-@kernel
+@jit
 def _exponentiate(logits: Floats, top: Floats, total: Floats) -> None:
     for i in range(len(total)):
         total[i] = 0.0
@@ -142,8 +142,8 @@ def _exponentiate(logits: Floats, top: Floats, total: Floats) -> None:
             total[i] += logits[k, i]
 
 
-@kernel
-def _integrate_gaps(
+@jit
+def _integrate_missing(
     values: Floats,
     weights: Floats,
     linear: Floats,
@@ -153,7 +153,7 @@ def _integrate_gaps(
     first: Floats,
     second: Floats,
 ) -> None:
-    """Correct the logits of the rows with gaps, and gather what their gaps add to the moments.
+    """Correct the logits of the rows with missing values, and gather what their missing values add to the moments.
 
     Given the rest of a row, its gaps m have covariance C = (P_mm)⁻¹ and mean C g, where P is the precision and
     g the log-density's slope at 0. `second` gathers half of the second moments: its transpose is the other half.
@@ -226,7 +226,7 @@ def _integrate_gaps(
                         second[j, place, k] += 0.5 * (slope[a, k] * fill[start + b, k] + share[k] * spread[a, b, k])
 
 
-@kernel
+@jit
 def _add_labels(codes: Ints, log_labels: Floats, logits: Floats) -> None:
     for k in range(len(logits)):
         for column in range(len(codes)):
@@ -234,7 +234,7 @@ def _add_labels(codes: Ints, log_labels: Floats, logits: Floats) -> None:
                 logits[k, i] += log_labels[k, np.uint32(codes[column, i])]
 
 
-@kernel
+@jit
 def _count_labels(codes: Ints, responsibilities: Floats, counts: Floats) -> None:
     for i in range(codes.shape[1]):
         for column in range(len(codes)):
@@ -243,7 +243,7 @@ def _count_labels(codes: Ints, responsibilities: Floats, counts: Floats) -> None
                 counts[k, code] += responsibilities[k, i]
 
 
-@kernel
+@jit
 def expect(
     values: Floats,
     blur: Floats,
@@ -273,7 +273,7 @@ def expect(
             np.dot(coefficients[k : k + 1], own, logits[k : k + 1])
         _add_labels(codes[tile], log_labels, logits)
         if gaps:
-            _integrate_gaps(values[tile], weights[tile], linear, precisions, origins, logits, first, second)
+            _integrate_missing(values[tile], weights[tile], linear, precisions, origins, logits, first, second)
         log_likelihood += _softmax(logits, weights[tile], top, total)
         np.dot(logits, features.T, tile_sums)
         for k in tight:

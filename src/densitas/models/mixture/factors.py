@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from densitas.models.mixture.problem import Form, MixtureProblem, Statistics
-from densitas.models.mixture.tiles import Rows, Tiles
+from densitas.models.mixture.problem import MixtureForm, MixtureProblem, Statistics
+from densitas.models.mixture.tiles import StandardRows, Tiles
 from densitas.numerics.arrays import Floats
 
 _LEAST_NOISE = 1e-4  # of a column's variance
 
 
-def factor_count(rows: Rows) -> int:
+def factor_count(rows: StandardRows) -> int:
     """How many eigenvalues of the correlation matrix stand above what noise gives (the Marchenko-Pastur edge)."""
     seen = ~np.isnan(rows.values)
     values = np.nan_to_num(rows.values)
@@ -54,5 +54,5 @@ class FactorProblem(MixtureProblem):
         new.log_noise[:] = np.log(noise)
 
 
-def problem_for(tiles: Tiles | None, form: Form, components: int) -> MixtureProblem:
+def problem_for(tiles: Tiles | None, form: MixtureForm, components: int) -> MixtureProblem:
     return (FactorProblem if form.factors else MixtureProblem)(tiles, form, components)

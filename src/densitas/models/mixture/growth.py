@@ -8,8 +8,8 @@ from densitas.models.mixture.data import MixtureData
 from densitas.models.mixture.em import Run, climb
 from densitas.models.mixture.problem import MixtureProblem
 from densitas.models.mixture.refiner import MixtureRefiner
+from densitas.models.mixture.search_space import SearchSpace
 from densitas.models.mixture.seeding import split_start
-from densitas.models.mixture.workbench import Workbench
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map
 
@@ -23,26 +23,26 @@ _TOLERANCE = 1e-3  # nats a row; an average gains little from its members' last 
 
 def grow_mixtures(data: MixtureData, chains: int, rng: np.random.Generator) -> MixtureRefiner:
     """One chain grows until AIC turns, and the others to about that size. Returns the fits that are near it."""
-    bench = Workbench(data, rng)
-    affordable = _MOST_WORK / (bench.weight * data.form.work(1) / 3)
-    most = int(max(1, min(_MOST_COMPONENTS, bench.total / 8, len(data.rows.weights) / 2, affordable)))
+    space = SearchSpace(data, rng)
+    affordable = _MOST_WORK / (space.weight * data.form.work(1) / 3)
+    most = int(max(1, min(_MOST_COMPONENTS, space.total / 8, len(data.rows.weights) / 2, affordable)))
     # Where most numbers are missing, EM crawls, and a row holds few of the pairs that there are nats to gain from.
     missing = np.isnan(data.rows.values).sum() / max(data.rows.values.size, 1)
     pace = float(np.clip(2 * (1 - missing), _SLOWEST, 1))
 
     def grown(chain: int, size: int, smaller: tuple[MixtureProblem, Run] | None) -> tuple[MixtureProblem, Run]:
-        problem, stream = bench.problem(size), bench.rng(chain, size)
+        problem, stream = space.problem(size), space.rng(chain, size)
         if smaller is None:
-            start = bench.seeder.start(problem, stream, settle=True)
+            start = space.seeder.start(problem, stream, settle=True)
         else:
             start = split_start(smaller[0].unpack(smaller[1].parameters), problem, stream)
         steps = 200 if size == 1 else _STEPS if 2 * size <= most else _LAST_STEPS
-        steps -= 3 * (bench.weight < _FEW_ROWS)
-        return problem, climb(problem, Run(start), round(steps / pace), _TOLERANCE * pace**2 * bench.weight)
+        steps -= 3 * (space.weight < _FEW_ROWS)
+        return problem, climb(problem, Run(start), round(steps / pace), _TOLERANCE * pace**2 * space.weight)
 
     fits, merits = [grown(0, 1, None)], list[float]()
     while True:
-        merits.append(bench.merit(fits[-1][0], fits[-1][1].parameters, cost=1.0))
+        merits.append(space.merit(fits[-1][0], fits[-1][1].parameters, cost=1.0))
         best = 2 ** int(np.nanargmax(merits))
         # Two components can do no better than one where four do: on a ring, say.
         if fits[-1][0].components > max(best, 2) or 2 * fits[-1][0].components > most or out_of_time():
@@ -62,7 +62,7 @@ def grow_mixtures(data: MixtureData, chains: int, rng: np.random.Generator) -> M
     members = []
     for problem, run in fits:
         if 0.6 * best <= problem.components <= 2 * best and math.isfinite(run.objective):
-            if bench.is_sampled and not out_of_time():
-                run = bench.on_all_rows(problem.components, run, _STEPS_ON_ALL_ROWS, _TOLERANCE)[1]
+            if space.is_sampled and not out_of_time():
+                run = space.on_all_rows(problem.components, run, _STEPS_ON_ALL_ROWS, _TOLERANCE)[1]
             members.append((problem.components, run.parameters))
     return MixtureRefiner(data.coding, tuple(members))

@@ -5,7 +5,7 @@ import numpy as np
 from densitas.core.estimator import LawEstimator
 from densitas.core.refining import Refiner
 from densitas.models.mixture.data import MixtureData
-from densitas.models.mixture.restarts import Settings, fit_mixture
+from densitas.models.mixture.restarts import EMSettings, fit_mixture
 from densitas.table.inference import SchemaLike
 from densitas.table.training import Sample
 
@@ -27,5 +27,5 @@ class Independent(LawEstimator):
 
     def _learn(self, sample: Sample, rng: np.random.Generator) -> Refiner:
         data = MixtureData(sample, "diagonal", warp=True, shrinkage=1)
-        fit = fit_mixture(data, Settings(1, "bic", 1, 200, 1e-6), np.random.default_rng(0))
+        fit = fit_mixture(data, EMSettings(1, "bic", 1, 200, 1e-6), np.random.default_rng(0))
         return fit.refiner(data)

@@ -119,7 +119,7 @@ class GaussianMixture(ManyDraws):
 
     @cached_property
     def _log_tables(self) -> list[Floats]:
-        """With a last column of zeros, for gaps."""
+        """With a last column of zeros, for missing values."""
         return [np.pad(quiet_log(table), ((0, 0), (0, 1))) for table in self.tables]
 
     def _joint(self, evidence: Evidence, skip: int | None = None) -> Floats:

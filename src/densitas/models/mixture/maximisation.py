@@ -11,13 +11,13 @@ import numpy as np
 
 from densitas.models.mixture.expectation import inverses
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import jit
 
 FULL, TIED, SPHERICAL = 0, 1, 2  # a diagonal covariance is FULL in blocks of size 1
 _NEGLIGIBLE = 1e-10  # a component with less weight than this keeps its parameters
 
 
-@kernel
+@jit
 def update_gaussians(
     weight: Floats,
     mean: Floats,
@@ -61,7 +61,7 @@ def update_gaussians(
     return log_prior
 
 
-@kernel
+@jit
 def _pool(scatters: Floats, totals: Floats, sharing: int) -> None:
     """Divide each component's scatter by its weight, after summing over whatever shares a value."""
     count, entries = scatters.shape
@@ -83,7 +83,7 @@ def _pool(scatters: Floats, totals: Floats, sharing: int) -> None:
                 scatters[k, entry] /= totals[k]
 
 
-@kernel
+@jit
 def update_shares(counts: Floats, pseudo_counts: Floats, ends: Ints, logs: Floats, new_logs: Floats) -> float:
     """Write the next log-probabilities of each run of columns up to one of `ends`; return the present log-prior."""
     log_prior = 0.0
@@ -100,7 +100,7 @@ def update_shares(counts: Floats, pseudo_counts: Floats, ends: Ints, logs: Float
     return log_prior
 
 
-@kernel
+@jit
 def normalise(logs: Floats, ends: Ints) -> None:
     """Shift each run of log-probabilities so that it sums to one."""
     for k in range(len(logs)):

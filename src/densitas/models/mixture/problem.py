@@ -22,7 +22,7 @@ _NO_PRIOR = 1e-100  # a pseudo-count that only keeps logarithms finite
 
 
 @dataclass(frozen=True, eq=False)
-class Form:
+class MixtureForm:
     """Everything about a mixture but its number of components.
 
     Attributes
@@ -68,7 +68,7 @@ class Form:
 
 
 class Parameters(NamedTuple):
-    """Views of the flat parameter vector. `log_labels` ends in a column of zeros, for gaps."""
+    """Views of the flat parameter vector. `log_labels` ends in a column of zeros, for missing values."""
 
     log_weights: Floats
     means: Floats
@@ -95,7 +95,7 @@ class Statistics(NamedTuple):
 class MixtureProblem:
     """Without `tiles`, it can only take the M step on statistics that were gathered elsewhere."""
 
-    def __init__(self, tiles: Tiles | None, form: Form, components: int) -> None:
+    def __init__(self, tiles: Tiles | None, form: MixtureForm, components: int) -> None:
         self.form, self.components = form, components
         blocks, size = form.blocks
         shapes = [

@@ -3,16 +3,16 @@
 import numpy as np
 
 from densitas.models.mixture.problem import MixtureProblem, Parameters
-from densitas.models.mixture.tiles import Rows
+from densitas.models.mixture.tiles import StandardRows
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import kernel, summing_kernel
+from densitas.numerics.jit import jit, summing_jit
 
 _LLOYD_STEPS = 6
 _FARTHEST = 6.0  # sds; beyond it an outlier would claim a centre in every start
 _MOST_DIMENSIONS = 64  # for labels; more are projected at random
 
 
-def resample(rows: Rows, size: int) -> Rows:
+def resample(rows: StandardRows, size: int) -> StandardRows:
     """About `size` rows that stand for all, or all if they are few.
 
     The draw is systematic along a sorted order, so it is the same for a weight of 2 as for a repeated row.
@@ -28,7 +28,7 @@ def resample(rows: Rows, size: int) -> Rows:
 
 
 class Seeder:
-    def __init__(self, rows: Rows, variances: Floats, label_shares: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, rows: StandardRows, variances: Floats, label_shares: Floats, rng: np.random.Generator) -> None:
         self._rows, self._variances, self._label_shares = rows, variances, label_shares
         self._seen = ~np.isnan(rows.values)
         self._values = np.nan_to_num(rows.values)
@@ -80,7 +80,7 @@ def _embedded(codes: Ints, shares: Floats, rng: np.random.Generator) -> Floats:
     return sum((table[column] for column in codes.T), np.zeros((len(codes), table.shape[1])))
 
 
-@kernel
+@jit
 def _distances(points: Floats, centre: Floats, distances: Floats) -> None:
     for i in range(len(distances)):
         distances[i] = 0.0
@@ -90,7 +90,7 @@ def _distances(points: Floats, centre: Floats, distances: Floats) -> None:
             distances[i] += (points[j, i] - coordinate) ** 2
 
 
-@summing_kernel
+@summing_jit
 def _cost(weights: Floats, nearest: Floats, distances: Floats) -> float:
     total = 0.0
     for i in range(len(weights)):
@@ -98,7 +98,7 @@ def _cost(weights: Floats, nearest: Floats, distances: Floats) -> float:
     return total
 
 
-@kernel
+@jit
 def _cluster(points: Floats, weights: Floats, draws: Floats, steps: int) -> Ints:
     """Each point's cluster after greedy k-means++, with one trial for each of `draws`, and some Lloyd steps."""
     dimensions, count = points.shape

@@ -9,7 +9,7 @@ from densitas.numerics.arrays import Floats, Ints
 _TILE = 192
 
 
-class Rows(NamedTuple):
+class StandardRows(NamedTuple):
     """Weighted rows of standardised numbers and label codes.
 
     Attributes
@@ -25,12 +25,12 @@ class Rows(NamedTuple):
     codes: Ints
     weights: Floats
 
-    def take(self, rows: Ints) -> "Rows":
-        return Rows(self.values[rows], self.blur[rows], self.codes[rows], self.weights[rows])
+    def take(self, rows: Ints) -> "StandardRows":
+        return StandardRows(self.values[rows], self.blur[rows], self.codes[rows], self.weights[rows])
 
 
 class Tiles(NamedTuple):
-    """`Rows` with shapes (tile, column, row) and (tile, row). Padding has weight 0, and gaps have blur 0."""
+    """`StandardRows` with shapes (tile, column, row) and (tile, row). Padding has weight 0, and missing values have blur 0."""
 
     values: Floats
     blur: Floats
@@ -38,7 +38,7 @@ class Tiles(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, rows: Rows) -> "Tiles":
+    def of(cls, rows: StandardRows) -> "Tiles":
         count = -(-len(rows.weights) // _TILE)
         length = -(-len(rows.weights) // (32 * count)) * 32
 

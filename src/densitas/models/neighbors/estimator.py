@@ -76,7 +76,7 @@ class NeighborDensity(DensityEstimator):
 
 
 class _NeighborEstimate(Distribution):
-    """A row with gaps is scored on the columns that it has, among the training rows that have those too."""
+    """A row with missing values is scored on the columns that it has, among the training rows that have those too."""
 
     def __init__(self, sample: Sample, k: int | None, standardize: bool) -> None:
         self._sample, self._balls = sample, dict[tuple[object, ...], Balls]()
@@ -119,7 +119,7 @@ class _NeighborEstimate(Distribution):
     def _best_k(self) -> int:
         matrix, weights = self._sample.matrix, self._sample.weights
         numbers = sorted(self.schema.numbers, key=lambda j: np.isnan(matrix[:, j]).sum())
-        # Columns that are mostly gaps would leave too few complete rows to choose by.
+        # Columns that are mostly missing values would leave too few complete rows to choose by.
         counts = np.logical_and.accumulate(~np.isnan(matrix[:, numbers]), axis=1).sum(0)
         numbers = sorted(j for j, count in zip(numbers, counts, strict=True) if count and 4 * count >= counts[0])
         return (
@@ -129,13 +129,15 @@ class _NeighborEstimate(Distribution):
         )
 
     def _score_alike(self, rows: Floats) -> Floats:
-        """The scores of rows that have the same gaps."""
+        """The scores of rows that have the same missing values."""
         matrix, weights, is_known = self._sample.matrix, self._sample.weights, ~np.isnan(rows[0])
         numbers, labels = ([j for j in sort if is_known[j]] for sort in (self.schema.numbers, self.schema.labels))
         is_complete = ~np.isnan(matrix[:, is_known]).any(1)
         if not is_complete.any():
             names = [name for name, known in zip(self.schema.names, is_known, strict=True) if known]
-            raise DensitasError(f"No training row has all of {listing(names)}. Use KernelDensity, which takes gaps.")
+            raise DensitasError(
+                f"No training row has all of {listing(names)}. Use KernelDensity, which takes missing values."
+            )
         firsts, kinds = distinct_rows(rows[:, labels])
         scores = np.empty(len(rows))
         for kind, codes in enumerate(rows[firsts][:, labels]):

@@ -138,7 +138,7 @@ class MeanAndCovariance(Gaussian):
         return own.log_density_at(distances, log_dets[folds], rows.shape[1])
 
     def completed(self, rows: Floats, weights: Floats) -> tuple[Moments, float]:
-        """The expected statistics of rows with gaps at the maximum of their likelihood, by EM, and that maximum."""
+        """The expected statistics of rows with missing values at the maximum of their likelihood, by EM, and that maximum."""
         gaps = np.isnan(rows)
         if (empty := gaps.all(0)).any():
             raise NoEstimate(f"Column {self.columns[empty.argmax()]!r} has no values: all are missing. Drop it.")
@@ -159,7 +159,7 @@ class MeanAndCovariance(Gaussian):
             moves = (statistics.covariance - covariance) / np.outer(sds, sds), (statistics.mean - mean) / sds
             if max(np.abs(move).max() for move in moves) < 1e-9 + 1e-15 * np.abs(mean / sds).max():
                 return statistics, float(weights @ self.ml(statistics).checked().logpdf(rows))
-        raise NoEstimate("The gaps leave too little to settle the covariance. Drop the emptiest columns.")
+        raise NoEstimate("The missing values leave too little to settle the covariance. Drop the emptiest columns.")
 
 
 def _size(belief: Any) -> int:

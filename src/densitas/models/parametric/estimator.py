@@ -29,10 +29,10 @@ from densitas.models.parametric.fitting import (
     space_of,
 )
 from densitas.models.parametric.forms import WHOLE_LINE
-from densitas.models.parametric.inputs import Inputs
+from densitas.models.parametric.inputs import FamilyInputs
 from densitas.models.parametric.likelihood import LikelihoodEstimate, maximum_likelihood
 from densitas.models.parametric.observations import Observations
-from densitas.models.parametric.options import Plan
+from densitas.models.parametric.options import FamilyOptions
 from densitas.models.parametric.ranking import Ranking
 from densitas.models.parametric.schema import families_for, fit_under_schema
 from densitas.models.parametric.summary import FitSummary
@@ -154,7 +154,7 @@ class Parametric(DensityEstimator):
         >>> Parametric("poisson").fit([0, 3, 1], exposure=[0.5, 1.0, 0.5]).params_
         {'rate': 2.0}
         """
-        return self.fit_inputs(Inputs.of(X, sample_weight, censored, entry, exposure))
+        return self.fit_inputs(FamilyInputs.of(X, sample_weight, censored, entry, exposure))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -162,9 +162,9 @@ class Parametric(DensityEstimator):
         tags.input_tags.allow_nan = self.method in (None, "ml") and self.prior is None  # as one column always does
         return tags
 
-    def fit_inputs(self, inputs: Inputs) -> Self:
+    def fit_inputs(self, inputs: FamilyInputs) -> Self:
         """`fit`, for a table that has been read already."""
-        plan = settled(Plan.of(self), inputs)
+        plan = settled(FamilyOptions.of(self), inputs)
         self._forget()
         self._estimate(plan, absorbed(plan, batch_of(plan, inputs)), inputs)
         return self
@@ -179,9 +179,9 @@ class Parametric(DensityEstimator):
         exposure: Any = None,
     ) -> Self:
         """Add rows. The result is that of one fit to all rows so far; while those give no estimate, it waits."""
-        inputs, before = Inputs.of(X, sample_weight, censored, entry, exposure), getattr(self, "_state", None)
+        inputs, before = FamilyInputs.of(X, sample_weight, censored, entry, exposure), getattr(self, "_state", None)
         inputs = inputs.ordered(self._names) if before else inputs
-        plan = settled(Plan.of(self), inputs)
+        plan = settled(FamilyOptions.of(self), inputs)
         state = absorbed(plan, batch_of(plan, inputs, before.batch.seen if before else ()), before)
         self._forget()
         self._state, self._names = state, inputs.names
@@ -190,7 +190,7 @@ class Parametric(DensityEstimator):
         return self
 
     def fit_sample(self, sample: Sample) -> Self:
-        plan, sample = Plan.of(self), sample.narrowed()
+        plan, sample = FamilyOptions.of(self), sample.narrowed()
         self._forget()
         with thread_limit(self.n_jobs):
             law, estimate, ranking = fit_under_schema(plan, sample, self._seed(plan))
@@ -202,10 +202,10 @@ class Parametric(DensityEstimator):
         for name in [name for name in vars(self) if name.endswith("_") or name in ("_state", "_names")]:
             delattr(self, name)
 
-    def _seed(self, plan: Plan) -> int:
+    def _seed(self, plan: FamilyOptions) -> int:
         return int(generator(self.random_state).integers(2**63)) if plan.ranks else 0
 
-    def _estimate(self, plan: Plan, state: State, inputs: Inputs) -> None:
+    def _estimate(self, plan: FamilyOptions, state: State, inputs: FamilyInputs) -> None:
         with thread_limit(self.n_jobs):
             estimate, ranking = estimate_of(plan, state, self._seed(plan))
         self._publish(plan, estimate, ranking)
@@ -217,7 +217,7 @@ class Parametric(DensityEstimator):
                 f"{self.family_} ranks first, but {fault}. See ranking_.verdict.", PoorFitWarning, stacklevel=4
             )
 
-    def _publish(self, plan: Plan, estimate: Estimate, ranking: Ranking | None) -> None:
+    def _publish(self, plan: FamilyOptions, estimate: Estimate, ranking: Ranking | None) -> None:
         self.estimate_, self.method_, self.params_ = estimate, plan.method, estimate.point.params
         self.family_ = ranking[0].family if ranking else plan.form.name
         self.prior_, self.posterior_, self.log_evidence_ = estimate.prior, estimate.posterior, estimate.log_evidence
@@ -296,7 +296,7 @@ class Parametric(DensityEstimator):
                 raise DensitasError(
                     "A test of fit needs the values of one number. Give them all to fit, not to partial_fit."
                 )
-            fit = maximum_likelihood(Plan.of(self).with_families(self.family_).form, self.observations_)
+            fit = maximum_likelihood(FamilyOptions.of(self).with_families(self.family_).form, self.observations_)
         if not goodness.can_simulate(fit.data):
             raise DensitasError(
                 "A test of fit must imitate the censoring, which it can only do if that is all on one side."
@@ -372,7 +372,7 @@ class Parametric(DensityEstimator):
         `folds` numbers each row's fold. None means that this family, or these rows, need the plain loop.
         """
         try:
-            return held_out_scores(Plan.of(self), Inputs.of(X, sample_weight), np.asarray(folds))
+            return held_out_scores(FamilyOptions.of(self), FamilyInputs.of(X, sample_weight), np.asarray(folds))
         except DensitasError:
             return None
 

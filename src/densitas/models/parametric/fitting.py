@@ -12,11 +12,11 @@ from densitas.models.parametric import conjugate_counts, conjugate_normal
 from densitas.models.parametric.conjugate import Conjugacy, ConjugateEstimate, Summary
 from densitas.models.parametric.estimate import Estimate, NoEstimate
 from densitas.models.parametric.forms import Form
-from densitas.models.parametric.inputs import Inputs, two_outcomes
+from densitas.models.parametric.inputs import FamilyInputs, two_outcomes
 from densitas.models.parametric.likelihood import LikelihoodEstimate, maximum_likelihood
 from densitas.models.parametric.observations import Observations
-from densitas.models.parametric.options import Plan
-from densitas.models.parametric.ranking import Entry, Ranking, rank, resolution_of, suitable
+from densitas.models.parametric.options import FamilyOptions
+from densitas.models.parametric.ranking import RankedFamily, Ranking, rank, resolution_of, suitable
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import Label, Labels
 from densitas.table.schema import Schema
@@ -48,7 +48,7 @@ class State:
     log_likelihood: float | None = None  # where the summary holds expected statistics, which would overstate it
 
 
-def settled(plan: Plan, inputs: Inputs) -> Plan:
+def settled(plan: FamilyOptions, inputs: FamilyInputs) -> FamilyOptions:
     """Labels and whole tables each have one family, so "auto" need not look at their values."""
     if plan.forms:
         return plan
@@ -61,7 +61,7 @@ def settled(plan: Plan, inputs: Inputs) -> Plan:
     return plan.with_families("categorical") if plan.labels or inputs.holds_labels else plan
 
 
-def batch_of(plan: Plan, inputs: Inputs, seen: tuple[Label, ...] = ()) -> Batch:
+def batch_of(plan: FamilyOptions, inputs: FamilyInputs, seen: tuple[Label, ...] = ()) -> Batch:
     if _ranks_numbers(plan):
         if inputs.exposure is not None:
             raise DensitasError("exposure goes with the family 'poisson' alone. Name that one.")
@@ -85,7 +85,7 @@ def batch_of(plan: Plan, inputs: Inputs, seen: tuple[Label, ...] = ()) -> Batch:
     return batch_of_numbers(form, inputs.observations())
 
 
-def _ranks_numbers(plan: Plan) -> bool:
+def _ranks_numbers(plan: FamilyOptions) -> bool:
     return plan.ranks and plan.success is None and all(form.is_univariate for form in plan.forms)
 
 
@@ -115,7 +115,7 @@ def _conjugacy_of(form: Form) -> type[Conjugacy] | None:
     return name and (getattr(conjugate_counts, name, None) or getattr(conjugate_normal, name))
 
 
-def _rows(form: Form, inputs: Inputs) -> Batch:
+def _rows(form: Form, inputs: FamilyInputs) -> Batch:
     rows, weights = inputs.matrix(), inputs.weights
     if form.family.name == "multivariate_normal":
         from densitas.models.parametric.conjugate_multivariate import MeanAndCovariance  # it needs the compiler
@@ -139,7 +139,7 @@ def _union(seen: tuple[Label, ...], more: list[Label]) -> tuple[Label, ...]:
     return tuple(sorted({*seen, *more}, key=lambda label: (isinstance(label, str), label)))
 
 
-def _categories(plan: Plan, name: str, seen: tuple[Label, ...]) -> Labels:
+def _categories(plan: FamilyOptions, name: str, seen: tuple[Label, ...]) -> Labels:
     if plan.labels is not None:
         return Labels(name, "categorical", plan.labels, declared=True)
     size = len(plan.prior.concentration) if isinstance(plan.prior, Dirichlet) else 0
@@ -151,7 +151,7 @@ def _categories(plan: Plan, name: str, seen: tuple[Label, ...]) -> Labels:
     return Labels(name, "categorical", seen, reserve=_NEW_LABEL, new_label=_NEW_LABEL)
 
 
-def absorbed(plan: Plan, batch: Batch, before: State | None = None) -> State:
+def absorbed(plan: FamilyOptions, batch: Batch, before: State | None = None) -> State:
     """The state after one more batch of rows."""
     data, conjugacy = batch.data, batch.conjugacy
     spans = [part.span for part in (data, before) if part]
@@ -168,7 +168,7 @@ def absorbed(plan: Plan, batch: Batch, before: State | None = None) -> State:
     if np.isnan(batch.rows).any():
         if before or plan.method != "ml":
             raise DensitasError(
-                "Rows with gaps (NaN) have no conjugate update. Use method='ml' and fit, or densitas.Mixture(1)."
+                "Rows with missing values (NaN) have no conjugate update. Use method='ml' and fit, or densitas.Mixture(1)."
             )
         statistics, log_likelihood = conjugacy.completed(batch.rows, batch.weights)  # type: ignore[attr-defined]
         return State(batch, Summary(statistics, 0.0, float(batch.weights.sum())), None, span, log_likelihood)
@@ -184,7 +184,7 @@ def _aligned(before: Any, batch: Batch) -> Summary:
     """An earlier summary, with its counts under the labels as they now stand."""
     old, new = before.batch.column, batch.column
     if before.log_likelihood is not None:
-        raise DensitasError("A fit to rows with gaps cannot be updated. Fit all the rows at once.")
+        raise DensitasError("A fit to rows with missing values cannot be updated. Fit all the rows at once.")
     if not (old and new) or old.labels == new.labels or not before.summary.rows:
         return before.summary
     # Bernoulli's totals list the success first, and its labels list it last.
@@ -194,7 +194,7 @@ def _aligned(before: Any, batch: Batch) -> Summary:
     return replace(before.summary, statistics=totals)
 
 
-def _check_has_method(plan: Plan) -> None:
+def _check_has_method(plan: FamilyOptions) -> None:
     if plan.method == "ml":
         return
     if plan.form.family.conjugacies:
@@ -208,13 +208,13 @@ def _check_has_method(plan: Plan) -> None:
     )
 
 
-def estimate_of(plan: Plan, state: State, seed: int) -> tuple[Estimate, Ranking | None]:
+def estimate_of(plan: FamilyOptions, state: State, seed: int) -> tuple[Estimate, Ranking | None]:
     conjugacy, data = state.batch.conjugacy, state.data
     if state.summary and conjugacy:
         estimate = ConjugateEstimate(conjugacy, state.summary, plan.method, plan.prior)
         if state.log_likelihood is not None:
             estimate.log_likelihood = state.log_likelihood
-        return estimate, Ranking([Entry(plan.form.name, estimate)], {}) if plan.ranks else None
+        return estimate, Ranking([RankedFamily(plan.form.name, estimate)], {}) if plan.ranks else None
     assert data is not None
     if not plan.ranks:
         return maximum_likelihood(plan.form, data), None
@@ -236,8 +236,8 @@ def estimate_of(plan: Plan, state: State, seed: int) -> tuple[Estimate, Ranking 
     return ranking[0].estimate, ranking
 
 
-def space_of(estimate: Estimate, state: State, inputs: Inputs) -> Schema:
-    """The user's columns. A family that was ranked on rounding cells goes on scoring them."""
+def space_of(estimate: Estimate, state: State, inputs: FamilyInputs) -> Schema:
+    """The user's columns. A family that was ranked on rounding intervals goes on scoring them."""
     columns: list[Any] = [state.batch.column] if state.batch.column else list(estimate.law.default_columns())
     if len(columns) == len(inputs.names):
         columns = [replace(column, name=name) for column, name in zip(columns, inputs.names, strict=True)]
@@ -255,7 +255,7 @@ def space_of(estimate: Estimate, state: State, inputs: Inputs) -> Schema:
     return Schema(tuple(columns), library=inputs.table.library)
 
 
-def held_out_scores(plan: Plan, inputs: Inputs, folds: Ints) -> Floats | None:
+def held_out_scores(plan: FamilyOptions, inputs: FamilyInputs, folds: Ints) -> Floats | None:
     if plan.ranks or inputs.limits or not inputs.weights.all() or folds.shape != inputs.weights.shape:
         return None
     batch = batch_of(plan, inputs)

@@ -9,7 +9,7 @@ import polars as pl
 
 from densitas.errors import DensitasError, is_number, listing
 from densitas.io import limited, text
-from densitas.io.cells import without_gaps
+from densitas.io.cells import missing_as_null
 from densitas.io.forks import require_polars_threads
 from densitas.io.frames import Table
 from densitas.models.parametric.observations import Observations
@@ -34,7 +34,7 @@ _SIDES = {"right": 1, "left": -1, "": 0, "none": 0, "exact": 0, "true": 1, "fals
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class FamilyInputs:
     """A user's table and weights. `limits` is set if its one column is censored; see `Observations` for the rest."""
 
     table: Table
@@ -46,7 +46,7 @@ class Inputs:
     @classmethod
     def of(
         cls, data: Any, sample_weight: Any = None, censored: Any = None, entry: Any = None, exposure: Any = None
-    ) -> "Inputs":
+    ) -> "FamilyInputs":
         """Each of the others may name a column of the table."""
         if hasattr(data, "num_censored"):
             if any(given is not None for given in (sample_weight, censored, entry, exposure)):
@@ -83,7 +83,7 @@ class Inputs:
             raise DensitasError(f"Row {unmarked.argmax() + 1} does not say whether it is censored. Fill the flag in.")
         return np.where(sides < 0, -np.inf, values), np.where(sides > 0, np.inf, values)
 
-    def ordered(self, names: Sequence[str]) -> "Inputs":
+    def ordered(self, names: Sequence[str]) -> "FamilyInputs":
         """The same columns as an earlier batch had, in the same order."""
         if len(self.names) != len(names):
             raise DensitasError(
@@ -117,7 +117,7 @@ class Inputs:
         return not (dtype.is_numeric() or dtype.is_temporal() or dtype in (pl.Boolean, pl.Null))
 
     def observations(self, codes: Floats | None = None) -> Observations:
-        """The column without its gaps, which say nothing. `codes` stand in for labels."""
+        """The column without its missing values, which say nothing. `codes` stand in for labels."""
         lower, upper = self.limits or (numbers_in(self.series) if codes is None else codes,) * 2
         upper = lower if self.limits and np.array_equal(lower, upper, equal_nan=True) else upper
         known = ~np.isnan(lower) if lower is upper else np.isfinite(lower) | np.isfinite(upper)
@@ -155,7 +155,7 @@ def without_limit_signs(table: Table, others: Sequence[str] = ()) -> tuple[Table
     if len(own) != 1 or not limited.has_limits(own[0]):
         return table, None
     plain = limited.without_signs(own[0])
-    if text.are_numbers(without_gaps(plain, [])).drop_nulls().mean() < _MOSTLY_NUMBERS:  # type: ignore[operator]
+    if text.are_numbers(missing_as_null(plain, [])).drop_nulls().mean() < _MOSTLY_NUMBERS:  # type: ignore[operator]
         return table, None
     plain = plain if table.untyped else text.Interpreter().numbers(plain)
     return replace(table, frame=table.frame.with_columns(plain)), limited.sides(own[0])
@@ -179,8 +179,8 @@ def _checked(data: Observations) -> Observations:
         return data
     if (bad := ~(data.entry <= data.upper) | (data.lower < data.entry) & np.isinf(data.upper)).any():
         raise DensitasError(
-            f"{data.place(bad)} is {data.values[bad][0]:g}, and its entry is {data.entry[bad][0]:g}. Give an entry that "
-            "is no larger, such as 0. For a claim, give the whole loss, with the deductible added back."
+            f"{data.place(bad)} is {data.values[bad][0]:g}, and its entry is {data.entry[bad][0]:g}. Give an "
+            "entry that is no larger, such as 0. For a claim, give the whole loss, with the deductible added back."
         )
     return data if data.is_exact else replace(data, lower=np.maximum(data.lower, data.entry))
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import inline, kernel
+from densitas.numerics.jit import inline, jit
 from densitas.numerics.moments import Moments
 
 
@@ -19,7 +19,7 @@ def other_moments(rows: Floats, weights: Floats, folds: Ints) -> Moments:
     return others._replace(mean=others.mean + origin)
 
 
-@kernel
+@jit
 def _merge_earlier(rows: Floats, weights: Floats, folds: Ints, weight: Floats, mean: Floats, scatter: Floats) -> None:
     """Merge into each fold's moments those of all the rows that come before it."""
     size = rows.shape[1]
@@ -46,7 +46,7 @@ def _merge(weight: float, mean: Floats, scatter: Floats, added: float, at: Float
     return weight + added
 
 
-@kernel
+@jit
 def fold_distances(rows: Floats, folds: Ints, means: Floats, matrices: Floats, least: float) -> tuple[Floats, Floats]:
     """Each row's squared Mahalanobis distance under its fold's matrix, and the log-determinant of that matrix.
 

@@ -31,7 +31,7 @@ _ROWS_FOR_THREADS = 20_000
 
 
 @dataclass(eq=False, repr=False)
-class Entry:
+class RankedFamily:
     """One fitted family. Its distances and its bootstrap are worked out when they are first asked for."""
 
     family: str
@@ -112,7 +112,7 @@ class Entry:
         return f"{self.family}({spell_params(self.params)})"
 
 
-class Ranking(Sequence[Entry]):
+class Ranking(Sequence[RankedFamily]):
     """The fitted families: the winner, and then the rest by BIC. Index it by position or by name.
 
     Attributes
@@ -123,7 +123,7 @@ class Ranking(Sequence[Entry]):
         If not 0, the values were tied or whole, and every family was scored on cells of this width.
     """
 
-    def __init__(self, entries: list[Entry], failures: dict[str, str], resolution: float = 0.0) -> None:
+    def __init__(self, entries: list[RankedFamily], failures: dict[str, str], resolution: float = 0.0) -> None:
         entries = sorted(entries, key=lambda entry: entry.criterion)
         tied = [entry for entry in entries if entry.criterion <= entries[0].criterion + _TIE]
         best = min(tied, key=lambda entry: (entry.complexity, not entry.counts_ties, entry.family != "normal"))
@@ -132,17 +132,17 @@ class Ranking(Sequence[Entry]):
         self.failures, self.resolution = failures, resolution
 
     @overload
-    def __getitem__(self, index: int | str) -> Entry: ...
+    def __getitem__(self, index: int | str) -> RankedFamily: ...
     @overload
-    def __getitem__(self, index: slice) -> list[Entry]: ...
-    def __getitem__(self, index: int | str | slice) -> Entry | list[Entry]:
+    def __getitem__(self, index: slice) -> list[RankedFamily]: ...
+    def __getitem__(self, index: int | str | slice) -> RankedFamily | list[RankedFamily]:
         if not isinstance(index, str):
             return self._entries[index]
         if index not in self.families:
             raise unknown("ranked family", index, self.families)
         return self._entries[self.families.index(index)]
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[RankedFamily]:
         return iter(self._entries)
 
     def __len__(self) -> int:
@@ -279,14 +279,14 @@ def rank(forms: Sequence[Form], data: Observations, resolution: float, seed: int
     else:
         scales = ""
 
-    def fit(form: Form) -> Entry | str:
+    def fit(form: Form) -> RankedFamily | str:
         if scales and form.family.is_discrete:
             return scales
         try:
             if form.family.name == "binomial" and not form.fixed:
-                return Entry(form.name, _binomial_of_unknown_trials(form, data), seed)
+                return RankedFamily(form.name, _binomial_of_unknown_trials(form, data), seed)
             form.check()
-            return Entry(form.name, maximum_likelihood(form, data if form.family.is_discrete else cells), seed)
+            return RankedFamily(form.name, maximum_likelihood(form, data if form.family.is_discrete else cells), seed)
         except DensitasError as error:
             return str(error)
 
@@ -295,7 +295,7 @@ def rank(forms: Sequence[Form], data: Observations, resolution: float, seed: int
         if len(cells) and len(cells.parts[0].weights) > _ROWS_FOR_THREADS
         else list(map(fit, forms))
     )
-    entries = [result for result in results if isinstance(result, Entry)]
+    entries = [result for result in results if isinstance(result, RankedFamily)]
     failures = {form.name: result for form, result in zip(forms, results, strict=True) if isinstance(result, str)}
     if not entries:
         raise NoEstimate(f"No family could be fitted. {next(iter(failures.values()))}")

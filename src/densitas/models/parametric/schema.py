@@ -18,10 +18,10 @@ from densitas.families.univariate import Univariate
 from densitas.models.parametric.estimate import Estimate
 from densitas.models.parametric.fitting import absorbed, batch_of, batch_of_numbers, estimate_of, settled
 from densitas.models.parametric.forms import WHOLE_LINE, Form
-from densitas.models.parametric.inputs import Inputs
+from densitas.models.parametric.inputs import FamilyInputs
 from densitas.models.parametric.likelihood import maximum_likelihood
 from densitas.models.parametric.observations import Observations
-from densitas.models.parametric.options import Plan
+from densitas.models.parametric.options import FamilyOptions
 from densitas.models.parametric.ranking import Ranking, rank, suitable
 from densitas.numerics.arrays import Floats, log_sum
 from densitas.table.columns import PRECISION, Labels, Number
@@ -30,7 +30,7 @@ from densitas.table.schema import Schema
 from densitas.table.training import Sample, label_shares
 
 
-def fit_under_schema(plan: Plan, sample: Sample, seed: int) -> tuple[Law, Estimate, Ranking | None]:
+def fit_under_schema(plan: FamilyOptions, sample: Sample, seed: int) -> tuple[Law, Estimate, Ranking | None]:
     """The law of a narrowed sample, and the fit behind it."""
     first = sample.schema.columns[0]
     fits: list[tuple[Estimate, Ranking | None]] = []
@@ -52,7 +52,7 @@ def fit_under_schema(plan: Plan, sample: Sample, seed: int) -> tuple[Law, Estima
         if any(form.zero_inflated for form in plan.forms) and 0 in first.point_masses:  # the schema sees to the zeros
             plan = replace(plan, forms=tuple(replace(form, zero_inflated=False) for form in plan.forms))
         return _law_of_column(sample, fit), *fits[0]
-    inputs = Inputs.of(sample.schema.decode(sample.matrix), sample.weights)
+    inputs = FamilyInputs.of(sample.schema.decode(sample.matrix), sample.weights)
     if len(sample.schema) == 1 and isinstance(first, Labels):
         plan = plan.with_families("categorical")
         plan = replace(plan, labels=first.labels)

@@ -115,7 +115,8 @@ class FitSummary:
             lines.append(f"prior {main.prior!r}, posterior {main.posterior!r}, log evidence {spell(main.log_evidence)}")
         if best := self.estimates.get("ml"):
             lines.append(f"maximum log-likelihood {best.log_likelihood:.2f}, AIC {best.aic:.2f}, BIC {best.bic:.2f}")
-        at = "at {at:g}: survival {survival:.4g} ({low:.4g} to {high:.4g}), hazard {hazard:.4g}, limited mean {limited_mean:.6g}"
+        at = "at {at:g}: survival {survival:.4g} ({low:.4g} to {high:.4g}), hazard {hazard:.4g}, "
+        at += "limited mean {limited_mean:.6g}"
         return [*lines, *map(repr, self.quantiles), *(at.format(**point) for point in self.points)]
 
     def _repr_html_(self) -> str:

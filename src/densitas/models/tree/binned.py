@@ -79,8 +79,8 @@ class Binned(ManyDraws):
         return log_prob
 
     @cached_property
-    def _axes(self) -> dict[int, "_Axis"]:
-        return {j: _Axis(edges) for j, edges in zip(self.places, self.edges, strict=True)}
+    def _axes(self) -> dict[int, "_BinAxis"]:
+        return {j: _BinAxis(edges) for j, edges in zip(self.places, self.edges, strict=True)}
 
     def _labelled(self, evidence: Evidence) -> tuple[Evidence, Floats]:
         """Limits within one bin become its label, and wider ones a mask weighted by each bin's share within them."""
@@ -110,7 +110,7 @@ class Binned(ManyDraws):
         self.inner.validate(tuple(bins.get(j, size) for j, size in enumerate(sizes)))
 
 
-class _Axis:
+class _BinAxis:
     def __init__(self, edges: Floats) -> None:
         self._edges, self.size = edges, len(edges) - 1
         self._log_masses = interval_moments(edges[:-1].copy(), edges[1:].copy())[0]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from densitas.core.law import Law
-from densitas.core.shapes import Shape, shapes_of
+from densitas.core.shapes import MarginalShape, shapes_of
 from densitas.core.warp import Warp, Warped
 from densitas.models.tree.binned import Binned
 from densitas.numerics.arrays import Floats, Ints
@@ -25,7 +25,7 @@ class Binning:
     edges: dict[int, Floats]
 
     def codes(self, matrix: Floats) -> Ints:
-        """Each cell's label or bin, and -1 for a gap."""
+        """Each cell's label or bin, and -1 for a missing value."""
         codes = np.nan_to_num(matrix, nan=-1).clip(-1, 2**30).astype(np.int32)
         for j, cuts in self.cuts.items():
             codes[:, j] = np.where(np.isnan(matrix[:, j]), -1, np.searchsorted(cuts, matrix[:, j]))
@@ -74,7 +74,7 @@ class BinnedRows:
         return cls(binning, codes[first], weights, [shares[j] for j in range(len(ordered))], ordered)
 
 
-def _cuts(column: Number, shape: Shape, values: Floats, weights: Floats, bins: int) -> Floats:
+def _cuts(column: Number, shape: MarginalShape, values: Floats, weights: Floats, bins: int) -> Floats:
     distinct, codes = np.unique(values, return_inverse=True)
     if len(distinct) < 2:
         return np.empty(0)

@@ -16,6 +16,11 @@ from densitas.numerics.threads import parallel_map
 from densitas.table.inference import SchemaLike
 from densitas.table.training import Sample
 
+_STATES_A_ROOT, _BINS_A_ROOT = 0.5, 0.7  # times the square root of the number of rows
+_BINS, _MOST_STATES = (4, 96), (16, 64)
+_STATE_BUDGET = 400  # states, times the root of the number of columns, which bounds the time of a step
+_VECTOR_WIDTH = 8  # floats that the processor takes at once
+
 
 class LatentTree(LawEstimator):
     """A Chow-Liu tree with a hidden state behind each column. It suits labels, repeated values and many columns.
@@ -60,10 +65,8 @@ class LatentTree(LawEstimator):
         check_count("n_states", self.n_states, otherwise="auto")
         check_count("n_trees", self.n_trees)
         scale = np.sqrt(sample.weights.sum())
-        most = np.clip(400 / np.sqrt(len(sample.schema)), 16, 64)
-        states = int(np.clip(0.5 * scale, 2, most)) if self.n_states == "auto" else int(self.n_states)
-        self.n_states_ = states - states % 8 * (self.n_states == "auto" and states > 16)  # whole vectors
-        rows = BinnedRows.of(sample, int(np.clip(0.7 * scale, 4, 96)))
+        self.n_states_ = _states_for(scale, len(sample.schema)) if self.n_states == "auto" else int(self.n_states)
+        rows = BinnedRows.of(sample, int(np.clip(_BINS_A_ROOT * scale, *_BINS)))
         coarse, information, streams = coarsened(sample), dependence_of(sample).information, rng.spawn(self.n_trees)
 
         def tree(index: int) -> TreeFit | None:
@@ -81,3 +84,9 @@ class LatentTree(LawEstimator):
 
     def describe(self) -> str:
         return f"{self.n_trees} tree{'s' * (self.n_trees > 1)} with {self.n_states_} hidden states a column"
+
+
+def _states_for(root_of_rows: float, columns: int) -> int:
+    most = np.clip(_STATE_BUDGET / np.sqrt(columns), *_MOST_STATES)
+    states = int(np.clip(_STATES_A_ROOT * root_of_rows, 2, most))
+    return states - states % _VECTOR_WIDTH if states > 2 * _VECTOR_WIDTH else states

@@ -85,7 +85,7 @@ class HiddenTree(ManyDraws):
 
     @cached_property
     def _emissions(self) -> tuple[Floats, Ints]:
-        """All tables side by side, then a column of ones for gaps; and where each table starts."""
+        """All tables side by side, then a column of ones for missing values; and where each table starts."""
         starts = np.cumsum([0, *(table.shape[1] for table in self.tables)])
         return np.ascontiguousarray(np.hstack([*self.tables, np.ones((self.transitions.shape[1], 1))])), starts
 

@@ -9,12 +9,12 @@ import numpy as np
 import scipy.linalg  # noqa: F401  a kernel's np.dot is SciPy's BLAS, which `serial_blas` must find loaded
 
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import jit
 from densitas.numerics.scalar import fast_log
 from densitas.numerics.search import index_of_share
 
 
-@kernel
+@jit
 def collect(
     codes: Ints,
     parents: Ints,
@@ -53,7 +53,7 @@ def collect(
         log_probs[i] += np.log(messages[0, 0, i])
 
 
-@kernel
+@jit
 def descend(node: int, parent: int, transitions: Floats, beliefs: Floats, messages: Floats, work: Floats) -> None:
     """Once the parent's belief is its posterior, leave in `work` the prior that the rest of the tree gives `node`.
 
@@ -66,7 +66,7 @@ def descend(node: int, parent: int, transitions: Floats, beliefs: Floats, messag
     np.dot(transitions[node].T, messages[node], work)
 
 
-@kernel
+@jit
 def draw_states(
     parents: Ints,
     transitions: Floats,

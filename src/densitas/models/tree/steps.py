@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from densitas.models.tree.messages import collect, descend
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.jit import kernel
+from densitas.numerics.jit import jit
 
 _NEIGHBOUR_ROWS = 8.0  # pseudo-counts that each state spreads over the bins beside its own
 _NEIGHBOURHOODS = 12  # how many such spreads span a column
 
 
-class Layout(NamedTuple):
+class TreeStructure(NamedTuple):
     """What stays fixed: the tree, where each node's codes start, each code's overall share, and the smoothing."""
 
     parents: Ints
@@ -36,8 +36,8 @@ class Tables(NamedTuple):
     emissions: NDArray[Any]
 
 
-@kernel
-def update_parameters(layout: Layout, tables: Tables) -> None:
+@jit
+def update_parameters(layout: TreeStructure, tables: Tables) -> None:
     """Each row of counts is shrunk towards its table's margin."""
     pairs, emitted, transitions, emissions = tables
     nodes, states, _ = pairs.shape
@@ -65,7 +65,7 @@ def update_parameters(layout: Layout, tables: Tables) -> None:
             _emit(emitted[s, start:stop], layout.shares[start:stop], layout.ordered[node], emissions[s, start:stop])
 
 
-@kernel
+@jit
 def _emit(counts: NDArray[Any], shares: Floats, ordered: bool, relative: NDArray[Any]) -> None:
     size = len(counts)
     flat, near = max(1.0, size / 100), _NEIGHBOUR_ROWS * ordered
@@ -82,8 +82,8 @@ def _emit(counts: NDArray[Any], shares: Floats, ordered: bool, relative: NDArray
         relative[c] = (counts[c] / shares[c] + near * relative[c] / spread + flat) / total
 
 
-@kernel
-def sweep(codes: Ints, weights: Floats, rate: float, layout: Layout, tables: Tables) -> float:
+@jit
+def sweep(codes: Ints, weights: Floats, rate: float, layout: TreeStructure, tables: Tables) -> float:
     """After each batch of (batch, tile, node, row) codes, move the counts by `rate` towards what it expects.
 
     Returns the weighted log-likelihood, relative to independent columns. A rate of 0 only scores.

@@ -13,7 +13,7 @@ from densitas.core.refining import Gathered, Refiner
 from densitas.core.stack import Stack
 from densitas.models.tree.bins import BinnedRows, Binning
 from densitas.models.tree.law import HiddenTree
-from densitas.models.tree.steps import Layout, Tables, sweep, update_parameters
+from densitas.models.tree.steps import Tables, TreeStructure, sweep, update_parameters
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import chunks, parallel_map
@@ -33,7 +33,7 @@ class TreeFit(NamedTuple):
     """Node i emits the column `order[i]`."""
 
     order: Ints
-    layout: Layout
+    layout: TreeStructure
     tables: Tables
 
     @property
@@ -83,7 +83,9 @@ def fit_tree(rows: BinnedRows, information: Floats, states: int, rng: np.random.
     starts = np.cumsum([0, *(len(rows.shares[j]) for j in order)])
     shares = np.concatenate([*(rows.shares[j] for j in order), [1.0]])
     # Smoothing leaks a little at every edge, so a large tree takes less of it.
-    layout = Layout(parents, starts, shares, np.array(rows.ordered)[order], float(np.clip(50 / len(order), 0.5, 4)))
+    layout = TreeStructure(
+        parents, starts, shares, np.array(rows.ordered)[order], float(np.clip(50 / len(order), 0.5, 4))
+    )
     # A row that stands for many is split, or it would throw every batch that it falls in.
     copies = np.ceil(rows.weights / (2 * rows.weights.mean())).astype(int)
     shuffled = rng.permutation(np.repeat(np.arange(len(copies)), copies))
@@ -97,7 +99,7 @@ def _renumbered(codes: Ints, order: Ints, starts: Ints) -> Ints:
     return np.where(codes[:, order] < 0, starts[-1], codes[:, order] + starts[:-1]).astype(np.int32)
 
 
-def _tables(layout: Layout, pairs: Floats, emitted: Floats) -> Tables:
+def _tables(layout: TreeStructure, pairs: Floats, emitted: Floats) -> Tables:
     pairs, emitted = pairs.astype(np.float32), emitted.astype(np.float32)
     tables = Tables(pairs, emitted, np.empty_like(pairs), np.ones_like(emitted))
     update_parameters(layout, tables)
@@ -118,7 +120,9 @@ def _structure(information: Floats) -> tuple[Ints, Ints]:
 class _Trainer:
     """Rows come shuffled. The first few decide when to stop, and join the rest for the cooling."""
 
-    def __init__(self, codes: Ints, weights: Floats, layout: Layout, states: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, codes: Ints, weights: Floats, layout: TreeStructure, states: int, rng: np.random.Generator
+    ) -> None:
         self._codes, self._weights, self._layout, self._rng = codes, weights, layout, rng
         self._held = min(int(_VALIDATION_SHARE * len(codes)), _EPOCH_ROWS // 8)
         self.tables = _tables(layout, *self._first_counts(states))

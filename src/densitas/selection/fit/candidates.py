@@ -36,7 +36,7 @@ CANDIDATES = _offered()
 
 
 @dataclass(frozen=True)
-class Field:
+class CandidateSet:
     """The estimators by name, in order of preference on a tie; those that may be stacked; and those that win no tie."""
 
     estimators: dict[str, DensityEstimator]
@@ -44,11 +44,11 @@ class Field:
     untied: tuple[str, ...]
 
 
-def resolve(candidates: Candidates, sample: Sample, rows: int, groups: Ints | None, effort: str) -> Field:
+def resolve(candidates: Candidates, sample: Sample, rows: int, groups: Ints | None, effort: str) -> CandidateSet:
     """For a table of `rows`, of which `sample` holds all or some."""
     if candidates is None:
         members = _default_members(sample, rows, groups, effort)
-        return Field(members, tuple(members), _untied(members, sample))
+        return CandidateSet(members, tuple(members), _untied(members, sample))
     if isinstance(candidates, str):
         candidates = [name.strip() for name in candidates.split(",")]
     elif not isinstance(candidates, Sequence | Mapping):
@@ -61,7 +61,7 @@ def resolve(candidates: Candidates, sample: Sample, rows: int, groups: Ints | No
     members = {name: _estimator(given, effort) for name, given in candidates.items() if given != STACK}
     if not members:
         raise DensitasError("candidates names no model. Name at least one, or leave it out.")
-    return Field(members, tuple(members) if len(members) < len(candidates) else (), _untied(members, sample))
+    return CandidateSet(members, tuple(members) if len(members) < len(candidates) else (), _untied(members, sample))
 
 
 def _default_members(sample: Sample, rows: int, groups: Ints | None, effort: str) -> dict[str, DensityEstimator]:

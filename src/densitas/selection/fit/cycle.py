@@ -123,9 +123,10 @@ def fit(
             outlines = procedure.outlines()
             outline = max(outlines, key=lambda own: own.rows)
             outline.search.run(plan.choosing)
-            final, (evaluation, held_out) = both(
+            final, judged = both(
                 lambda: _final(procedure, outline, sample_weight), lambda: procedure.evaluate(outlines)
             )
+            evaluation, held_out = judged
 
     (choice, members, built, passes), known = final, sample.narrowed().schema
     described = [

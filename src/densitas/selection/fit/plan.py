@@ -9,7 +9,7 @@ import numpy as np
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Floats, Ints
 from densitas.selection.nested import Plan, nested_folds
-from densitas.selection.schemes import BOOTSTRAPS, Rows, kind_of, make_scheme
+from densitas.selection.schemes import BOOTSTRAPS, RowsToSplit, kind_of, make_scheme
 from densitas.selection.splits import Split
 
 _SMALL = {"quick": 500, "standard": 2000, "thorough": 5000}  # up to this many rows, a holdout would be too noisy
@@ -73,7 +73,7 @@ def _by_scheme(cv: Any, kind: str, count: int, groups: Ints | None, target: Floa
     classes = None if target is None else np.unique(target, return_inverse=True)[1]  # missing values are one more
     if classes is None and "Stratified" in name:
         raise DensitasError(f"cv={name} balances the classes of a target. Name one with target=, or use KFold.")
-    rows = Rows(count, None, groups, None, classes, groups)
+    rows = RowsToSplit(count, None, groups, None, classes, groups)
 
     def splits(among: Ints) -> list[Split]:
         if kind == "loo" and len(among) < count:  # leaving out every pair would take the square of the time

@@ -13,7 +13,7 @@ from densitas.errors import DensitasError
 from densitas.models.calibration.law import Features
 from densitas.models.calibration.moments import PairMoments
 from densitas.models.explained.choice import Chooser
-from densitas.models.explained.ensembles import Folds
+from densitas.models.explained.ensembles import Bags
 from densitas.models.explained.fitting import Recipe
 from densitas.models.explained.target import Rival
 from densitas.models.layered.fitting import Builder, Built
@@ -102,7 +102,7 @@ class Procedure:
         joint = search.fitted(search.choice([split]).weights, split.train)
         schema, rows = self.inputs.sample.take(split.train).narrowed().schema, self.inputs.sample.take(np.r_[split])
         sample = Sample(schema, schema.unsurprising(rows.coded_for(schema)), rows.weights)
-        folds = Folds((np.arange(len(rows)) < len(split.train)) * 1, 1)
+        folds = Bags((np.arange(len(rows)) < len(split.train)) * 1, 1)
         spared = [] if self.target is None else [self.target]
         return Chooser(sample, folds, self._modelled, spared).greedy(joint.unbound)
 

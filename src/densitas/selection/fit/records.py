@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from densitas.io.cells import without_gaps
+from densitas.io.cells import missing_as_null
 from densitas.numerics.arrays import Ints
 
 FEWEST_GROUPS = 20  # to choose and judge a model with
@@ -14,7 +14,7 @@ def sharing(identifier: pl.Series) -> Ints:
     """For each row, the first row with the same identifier."""
     rows = np.arange(len(identifier))
     if not identifier.dtype.is_numeric():
-        identifier = without_gaps(identifier.cast(pl.String), []).str.to_lowercase().rank("dense")
+        identifier = missing_as_null(identifier.cast(pl.String), []).str.to_lowercase().rank("dense")
     known = ~np.isnan(identifier.cast(pl.Float64).to_numpy())
     values = identifier.gather(rows[known]).to_numpy()
     _, firsts, codes, counts = np.unique(values, return_index=True, return_inverse=True, return_counts=True)

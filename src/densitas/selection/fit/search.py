@@ -16,7 +16,7 @@ from densitas.errors import DensitasError
 from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.clock import time_allowed
 from densitas.numerics.threads import parallel_map, thread_count, thread_limit
-from densitas.selection.fit.candidates import Field
+from densitas.selection.fit.candidates import CandidateSet
 from densitas.selection.fit.ranking import Choice, Ranker, floored
 from densitas.selection.folds import Outcome, Scorer
 from densitas.selection.nested import Validator
@@ -69,7 +69,7 @@ class CoreSearch:
     """`seconds` is the time for fitting every candidate on `training_sets` sets of rows, and `pilot` screens them."""
 
     sample: Sample
-    field: Field
+    field: CandidateSet
     groups: Ints | None
     seed: int
     seconds: float

@@ -11,7 +11,7 @@ from densitas.io.frames import Table
 from densitas.io.sources import Source
 from densitas.models.calibration.law import Features
 from densitas.models.calibration.moments import PairMoments, recorded_bins
-from densitas.models.explained.factor import Rows
+from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.threads import serial_blas
 from densitas.table.schema import Schema
@@ -41,7 +41,7 @@ def _moments(schema: Schema, weight_column: str | None, features: Features, tabl
     if not len(weights):
         return None
     with serial_blas:
-        return PairMoments.of(features, recorded_bins(features, Rows.of(schema, matrix), {}), weights)
+        return PairMoments.of(features, recorded_bins(features, Completions.of(schema, matrix), {}), weights)
 
 
 def _merged(first: PairMoments | None, second: PairMoments | None) -> PairMoments | None:

@@ -10,7 +10,7 @@ from densitas.numerics.arrays import Bools, Ints
 from densitas.table.columns import Labels, Number
 from densitas.table.rules.chance import MOST_BROKEN, cliff, needed, shortfall
 from densitas.table.rules.kinds import OnlyIf
-from densitas.table.rules.rows import Rows
+from densitas.table.rules.rows import RuleRows
 from densitas.table.rules.values import values_of
 
 _SCREENED_ROWS = 256  # with a value, and as many without
@@ -27,13 +27,13 @@ _BEND = 0.7
 _NEAR_EVEN = 0.6  # of its fair share of those values, in the third of the window next to the edge
 
 
-class _Found(NamedTuple):
+class _FoundRule(NamedTuple):
     rule: OnlyIf
     explained: int
     broken: int
 
 
-def found_conditions(rows: Rows, declared: list[OnlyIf]) -> Iterator[OnlyIf]:
+def found_conditions(rows: RuleRows, declared: list[OnlyIf]) -> Iterator[OnlyIf]:
     """For each column the source that explains most missing values, then the best for what is left, and so on."""
     partial = [j for j in range(len(rows.schema)) if _FEWEST <= rows.known(j).sum() <= len(rows.matrix) - _FEWEST]
     if not partial:
@@ -58,7 +58,7 @@ def found_conditions(rows: Rows, declared: list[OnlyIf]) -> Iterator[OnlyIf]:
             left &= best.rule.applies(rows.schema, rows.matrix)
 
 
-def _exact_part(rows: Rows, k: int, near: _Found, known: Bools, left: Bools) -> OnlyIf | None:
+def _exact_part(rows: RuleRows, k: int, near: _FoundRule, known: Bools, left: Bools) -> OnlyIf | None:
     """The rule that no row breaks, where a near-rule's strays keep clear of much that it rules out."""
     source, levels = rows.schema.columns[k], rows.levels(k)
     counts = np.bincount(levels.places[known & (levels.places >= 0)], minlength=len(levels.values))
@@ -78,7 +78,7 @@ def _exact_part(rows: Rows, k: int, near: _Found, known: Bools, left: Bools) -> 
 class _Screen:
     """Every column of the sample in a few bins, so that one count serves all sources."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: RuleRows) -> None:
         self.rows = rows
         self.is_number = np.array([isinstance(column, Number) for column in rows.schema])
         bins, widths = [], []
@@ -110,7 +110,7 @@ class _Screen:
         return order[scores[order] >= _FEWEST].tolist()
 
 
-def _judged(rows: Rows, j: int, k: int, known: Bools, left: Bools, partial: int) -> _Found | None:
+def _judged(rows: RuleRows, j: int, k: int, known: Bools, left: Bools, partial: int) -> _FoundRule | None:
     source, levels = rows.schema.columns[k], rows.levels(k)
     usable = left & (levels.places >= 0)
     totals, values = (np.bincount(levels.places[x], minlength=len(levels.values)) for x in (usable, usable & known))
@@ -129,7 +129,7 @@ def _judged(rows: Rows, j: int, k: int, known: Bools, left: Bools, partial: int)
         return None
     if shortfall(broken, outside * values.sum() / totals.sum()) < needed(partial * len(rows.schema), broken) / 2:
         return None
-    return _Found(rule, outside - broken, broken)
+    return _FoundRule(rule, outside - broken, broken)
 
 
 def _between(rule: OnlyIf, source: Number, seen: list[float], start: int, stop: int) -> OnlyIf:

@@ -9,7 +9,7 @@ from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.rules.chance import MOST_BROKEN, needed, shortfall, variety
 from densitas.table.rules.kinds import Bands
 from densitas.table.rules.lookups import followers
-from densitas.table.rules.rows import Rows
+from densitas.table.rules.rows import RuleRows
 from densitas.table.rules.values import values_of
 
 _SCREENED_ROWS = 512
@@ -21,7 +21,7 @@ _MOST_UNEXPLAINED = 0.06  # of the rows outside the commonest band
 _CROWDED = 0.06  # of a band's rows, in the tenth of its range next to a cut
 
 
-def band_candidates(rows: Rows) -> Iterator[tuple[int, int]]:
+def band_candidates(rows: RuleRows) -> Iterator[tuple[int, int]]:
     """Pairs of a column and its source."""
     is_coarse = (rows.sizes > 1) & (rows.sizes <= _MOST_BANDS)
     for source in rows.schema.numbers:
@@ -36,7 +36,7 @@ def band_candidates(rows: Rows) -> Iterator[tuple[int, int]]:
         yield from ((j, source) for j in columns.tolist())
 
 
-def bands(rows: Rows, j: int, source: int) -> Bands | None:
+def bands(rows: RuleRows, j: int, source: int) -> Bands | None:
     """One band for each value, with the cuts that the fewest rows cross. None if no two values share rows with it."""
     column, levels, numbers = rows.schema.columns[j], rows.levels(j), rows.numbers(source)
     both = (levels.places >= 0) & ~np.isnan(numbers)
@@ -61,7 +61,7 @@ def _cut(below: Floats, above: Floats) -> float:
     return float((points[best] + points[best + 1]) / 2)
 
 
-def found_bands(rows: Rows, j: int, source: int, is_lookup: bool) -> Bands | None:
+def found_bands(rows: RuleRows, j: int, source: int, is_lookup: bool) -> Bands | None:
     """If the source's recurring values are known to fix the column, only its steps are in question."""
     if len(rows.levels(j).values) > _MOST_BANDS or (rule := bands(rows, j, source)) is None:
         return None

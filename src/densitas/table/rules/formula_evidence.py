@@ -8,7 +8,7 @@ from scipy.special import erf
 from densitas.table.rules.chance import MOST_BROKEN, expected_mismatches, needed, shortfall
 from densitas.table.rules.kinds import Formula, Linear
 from densitas.table.rules.rounding import half_cell
-from densitas.table.rules.rows import Rows
+from densitas.table.rules.rows import RuleRows
 from densitas.table.rules.values import quantities
 
 _CLOSE_RELATION = 0.08  # of a column's spread: the residual granted to chance, a correlation of 0.997
@@ -19,7 +19,7 @@ _EXACT_HIT = 0.3  # nats at least, for landing on the very grid point and not ju
 _MOST_COUNTED = 6  # columns, in counting candidates: longer sums come from one regression, not from a search
 
 
-def is_convincing(rule: Formula, rows: Rows) -> bool:
+def is_convincing(rule: Formula, rows: RuleRows) -> bool:
     schema, column = rows.schema, rows.schema[rule.column]
     if rule.broken > MOST_BROKEN * rule.rows or not rule.rows:
         return False

@@ -13,7 +13,7 @@ from densitas.table.rules.graph import Derivations
 from densitas.table.rules.kinds import Formula, Linear, Power
 from densitas.table.rules.regression import least_squares, robust_relation, short_slopes, shortest
 from densitas.table.rules.rounding import DIGITS, half_cell, with_tolerance
-from densitas.table.rules.rows import Rows
+from densitas.table.rules.rows import RuleRows
 from densitas.table.rules.supports import Supports
 
 _FITTED_ROWS = 2000
@@ -28,13 +28,13 @@ _HEAPED = 3.0  # times the chance that two rows share a value
 _OFTEN = 0.15  # more of a column's values lacking a source, which is worth deriving another column for
 
 
-def add_formulas(rows: Rows, derived: Derivations, spared: Collection[str]) -> None:
+def add_formulas(rows: RuleRows, derived: Derivations, spared: Collection[str]) -> None:
     for is_product in (False, True) if len(rows.quantities) > 1 else ():
-        _Search(rows, derived, spared, is_product).run()
+        _FormulaSearch(rows, derived, spared, is_product).run()
 
 
-class _Search:
-    def __init__(self, rows: Rows, derived: Derivations, spared: Collection[str], is_product: bool) -> None:
+class _FormulaSearch:
+    def __init__(self, rows: RuleRows, derived: Derivations, spared: Collection[str], is_product: bool) -> None:
         self.rows, self.derived, self.spared, self.is_product = rows, derived, spared, is_product
         self.columns = [rows.schema.columns[j] for j in rows.quantities]
         self.halves = np.array([half_cell(column) for column in self.columns])

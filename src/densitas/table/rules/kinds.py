@@ -143,7 +143,7 @@ class Bands(Derived):
 
 
 @dataclass(frozen=True, repr=False)
-class Calendar(Derived):
+class DatePart(Derived):
     """A part of a date, plus `offset`. Where it is spelt some other way, the rising `keys` go with `values`."""
 
     part: Part

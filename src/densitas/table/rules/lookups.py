@@ -9,8 +9,8 @@ import numpy as np
 from densitas.numerics.arrays import Ints
 from densitas.table.columns import Labels
 from densitas.table.rules.chance import MOST_BROKEN, expected_mismatches, needed, shortfall
-from densitas.table.rules.kinds import Calendar, Lookup
-from densitas.table.rules.rows import Levels, Rows
+from densitas.table.rules.kinds import DatePart, Lookup
+from densitas.table.rules.rows import Levels, RuleRows
 from densitas.table.rules.values import Part, date_part, is_quantity, quantities, values_of
 
 _SCREENED_PAIRS = 512
@@ -54,7 +54,7 @@ def _is_convincing(found: Modes, candidates: float) -> bool:
     return shortfall(broken, expected_mismatches(total, counts)) >= needed(candidates, broken)
 
 
-def followers(rows: Rows, columns: Ints, first: Ints, second: Ints, allowed: Ints | int = 0) -> Ints:
+def followers(rows: RuleRows, columns: Ints, first: Ints, second: Ints, allowed: Ints | int = 0) -> Ints:
     """Those of the columns that seldom differ between paired rows of the sample, beyond an `allowed` count."""
     if 4 * len(columns) > len(rows.schema):  # whole rows are quicker to fetch
         a, b = (rows.places[x][:, columns] for x in (first, second))
@@ -67,7 +67,7 @@ def followers(rows: Rows, columns: Ints, first: Ints, second: Ints, allowed: Int
     return columns[(differ <= allowed + slips + 3 * np.sqrt(slips)) & (by_chance >= 2)]
 
 
-def _fixed_by(rows: Rows, key: Ints) -> Ints:
+def _fixed_by(rows: RuleRows, key: Ints) -> Ints:
     """The columns that a key, given for the sample's rows, may fix."""
     order = np.argsort(key, kind="stable")
     shared = np.flatnonzero((key[order[1:]] == key[order[:-1]]) & (key[order[1:]] >= 0))
@@ -80,14 +80,14 @@ def _fixed_by(rows: Rows, key: Ints) -> Ints:
     return columns
 
 
-def lookup_candidates(rows: Rows) -> Iterator[tuple[int, int]]:
+def lookup_candidates(rows: RuleRows) -> Iterator[tuple[int, int]]:
     """Pairs of a column and its source."""
     for source, levels in enumerate(rows.sampled):
         if len(levels.values) > 1 and levels.counts.max() > 1:
             yield from ((j, source) for j in _fixed_by(rows, rows.places[:, source]).tolist() if j != source)
 
 
-def found_lookup(rows: Rows, j: int, source: int) -> Lookup | None:
+def found_lookup(rows: RuleRows, j: int, source: int) -> Lookup | None:
     found = modes(rows.levels(source), rows.levels(j))
     total, lone = found.rows.sum(), (found.rows == 1).sum()
     if source in rows.schema.numbers and (
@@ -99,7 +99,7 @@ def found_lookup(rows: Rows, j: int, source: int) -> Lookup | None:
     return lookup(rows, j, source, found)
 
 
-def lookup(rows: Rows, j: int, source: int, found: Modes) -> Lookup:
+def lookup(rows: RuleRows, j: int, source: int, found: Modes) -> Lookup:
     """A label seen once is in the model anyway, and needs its value. A number seen once is one person's: it goes."""
     column, key = rows.schema.columns[j], rows.schema.columns[source]
     kept = (found.rows > 1) | isinstance(key, Labels)
@@ -107,7 +107,7 @@ def lookup(rows: Rows, j: int, source: int, found: Modes) -> Lookup:
     return Lookup(column.name, (key.name,), keys, values_of(column, rows.levels(j).values[found.values[kept]]))
 
 
-def found_calendars(rows: Rows) -> Iterator[Calendar]:
+def found_calendars(rows: RuleRows) -> Iterator[DatePart]:
     dates = [j for j, column in rows.schema.numbers.items() if column.kind == "date"]
     for source in dates:
         for part in get_args(Part):
@@ -121,12 +121,12 @@ def found_calendars(rows: Rows) -> Iterator[Calendar]:
                         yield rule
 
 
-def calendar(rows: Rows, j: int, source: int, part: Part) -> tuple[Calendar, Modes]:
+def calendar(rows: RuleRows, j: int, source: int, part: Part) -> tuple[DatePart, Modes]:
     column, date = rows.schema.columns[j], rows.schema.numbers[source]
     parts = Levels.of(date_part(date, rows.matrix[:, source], part))
     found = modes(parts, rows.levels(j))
     keys, values = parts.values[found.keys], rows.levels(j).values[found.values]
-    rule = Calendar(column.name, (date.name,), part)
+    rule = DatePart(column.name, (date.name,), part)
     if is_quantity(column) and len(offsets := np.unique(quantities(column, values) - keys)) == 1:
         return replace(rule, offset=float(offsets[0])), found
     return replace(rule, keys=tuple(keys.tolist()), values=values_of(column, values)), found

@@ -10,7 +10,7 @@ from densitas.numerics.arrays import Floats
 from densitas.table.columns import Column, Number
 from densitas.table.rules.chance import MOST_BROKEN, cliff, needed, shortfall
 from densitas.table.rules.kinds import Order
-from densitas.table.rules.rows import Rows
+from densitas.table.rules.rows import RuleRows
 
 _SCREENED_ROWS = 384
 _MOST_PARTNERS = 8  # judged for one column; those farther above it tend to follow through a chain
@@ -29,7 +29,7 @@ _TIGHTEST = 1 - 1e-9
 _SMOOTH_SHARE = 0.5  # of the crossings under a smooth dependence, whose true form is unknown
 
 
-def found_orders(rows: Rows) -> Iterator[Order]:
+def found_orders(rows: RuleRows) -> Iterator[Order]:
     places, sample = rows.quantities, rows.sampled_numbers
     is_date = np.array([rows.schema.columns[j].kind == "date" for j in places])
     for i, low in enumerate(places):
@@ -60,7 +60,7 @@ def _is_promising(low: Floats, high: Floats, rows: int) -> bool:
     return bool(broken < 3 + 1.5 * _MOST_UNEXPLAINED * len(some) * _smooth_crossings(low[some], high[some]))
 
 
-def _judged(rows: Rows, j: int, k: int) -> Order | None:
+def _judged(rows: RuleRows, j: int, k: int) -> Order | None:
     columns, candidates = (rows.schema.columns[j], rows.schema.columns[k]), len(rows.quantities) ** 2
     low, high = rows.numbers(j), rows.numbers(k)
     both = ~np.isnan(low + high)

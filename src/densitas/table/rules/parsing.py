@@ -15,11 +15,11 @@ from densitas.numerics.arrays import Floats, Ints
 from densitas.table.rules.bands import bands
 from densitas.table.rules.expressions import Sum, UnsupportedError, difference, expanded
 from densitas.table.rules.graph import Derivations
-from densitas.table.rules.kinds import Calendar, Derived, Formula, Linear, Order, Power, Rule
+from densitas.table.rules.kinds import DatePart, Derived, Formula, Linear, Order, Power, Rule
 from densitas.table.rules.lookups import calendar, lookup, modes
 from densitas.table.rules.parsing_conditions import only_if
 from densitas.table.rules.rounding import with_tolerance
-from densitas.table.rules.rows import Rows
+from densitas.table.rules.rows import RuleRows
 from densitas.table.rules.values import Part, is_quantity
 from densitas.table.schema import Schema
 
@@ -43,7 +43,7 @@ def declared_rules(
     """
     if not isinstance(texts, Iterable):
         raise DensitasError(f'rules must be a list of texts such as ["start <= end"], not {texts!r}.')
-    rows, derived, others = Rows(schema, matrix), Derivations(), list[Rule]()
+    rows, derived, others = RuleRows(schema, matrix), Derivations(), list[Rule]()
     for text in [texts] if isinstance(texts, str) else texts:
         text = str(text) if isinstance(text, Rule) else text
         if not isinstance(text, str):
@@ -68,7 +68,7 @@ def declared_rules(
         ) from None
 
 
-def _check_kept(rule: Rule, text: str, rows: Rows, row_numbers: Ints | Sequence[int] | None) -> None:
+def _check_kept(rule: Rule, text: str, rows: RuleRows, row_numbers: Ints | Sequence[int] | None) -> None:
     if not rule.broken:
         return
     places = np.flatnonzero(rule.breaks(rows.schema, rows.matrix))
@@ -84,7 +84,7 @@ def _check_kept(rule: Rule, text: str, rows: Rows, row_numbers: Ints | Sequence[
 class _Parser:
     """Each column is swapped for a plain name, so that Python's grammar can read the rest."""
 
-    def __init__(self, text: str, rows: Rows, derived: Derivations) -> None:
+    def __init__(self, text: str, rows: RuleRows, derived: Derivations) -> None:
         self.text, self.rows, self.schema, self.derived = text, rows, rows.schema, derived
         # Matching the schema's own names lets them hold spaces and operators without quotes.
         present = (name for name in self.schema.names if name in text and not re.fullmatch(rf"{_NUMBER}|\W*", name))
@@ -196,9 +196,9 @@ class _Parser:
         rule = self._formula(expanded(left), expanded(right), isinstance(left, ast.Name))
         return with_tolerance(rule, self.schema, self.rows.matrix)
 
-    def _dated(self, column: str, call: ast.Call, offset: float) -> Calendar:
+    def _dated(self, column: str, call: ast.Call, offset: float) -> DatePart:
         source, part = self._part(call)
-        return Calendar(self._quantity(column), (self.schema.names[source],), part, offset)
+        return DatePart(self._quantity(column), (self.schema.names[source],), part, offset)
 
     def _formula(self, left: Sum, right: Sum, is_solved: bool) -> Formula:
         terms = difference(right, left)

@@ -31,7 +31,7 @@ class Levels(NamedTuple):
         return cls(values, places, counts)
 
 
-class Rows:
+class RuleRows:
     def __init__(self, schema: Schema, matrix: Floats) -> None:
         self.schema, self.matrix = schema, matrix
         self._levels: dict[int, Levels] = {}

@@ -12,7 +12,7 @@ from densitas.table.rules.implication import independent_orders
 from densitas.table.rules.kinds import Derived, OnlyIf, Order, Rule
 from densitas.table.rules.lookups import found_calendars, found_lookup, lookup_candidates
 from densitas.table.rules.orders import found_orders
-from densitas.table.rules.rows import Rows
+from densitas.table.rules.rows import RuleRows
 from densitas.table.schema import Schema
 
 _FEWEST_ROWS = 15  # with fewer, no rule has enough evidence
@@ -34,7 +34,7 @@ def find_rules(
     orders = [rule for rule in declared if isinstance(rule, Order)]
     conditions = [rule for rule in declared if isinstance(rule, OnlyIf)]
     if len(schema) > 1 and len(matrix) >= _FEWEST_ROWS:
-        rows = Rows(schema, matrix)
+        rows = RuleRows(schema, matrix)
         calendars = [rule.counted(schema, matrix) for rule in found_calendars(rows)]
         calendars.sort(key=lambda rule: (rule.broken / rule.rows, len(rule.keys)))
         _adopt(derived, (rule for rule in calendars if not rule.broken))
@@ -52,7 +52,7 @@ def _adopt(derived: Derivations, rules: Iterator[Derived]) -> None:
             derived.add(rule)
 
 
-def _add_fixed(rows: Rows, derived: Derivations, spared: Collection[str], near: list[Derived]) -> None:
+def _add_fixed(rows: RuleRows, derived: Derivations, spared: Collection[str], near: list[Derived]) -> None:
     """Bands and lookups. Each column takes its coarsest source, so that a chain implies the lookups across it."""
     names = rows.schema.names
     banded = set(band_candidates(rows))

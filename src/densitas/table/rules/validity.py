@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from densitas.table.columns import Column, Labels, Number
-from densitas.table.rules.kinds import Bands, Calendar, Derived, Formula, Linear, Lookup, OnlyIf, Order, Power, Rule
+from densitas.table.rules.kinds import Bands, DatePart, Derived, Formula, Linear, Lookup, OnlyIf, Order, Power, Rule
 from densitas.table.rules.values import is_quantity
 from densitas.table.schema import Schema
 
@@ -38,7 +38,7 @@ def _is_sound(rule: Rule, columns: list[Column]) -> bool:
         return bool(ends) and not rule.labels and _are_finite(coded) and coded == sorted(coded)
     if isinstance(rule, Formula):
         return all(map(is_quantity, columns)) and _is_sound_formula(rule)
-    if len(columns) != 2 or not isinstance(rule, Lookup | Bands | Calendar) or not _are_values(first, rule.values):
+    if len(columns) != 2 or not isinstance(rule, Lookup | Bands | DatePart) or not _are_values(first, rule.values):
         return False
     if isinstance(rule, Lookup):
         return _are_values(source, rule.keys) and 0 < len(set(rule.keys)) == len(rule.keys) == len(rule.values)

@@ -14,7 +14,7 @@ _SEEDING_ROWS = 3000
 _CHOOSING_ROWS = 20_000
 
 
-class Workbench:
+class SearchSpace:
     """`weight` is that of the rows that problems are posed on, which on a large table are a sample."""
 
     def __init__(self, data: MixtureData, rng: np.random.Generator, may_sample: bool = True) -> None:
