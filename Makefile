@@ -11,7 +11,7 @@ demo: $(READY)
 	$(BIN)/densitas sample build/clinic.densitas -n 5
 
 test: $(READY)
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2
 
 lint: $(READY)
 	$(BIN)/ruff check .

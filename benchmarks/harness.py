@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-_SECONDS_A_SIDE = 3.0
+_SECONDS_A_SIDE = 1.5
 _MOST_REPEATS = 7
 _SETTLING = 0.3  # seconds, for the threads of whatever ran before, which spin for a while, to go idle
 
@@ -35,14 +35,14 @@ class Timing:
 
 
 def measure(job: Job) -> Timing:
-    job.ours()  # compiling happens once on a machine, so it is not part of the job
     ours, our_result = fastest(job.ours)
     peer, peer_result = fastest(job.peer)
     return Timing(job, ours, peer, bool(job.agree(our_result, peer_result)))
 
 
 def fastest(run: Callable[[], Any]) -> tuple[float, Any]:
-    """The least time of as many runs as fit in a few seconds, and the result."""
+    """The least time of as many runs as fit in a few seconds, and the result. A first run only warms up."""
+    run()
     time.sleep(_SETTLING)
     times: list[float] = []
     while len(times) < _MOST_REPEATS and sum(times) < _SECONDS_A_SIDE:

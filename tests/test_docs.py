@@ -7,20 +7,19 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, shared
+from support import ROOT, r_table
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
-PUBLIC_DATA = {"danishuni.csv": "data/univariate", "pbc.csv": "data/tables"}  # the guides say where to get these
+PUBLIC_DATA = ("danishuni", "pbc", "penguins")  # the guides say where to get these
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.stem)
 def test_examples_run(page, tmp_path, monkeypatch):
     blocks = BLOCK.findall(page.read_text())
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    for name, folder in PUBLIC_DATA.items():
-        if any(name in code for _, code in blocks):
-            shutil.copy(shared(f"{folder}/{name}"), tmp_path)
+    for name in PUBLIC_DATA:
+        r_table(name).write_csv(tmp_path / f"{name}.csv")
     monkeypatch.chdir(tmp_path)
     environment = os.environ | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}  # noqa: PTH120
     namespace = {}
@@ -31,7 +30,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
         for line in code.replace("\\\n", "").splitlines():
             if line.startswith("densitas "):
                 result = subprocess.run(line, shell=True, env=environment, capture_output=True, text=True, check=False)
-                assert result.returncode == 0, f"{line}\n{result.stderr}"
+                assert result.returncode == ("# exit status 1" in line), f"{line}\n{result.stderr}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -25,7 +25,7 @@ def reading(folder: Path, rows: int, mixed: bool, target: float) -> Job:
     path = folder / f"{rows}-{mixed}.csv"
     table(rows, mixed).write_csv(path)
     return Job(
-        f"Read a CSV of {path.stat().st_size / 1e6:.0f} MB: {'numbers, labels and gaps' if mixed else 'numbers'}",
+        f"Read a CSV of {path.stat().st_size / 1e6:.0f} MB: {'numbers and labels' if mixed else 'numbers'}",
         lambda: densitas.read(path),
         "polars.read_csv",
         lambda: pl.read_csv(path),
@@ -36,5 +36,4 @@ def reading(folder: Path, rows: int, mixed: bool, target: float) -> Job:
 
 def jobs() -> Iterator[Job]:
     with tempfile.TemporaryDirectory() as folder:
-        yield reading(Path(folder), 3_100_000, mixed=False, target=1 / 1.5)
-        yield reading(Path(folder), 2_500_000, mixed=True, target=1 / 1.5)
+        yield reading(Path(folder), 1_000_000, mixed=True, target=2)

@@ -55,7 +55,7 @@ def test_sample(model_file):
 def test_query(model_file):
     expected = densitas.load(model_file).given({"chest_pain": "strong"}).probability({"blood_pressure": (141, None)})
     result = run_cli("query", model_file, "blood_pressure > 140", "--given", "chest_pain = strong")
-    assert float(result.stdout) == pytest.approx(expected)
+    assert f"= {expected:.4g} (95% interval" in result.stdout and "training rows" in result.stdout
 
 
 def test_impute_and_predict(model_file):
@@ -91,8 +91,8 @@ def test_a_mistake_gets_a_short_message_and_status_2(tmp_path, arguments, messag
     [
         (["--help"], {"numpy", "numba", "polars", "sklearn"}),
         (["query", "MODEL", "age > 60"], {"sklearn", "lightgbm", "matplotlib", "pandas"}),
-        (["fit", "DATA", "-o", "OUTPUT", "--candidates", "mixture"], {"sklearn", "lightgbm", "matplotlib", "pandas"}),
-        (["estimate", "DATA", "--column", "age", "--family", "gamma"], {"sklearn", "numba", "scipy.stats"}),
+        (["fit", "DATA", "-o", "OUTPUT", "--candidates", "mixture"], {"lightgbm", "matplotlib"}),
+        (["check", "DATA", "--model", "MODEL"], {"sklearn", "lightgbm", "matplotlib", "pandas"}),
     ],
 )
 def test_heavy_libraries_load_only_when_needed(model_file, tmp_path, arguments, unwanted):

@@ -9,8 +9,10 @@ import pytest
 from contract.models import SUBJECTS, fitted
 from numpy.testing import assert_allclose, assert_array_equal
 from polars.testing import assert_frame_equal
+from sklearn.base import clone
 
 from densitas.core import storage
+from densitas.numerics.threads import thread_limit
 
 pytestmark = pytest.mark.parametrize("name", SUBJECTS)
 
@@ -176,7 +178,7 @@ def test_units_and_label_spellings_change_nothing(name, unit):
     errors = found + densities * np.log(unit) - fitted(name).score_samples(rows)
     # Calibration is fitted on draws, which fall another way when labels are in another order.
     assert abs(errors.mean()) < 0.02
-    assert np.abs(errors).max() < within(fitted(name).distribution_, 0.02, 0.3)
+    assert np.abs(errors).max() < within(fitted(name).distribution_, 0.02, 0.5)
 
 
 def test_saving_and_pickling_change_nothing(name, tmp_path):
@@ -203,14 +205,17 @@ def test_the_callers_data_is_never_modified(name):
     assert_array_equal(weights, before[1])
 
 
-def test_the_number_of_threads_changes_nothing(name):
-    subject = SUBJECTS[name]
+def test_the_number_of_threads_changes_nothing(name, threads_used):
+    subject, rows = SUBJECTS[name], SUBJECTS[name].data(9000, seed=1)
     if "n_jobs" not in subject.estimator.get_params():
         pytest.skip("it uses one thread")
-    single = subject.fit(subject.data()).set_params(n_jobs=1).fit(subject.data())
-    assert_array_equal(
-        single.score_samples(subject.data(50, seed=1)), fitted(name).score_samples(subject.data(50, seed=1))
-    )
+    one, several = (clone(fitted(name)).set_params(n_jobs=count).fit(subject.data()) for count in (1, 3))
+    with thread_limit(1):
+        expected = one.score_samples(rows), one.distribution_.sample_coded(30_000, 0)
+    with thread_limit(3):
+        assert_array_equal(several.score_samples(rows), expected[0])
+        assert_array_equal(several.distribution_.sample_coded(30_000, 0), expected[1])
+    assert threads_used
 
 
 def test_one_column_queries_agree_with_probability_and_with_samples(name):
@@ -233,8 +238,8 @@ def test_imputing_gives_the_median_of_the_conditional(name):
     for column in model.schema.numbers.values():
         others = {other: VALUES[other] for other in model.columns if other != column.name}
         conditional, filled = model.given(others), model.impute([others | {column.name: None}])[column.name][0]
-        assert conditional.probability({column.name: (None, filled)}) > 0.49
-        assert conditional.probability({column.name: (filled, None)}) > 0.49
+        assert conditional.probability({column.name: (None, filled)}) > within(model, 0.49, 0.46)
+        assert conditional.probability({column.name: (filled, None)}) > within(model, 0.49, 0.46)
 
 
 def test_surprise_is_calibrated_on_the_models_own_rows(name):

@@ -207,7 +207,7 @@ X, Y = two_classes(40)
         (GaussianNB(), {"y": None}, "needs targets"),
         (GaussianNB(), {"y": Y[1:]}, "y has 39 values, but X has 40 rows"),
         (GaussianNB(), {"y": np.where(np.arange(40) == 2, np.nan, Y)}, "y is missing or infinite in row 3"),
-        (GaussianNB(), {"groups": [None, *range(39)]}, "groups is missing or infinite in row 1"),
+        (GaussianNB(), {"groups": [None, *range(39)]}, "groups is missing in row 1"),
         (GaussianNB(), {"scoring": "acuracy"}, "Did you mean 'accuracy'"),
         (GaussianNB(), {"scoring": accuracy_score}, "make_scorer"),
         (GaussianNB(), {"scoring": lambda *_: np.nan}, "NaN on a test set of 4 rows"),

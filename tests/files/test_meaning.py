@@ -119,7 +119,7 @@ BODY = [f"{i * 7 % 41}.5,{i % 3}" for i in range(40)]
 @pytest.mark.parametrize(
     "lines, message",
     [
-        (["x,y", *BODY[:9], "about 4,1", *BODY, "<0.1,2"], r"'x', row 10: 'about 4'.*--missing.*row 51"),
+        (["x,y", *BODY[:9], "about 4,1", *BODY, "trace,2"], r"'x', row 10: 'about 4'.*--missing.*row 51"),
         (["x,y", *BODY, "1.5,two"], "'y', row 41: 'two'"),
         (["x,y", *BODY * 9, "oops,1"], "'x', row 361"),
         (["x,y", *BODY, "806,39"], "Row 41 holds the totals"),

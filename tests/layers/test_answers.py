@@ -41,7 +41,7 @@ def test_a_small_clear_effect_stays_whole_also_in_a_file_and_on_the_command_line
         counted.to_dict(), abs=0.003
     )
     printed = run_cli("query", tmp_path / "trial", "bought = true", "--given", "arm = B").stdout
-    assert float(printed) == pytest.approx(counted["B"], abs=0.001)
+    assert float(printed.split(") = ")[1].split()[0]) == pytest.approx(counted["B"], abs=0.001)
 
 
 def test_alternating_rows_do_not_hide_an_effect(rng):

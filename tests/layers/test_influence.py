@@ -83,3 +83,10 @@ def test_raking_gives_each_bin_its_share(too_wide):
     calibration, _ = raked(replace(flat, levels=flat.levels - 2), -4 * ones, ones, (bins, bins), shares)
     weights = np.exp(calibration.log_weight(draws))
     assert np.bincount(bins.ravel(), np.tile(weights / weights.sum(), 2), size) == pytest.approx(shares, rel=0.1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_wild_value_in_any_part_of_a_long_column_does_not_ruin_the_refit(seed):
+    values = np.random.default_rng(seed).normal(size=3000)
+    model = densitas.fit(np.r_[values, 1e7], effort="quick", random_state=seed)
+    assert model.logpdf(values).mean() > -1.5

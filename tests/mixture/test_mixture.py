@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
-from support import shared
+from support import r_table
 
 import densitas
 from densitas import DensitasError, Mixture
@@ -21,14 +21,14 @@ def rng():
 @pytest.mark.parametrize(
     "file, unit, components, covariance, published",
     [  # from the vignette "A quick tour of mclust"
-        ("tables/faithful.csv", 1, 3, "tied", -1126.326),
-        ("tables/diabetes_mclust.csv", 1, 3, "full", -2303.496),
-        ("univariate/acidity.csv", 1, 2, "tied", -185.9493),
-        ("univariate/galaxies.csv", 1000, 3, "full", -203.1792),
+        ("faithful", 1, 3, "tied", -1126.326),
+        ("diabetes_mclust", 1, 3, "full", -2303.496),
+        ("acidity", 1, 2, "tied", -185.9493),
+        ("galaxies", 1000, 3, "full", -203.1792),
     ],
 )
 def test_mclust_log_likelihoods_are_reached(file, unit, components, covariance, published, seed):
-    rows = pl.read_csv(shared(f"data/{file}")).select(pl.selectors.numeric()).to_numpy() / unit
+    rows = r_table(file).select(pl.selectors.numeric()).to_numpy() / unit
     model = Mixture(components, covariance=covariance, method="ml", schema="continuous", random_state=seed).fit(rows)
     assert published - 1e-3 < model.score_samples(rows).sum() < published + 10  # and not by way of a spike
 

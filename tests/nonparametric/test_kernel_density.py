@@ -1,4 +1,3 @@
-import json
 import pickle
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
 from scipy.special import logsumexp
 from sklearn.base import clone
-from support import shared
+from support import r_table
 
 from densitas import DensitasError, KernelDensity
 from densitas.core import storage
@@ -21,11 +20,21 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.mark.parametrize("name", ["acidity", "galaxies", "precip", "rivers", "sp500", "geyser"])
+# R 4.2.2: bw.nrd0(x) and bw.SJ(x, nb=100000)
+R_BANDWIDTHS = {
+    "acidity": {"silverman": 0.341958, "sheather_jones": 0.17783},
+    "galaxies": {"silverman": 1001.84, "sheather_jones": 638.26},
+    "precip": {"silverman": 3.84789, "sheather_jones": 3.942},
+    "rivers": {"silverman": 92.3625, "sheather_jones": 53.633},
+    "sp500": {"silverman": 0.131589, "sheather_jones": 0.13162},
+    "geyser": {"silverman": 3.9978, "sheather_jones": 2.5687},
+}
+
+
+@pytest.mark.parametrize("name", R_BANDWIDTHS)
 @pytest.mark.parametrize("rule", ["silverman", "sheather_jones"])
 def test_rules_match_r(name, rule):
-    expected = json.loads(shared("reference/bandwidths.json").read_text())[name][rule]
-    values = pl.read_csv(shared(f"data/univariate/{name}.csv"), infer_schema_length=None).to_series().to_numpy()
+    expected, values = R_BANDWIDTHS[name][rule], r_table(name).to_series().to_numpy()
     assert_allclose(KernelDensity(rule, schema="continuous").fit(values).bandwidth_, expected, rtol=0.01)
 
 

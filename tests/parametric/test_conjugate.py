@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from sklearn.base import clone
-from support import ROOT, shared
+from support import ROOT
 
 import densitas as d
 from densitas import Parametric
@@ -174,9 +174,9 @@ def test_a_new_label_scores_below_every_seen_one():
 
 
 def test_nist_means_and_deviations():
-    for name, certified in json.loads(shared("data/nist/certified.json").read_text()).items():
+    for name, certified in json.loads((ROOT / "tests/parametric/nist/certified.json").read_text()).items():
         if isinstance(certified, dict) and "sd" in certified:
-            params, n = Parametric("normal").fit(shared(f"data/nist/{name}.csv")).params_, certified["n"]
+            params, n = Parametric("normal").fit(ROOT / f"tests/parametric/nist/{name}.csv").params_, certified["n"]
             assert_allclose(params["mean"], certified["mean"], rtol=1e-14)
             # A float holds the data to half of its last place, which no sum can win back.
             limit = max(1e-14 * certified["sd"], np.spacing(abs(certified["mean"])) / 2)

@@ -11,7 +11,7 @@ from parametric.members import CONTINUOUS, COUNTS
 from scipy import optimize, stats
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
-from support import shared
+from support import r_table, shared
 
 import densitas as d
 from densitas import Parametric
@@ -138,7 +138,7 @@ def test_a_small_gamma_shape():
 
 
 def test_the_lung_survival_times():
-    table = pl.read_csv(shared("data/univariate/lung.csv")).with_columns(died=1 - pl.col("died"))
+    table = r_table("lung").with_columns(died=1 - pl.col("died"))
     fit = Parametric("weibull").fit(table, censored="died")
     assert_allclose(list(fit.params_.values()), [1.31684, 417.759], rtol=1e-5)
     assert_allclose(list(fit.standard_errors_.values()), [0.0822, 24.70], rtol=1e-3)

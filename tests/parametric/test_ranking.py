@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import shared
+from support import r_table
 
 import densitas as d
 from densitas import Parametric
@@ -91,7 +91,7 @@ def test_it_says_when_nothing_fits():
 def test_a_heavy_tail_is_caught():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PoorFitWarning)
-        fit = Parametric("auto").fit(shared("data/univariate/danishuni.csv"))
+        fit = Parametric("auto").fit(r_table("danishuni"))
     assert 30 < fit.distribution_.quantile(0.995) < 45
     assert not fit.ranking_["exponential"].tail.fits
     assert not fit.ranking_["lognormal"].tail.fits

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from support import ROOT, shared
+from support import ROOT, r_table
 
 import densitas
 from densitas import DensitasError, Mixture
@@ -199,7 +199,7 @@ def test_mistakes_are_named(clinic, ask, message):
 
 
 def test_heavy_penguins_by_species():
-    frame = pd.read_csv(shared("data/tables/penguins.csv"))
+    frame = r_table("penguins").to_pandas()
     model = densitas.fit(frame, random_state=0)
     for species, masses in frame.dropna(subset="body_mass_g").groupby("species").body_mass_g:
         found = model.given({"species": species}).probability({"body_mass_g": (5000, None)})

@@ -29,8 +29,9 @@ def test_the_leaderboard_is_sorted_and_the_model_survives_saving(tmp_path):
     assert loaded.summary() == model.summary()
 
 
-def test_the_same_seed_gives_the_same_model_on_any_number_of_threads():
-    one, every = (densitas.fit(CLINIC, effort="quick", n_jobs=n_jobs, random_state=3) for n_jobs in (1, -1))
+def test_the_same_seed_gives_the_same_model_on_any_number_of_threads(threads_used):
+    one, every = (densitas.fit(CLINIC, effort="quick", n_jobs=n_jobs, random_state=3) for n_jobs in (1, 3))
+    assert len(threads_used) > 10
     assert_array_equal(one.logpdf(CLINIC), every.logpdf(CLINIC))
     assert one.evaluation.mean == every.evaluation.mean
 

@@ -45,6 +45,7 @@ class ColumnBins:
             return cls(np.empty(0), np.r_[levels, LEVELS - 1, LEVELS - 1])
         ordered = np.sort(values[~np.isnan(values)]) if not np.isnan(values).all() else np.array([column.centre])
         cuts, masses = ordered[(_QUANTILES * len(ordered)).astype(int)], np.array(column.point_masses)
+        cuts = cuts if column.resolution else _rounded_up(cuts, ordered)
         edges = np.unique(np.r_[cuts, masses, column.before(np.r_[masses, ordered[0]]), ordered[-1]])
         counts = np.bincount(np.searchsorted(edges, ordered), minlength=len(edges) + 1)
         return cls(edges, np.append(_merged(counts), LEVELS - 1))
@@ -54,6 +55,15 @@ class ColumnBins:
         if len(self.edges):
             return np.where(np.isnan(values), missing, np.searchsorted(self.edges, values))
         return np.where(np.isnan(values), missing, np.where(values < 0, missing - 1, np.nan_to_num(values))).astype(int)
+
+
+def _rounded_up(cuts: Floats, ordered: Floats) -> Floats:
+    """The roundest numbers before the next value, which read better and give no row's value away."""
+    following = ordered[np.minimum(np.searchsorted(ordered, cuts, side="right"), len(ordered) - 1)]
+    steps = 10.0 ** np.floor(np.log10(np.maximum((following - cuts) / 2, 1e-300)))
+    with np.errstate(over="ignore"):
+        rounded = np.ceil(cuts / steps) * steps
+    return np.where((cuts <= rounded) & (rounded < following), rounded, cuts)
 
 
 def _merged(counts: Ints) -> Ints:

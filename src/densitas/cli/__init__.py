@@ -61,13 +61,20 @@ def run() -> int:
         note(f"Error: {error}")
         return 2
     except BrokenPipeError:
+        _discard_output()
         return 1
     except OSError as error:
         if error.errno not in _CANNOT_PRINT or error.filename:
             raise
+        _discard_output()
         note(f"Error: Cannot write to standard output: {error.strerror}. Send it somewhere else.")
         return 2
     return 0
+
+
+def _discard_output() -> None:
+    """Or Python would try to flush it again as it ends."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _prepare_output() -> None:

@@ -108,7 +108,7 @@ def impute(
         return as_output(replace(table, frame=frame), model, output)
 
     def ends(table: Table, level: float) -> dict[str, "pl.Series"]:
-        """Of the columns with missing values; or of all that have an order, since later batches may have missing values anywhere."""
+        """Of the incomplete columns; or of all that have an order, since later batches may lack any value."""
         lower, upper = model.impute_interval(table, level, columns)
         ordered = {column.name for column in model.schema if column.kind != "categorical"}
         ordered &= {model.schema[name].name for name in columns or model.columns}

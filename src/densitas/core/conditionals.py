@@ -90,9 +90,8 @@ class NumberGiven:
 
         centre, spread = self.column.centre, self.column.spread
         near = max(self.column.resolution / 3, 1e-300)
-        return rising_roots(
-            excess, centre + spread * targets, spread, near, _ROUGH_SCORE if is_rough() else _FINE_SCORE
-        )
+        is_loose = is_rough() and self.column.kind != "date"  # a little probability may span a whole weekend
+        return rising_roots(excess, centre + spread * targets, spread, near, _ROUGH_SCORE if is_loose else _FINE_SCORE)
 
 
 def _normal_score(log_shares: Floats) -> Floats:

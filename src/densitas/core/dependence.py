@@ -17,7 +17,7 @@ _MOST_ROWS = 30_000
 
 
 class Coarse(NamedTuple):
-    """Some rows with each column cut into a few levels, numbered through all columns. A missing value is `starts[-1]`."""
+    """Some rows with each column cut into a few levels, numbered through all columns. Missing is `starts[-1]`."""
 
     levels: Ints
     starts: Ints

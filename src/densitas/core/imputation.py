@@ -4,7 +4,7 @@ import numpy as np
 
 from densitas.core.applicability import blanked, implied_limits, with_limits
 from densitas.core.conditionals import Given, Question, ask, ask_where_missing
-from densitas.core.law import Law, roughly
+from densitas.core.law import Law
 from densitas.numerics.arrays import Bools, Floats
 from densitas.table.rules.kinds import Derived, Formula, OnlyIf, Rule
 from densitas.table.schema import Schema
@@ -28,7 +28,6 @@ def answers_where_missing(
     return found
 
 
-@roughly()
 def typical_values(law: Law, schema: Schema, matrix: Floats, columns: list[int]) -> Floats:
     """The median or mode of each missing value of at least `columns`, except that together they keep the rules."""
     tied = {schema.index(name) for rule in schema.rules for name in rule.names}

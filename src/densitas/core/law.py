@@ -25,9 +25,9 @@ _is_rough = ContextVar("densitas_is_rough", default=False)
 
 
 @contextmanager
-def roughly() -> Iterator[None]:
+def roughly(is_wanted: bool = True) -> Iterator[None]:
     """Within this block, laws integrate with few draws and nodes. That will do for ranking, and for medians."""
-    token = _is_rough.set(True)
+    token = _is_rough.set(is_wanted)
     try:
         yield
     finally:

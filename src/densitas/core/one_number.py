@@ -29,21 +29,90 @@ class OneNumberQueries(Law):
     def logpdf(self, rows: Any) -> Floats: ...
 
     def pdf(self, x: Any) -> Any:
-        """The density: probability over width for a rounded value, and probability for a point mass or a label."""
+        """The density: probability over width for a rounded value, and probability for a point mass or a label.
+
+        Parameters
+        ----------
+        x : value or array
+            Or rows, if there are several columns.
+
+        Returns
+        -------
+        float or ndarray
+            With the shape of `x`.
+
+        Examples
+        --------
+        >>> import densitas
+        >>> pressure = densitas.fit(densitas.example(), random_state=0).marginal("pressure")
+        >>> pressure.pdf(130) > pressure.pdf(200)
+        True
+        """
         if len(self.schema) > 1 or np.ndim(x) > 1 or isinstance(x, dict):
             return np.exp(self.logpdf(x))
         return _shaped(np.exp(self.logpdf({self.schema.names[0]: np.ravel(x)})), x)
 
     def cdf(self, x: Any) -> Any:
-        """P(X <= x)."""
+        """P(X <= x), for a distribution of one column.
+
+        Parameters
+        ----------
+        x : value or array
+
+        Returns
+        -------
+        float or ndarray
+            With the shape of `x`.
+
+        Examples
+        --------
+        >>> import densitas
+        >>> pressure = densitas.fit(densitas.example(), random_state=0).marginal("pressure")
+        >>> 0.3 < pressure.cdf(130) < 0.7
+        True
+        """
         return self._tail(x, above=False)
 
     def sf(self, x: Any) -> Any:
-        """P(X > x), to full relative precision in the tail."""
+        """P(X > x) for a distribution of one column, to full relative precision in the tail.
+
+        Parameters
+        ----------
+        x : value or array
+
+        Returns
+        -------
+        float or ndarray
+            With the shape of `x`.
+
+        Examples
+        --------
+        >>> import densitas
+        >>> pressure = densitas.fit(densitas.example(), random_state=0).marginal("pressure")
+        >>> pressure.sf(200) < 0.01
+        True
+        """
         return self._tail(x, above=True)
 
     def quantile(self, q: Any) -> Any:
-        """The least value whose `cdf` reaches `q`."""
+        """The least value whose `cdf` reaches `q`.
+
+        Parameters
+        ----------
+        q : float or array
+            From 0 to 1.
+
+        Returns
+        -------
+        value or ndarray
+
+        Examples
+        --------
+        >>> import densitas
+        >>> pressure = densitas.fit(densitas.example(), random_state=0).marginal("pressure")
+        >>> 120 < pressure.quantile(0.5) < 140
+        True
+        """
         given, shares = self._alone("quantile"), np.ravel(np.asarray(q, float))
         if not ((shares >= 0) & (shares <= 1)).all():
             raise DensitasError(f"A quantile's share must be from 0 to 1, not {q!r}. For 95%, write 0.95.")
@@ -54,19 +123,69 @@ class OneNumberQueries(Law):
         return values.to_numpy().reshape(np.shape(q)) if np.ndim(q) else values[0]
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
-        """The central range that holds at least `level` of the probability."""
+        """The central range of one column.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            The least probability that it holds.
+
+        Returns
+        -------
+        low, high
+
+        Examples
+        --------
+        >>> import densitas
+        >>> pressure = densitas.fit(densitas.example(), random_state=0).marginal("pressure")
+        >>> pressure.interval(0.9)[1] > 140
+        True
+        """
         check_level(level)
         return self.quantile((1 - level) / 2), self.quantile((1 + level) / 2)
 
     @np.errstate(divide="ignore", invalid="ignore")
     def hazard(self, x: Any) -> Any:
-        """The rate of events at `x` among those that have lasted until then."""
+        """The rate of events at `x` among those that have lasted until then.
+
+        Parameters
+        ----------
+        x : value or array
+
+        Returns
+        -------
+        float or ndarray
+            With the shape of `x`.
+
+        Examples
+        --------
+        >>> import densitas
+        >>> pressure = densitas.fit(densitas.example(), random_state=0).marginal("pressure")
+        >>> pressure.hazard(150) > pressure.hazard(110)
+        True
+        """
         column = self._alone("hazard").column
         density, step = self.pdf(x), getattr(column, "resolution", 1.0)
         return _shaped(np.ravel(density / np.asarray(self.sf(x) + step * density)), x)
 
     def limited_mean(self, limit: Any) -> Any:
-        """The limited expected value, E[min(X, limit)]: the mean payment under a policy limit."""
+        """The limited expected value, E[min(X, limit)]: the mean payment under a policy limit.
+
+        Parameters
+        ----------
+        limit : number or array
+
+        Returns
+        -------
+        float or ndarray
+
+        Examples
+        --------
+        >>> import densitas
+        >>> pressure = densitas.fit(densitas.example(), random_state=0).marginal("pressure")
+        >>> pressure.limited_mean(130) < pressure.mean()
+        True
+        """
         if not isinstance(column := self._alone("limited_mean").column, Number) or column.is_temporal:
             raise DensitasError(f"limited_mean needs a plain number, which {column.name!r} is not. Use quantile.")
         limits = np.ravel(np.asarray(limit, float))
@@ -79,11 +198,36 @@ class OneNumberQueries(Law):
         """E[X | X <= limit]."""
 
     def mean(self) -> Any:
+        """The mean of one column.
+
+        Returns
+        -------
+        float, or a date or a duration
+
+        Examples
+        --------
+        >>> import densitas
+        >>> pressure = densitas.fit(densitas.example(), random_state=0).marginal("pressure")
+        >>> 120 < pressure.mean() < 140
+        True
+        """
         mean, column = self._moments("mean")[0], self.schema.columns[0]
         return column.decode(np.array([mean]))[0] if isinstance(column, Number) and column.is_temporal else mean
 
     def std(self) -> float:
-        """The standard deviation; in days for dates, and in seconds for durations and times."""
+        """The standard deviation of one column; in days for dates, and in seconds for durations and times.
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> import densitas
+        >>> pressure = densitas.fit(densitas.example(), random_state=0).marginal("pressure")
+        >>> 10 < pressure.std() < 25
+        True
+        """
         return self._moments("std")[1]
 
     def _alone(self, query: str) -> Given:

@@ -115,7 +115,8 @@ class RowQueries(OneNumberQueries):
     def _impute(self, rows: Any, columns: list[int]) -> Any:
         table = Table.of(rows)
         matrix = self.schema.encode(table)
-        return self._filled(table, matrix, typical_values(self, self.schema, matrix, columns), columns)
+        with roughly(self.is_estimated):
+            return self._filled(table, matrix, typical_values(self, self.schema, matrix, columns), columns)
 
     def impute_interval(self, rows: Any, level: float = 0.9, columns: Names | None = None) -> tuple[Any, Any]:
         """The ends of a central interval for each missing value.
@@ -273,11 +274,11 @@ class RowQueries(OneNumberQueries):
         column, found = self.schema[name], self.statistic_coded(rows, name, statistic)
         return found if statistic == "mean" and not getattr(column, "is_temporal", False) else column.to_array(found)
 
-    @roughly()
     def statistic_coded(self, rows: Any, name: str, statistic: str) -> Floats:
-        if statistic == "mean":
-            return self.predict_coded(rows, name, lambda given, _: means_and_sds(given, "mean", mean_only=True)[0])
-        return self.predict_coded(rows, name, lambda given, _: given.typical())
+        with roughly(self.is_estimated):
+            if statistic == "mean":
+                return self.predict_coded(rows, name, lambda given, _: means_and_sds(given, "mean", mean_only=True)[0])
+            return self.predict_coded(rows, name, lambda given, _: given.typical())
 
     def _predicted(self, column: Name | None) -> str:
         if (name := self._target if column is None else column) is None:

@@ -43,7 +43,7 @@ class Warp:
         return x
 
     def exact(self, x: Floats) -> tuple[Floats, Floats]:
-        """The heights of exact values, and the log-Jacobian there. Missing values stay missing values, and add nothing."""
+        """The heights of exact values, and the log-Jacobian there. Missing values stay so, and add nothing."""
         return _heights(np.ascontiguousarray(x), self.knots, self.heights, self._slopes, *self.reaches, True)
 
     def limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:

@@ -52,7 +52,7 @@ def family_names() -> list[str]:
 def families_suiting(*kinds: str, candidates_only: bool = False) -> list[str]:
     """By name, with the fewest parameters first."""
     found = [own for own in all_families() if getattr(own, "suits", None) in kinds]
-    found.sort(key=lambda own: (len(own.domains), kinds.index(own.suits), own.name != "normal"))
+    found.sort(key=lambda own: (len(own.domains), kinds.index(own.suits), not own.conjugacies))
     return [own.name for own in found if own.is_candidate or not candidates_only]
 
 

@@ -22,6 +22,8 @@ def read(path: str | os.PathLike[str], *, verbatim: bool = False, **options: Any
         The file, which may be gzipped, or "-" for standard input.
     verbatim
         Keep every cell of a CSV file as text. Otherwise columns of plain numbers become numbers.
+    options
+        Any of those below. Each is detected unless it is given.
     separator, encoding, header
         The character between cells, the text's encoding, and whether the first row names the columns.
     decimal, date_order
@@ -34,6 +36,18 @@ def read(path: str | os.PathLike[str], *, verbatim: bool = False, **options: Any
         Whether any line may leave off its last cells, which are then missing values.
     sheet
         A workbook's sheet, by name or by number from 1.
+
+    Returns
+    -------
+    Table
+        Its `frame` is a Polars frame.
+
+    Examples
+    --------
+    >>> import densitas
+    >>> densitas.example().write_csv("patients.csv", separator=";")
+    >>> densitas.read("patients.csv", missing=["-999"]).frame.shape
+    (400, 4)
     """
     return Table.from_file(path, Options.of(**options), verbatim)
 

@@ -40,9 +40,7 @@ def tidy(text: pl.Series, notes: list[str]) -> pl.Series:
     gaps = _gaps(set(spellings.values()))
     notes += missing_note(text.name, gaps)
     if "NA" in spellings.values() and "NA" not in gaps:
-        notes.append(
-            f"Column {text.name!r}: kept 'NA' as a label among codes. If it is a missing value, pass --missing NA."
-        )
+        notes.append(f"Column {text.name!r}: kept 'NA' as a label among codes. If it means missing, pass --missing NA.")
     groups = defaultdict(list)
     for label in sorted(set(spellings.values()) - gaps):
         groups[folded(label)].append(label)

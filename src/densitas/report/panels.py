@@ -46,7 +46,7 @@ def panel(
             if key := ax.get_legend():
                 key.remove()
         _tidy(ax, width, height)
-        figure.savefig(svg := io.BytesIO(), format="svg", dpi=144, transparent=True, metadata={"Date": None})
+        figure.savefig(svg := io.BytesIO(), format="svg", dpi=120, transparent=True, metadata={"Date": None})
     source = base64.b64encode(svg.getvalue()).decode()
     return Markup('<img class="plot" alt="{}" src="data:image/svg+xml;base64,{}">').format(about, source)
 

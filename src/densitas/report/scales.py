@@ -15,7 +15,7 @@ from densitas.report.style import mark
 from densitas.table.columns import Number
 
 _HEAVY = 10.0  # the range over the interquartile range; a normal's is 4.6 and an exponential's 6.3
-_LINEAR = 2.0  # interquartile ranges. An axis that bent inside the bulk would draw one peak as two
+_LINEAR = 1.0  # interquartile ranges. An axis that bent inside the bulk would draw one peak as two
 _OUTER = 0.001
 _SPARE = 0.4  # how far past the bulk, as a share of its range, the axis goes for the sake of a stray value
 _CLOCK_STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21_600, 43_200)  # seconds

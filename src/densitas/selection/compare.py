@@ -241,6 +241,19 @@ def compare(
         the best score for a loss or a custom scorer, which may have units.
     test
         "auto", or one that is valid for the scheme: "corrected-t", "5x2cv-f", "5x2cv-t", "mcnemar" or "paired-t".
+
+    Returns
+    -------
+    Comparison
+        With `best`, `evaluations`, `pair` and `report`.
+
+    Examples
+    --------
+    >>> import densitas
+    >>> values = densitas.Gamma(2, 1).sample(300, random_state=0)
+    >>> models = {name: densitas.Parametric(name) for name in ("normal", "gamma")}
+    >>> densitas.compare(models, values, cv=5).best
+    'gamma'
     """
     if rope is not None and not (isinstance(rope, Real) and 0 <= rope < math.inf):
         raise DensitasError(f"rope must be a number of at least 0, not {rope!r}.")

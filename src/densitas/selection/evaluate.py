@@ -43,12 +43,25 @@ def evaluate(
     schema
         For density models, the schema to score under, in place of the model's own.
     n_jobs
-        The most cores to use. By default, all of them once the work is long enough to gain from it.
+        The most cores to use. By default ours use all, and another library's model runs in this process.
+
+    Returns
+    -------
+    Evaluation
+        With `mean`, `se` and `interval`.
 
     Raises
     ------
     DensitasError
         If the model raises, or a score is not finite, on any split.
+
+    Examples
+    --------
+    >>> import densitas
+    >>> values = densitas.Gamma(2, 1).sample(300, random_state=0)
+    >>> found = densitas.evaluate(densitas.Parametric("gamma"), values, cv=5)
+    >>> bool(-1.8 < found.mean < -1.4)
+    True
     """
     name = type(estimator).__name__
     study = Resampling({name: estimator}, X, y, cv, scoring, groups, random_state, repeats, schema, n_jobs)

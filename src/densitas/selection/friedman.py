@@ -109,6 +109,18 @@ def friedman(scores: Any) -> MeanRanks:
     scores
         Higher-is-better scores, as a table with a row for each data set and a column for each model; or a list or
         dict of what `compare` returned for each data set.
+
+    Returns
+    -------
+    MeanRanks
+        With `best`, `ranks` and `critical_difference`.
+
+    Examples
+    --------
+    >>> import densitas
+    >>> scores = {"a": [0.9, 0.8, 0.7, 0.9], "b": [0.8, 0.7, 0.6, 0.7], "c": [0.7, 0.6, 0.65, 0.5]}
+    >>> densitas.friedman(scores).best
+    'a'
     """
     from scipy import stats
 

@@ -119,6 +119,19 @@ def select(
     rule
         "best" takes the highest score. "simplest" takes the first candidate listed among those within one standard
         error of it, so list them from the simplest.
+
+    Returns
+    -------
+    Selection
+        With the `winner`, and the `evaluation` of choosing it.
+
+    Examples
+    --------
+    >>> import densitas
+    >>> values = densitas.Gamma(2, 1).sample(300, random_state=0)
+    >>> models = {name: densitas.Parametric(name) for name in ("normal", "gamma")}
+    >>> densitas.select(models, values, cv=3).winner
+    'gamma'
     """
     check_choice("rule", rule, ("best", "simplest"))
     study = Resampling(named_models(models, 1), X, y, cv, scoring, groups, random_state, repeats, schema, n_jobs)

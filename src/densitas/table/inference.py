@@ -57,6 +57,17 @@ def infer_schema(data: Any, schema: SchemaLike = None) -> Schema:
         A path, an array or a data frame.
     schema
         A dict of overrides by column name, or "continuous" to take every number as exact and unbounded.
+
+    Returns
+    -------
+    Schema
+        Its columns are found by name.
+
+    Examples
+    --------
+    >>> import densitas
+    >>> densitas.infer_schema(densitas.example())["smoker"].labels
+    ('no', 'yes')
     """
     from densitas.table.rules.search import find_rules  # here, since a single estimator needs none
 
@@ -262,9 +273,7 @@ def _typed(series: pl.Series, override: Override, untyped: bool, reader: Interpr
         series = reader.dates(series.cast(pl.String))
     if series.dtype.is_float() and (untyped or not is_moderate(series.head(1).to_numpy())):  # else one value is known
         series = pl.Series(series.name, series.to_numpy(), nan_to_null=True)
-        if (
-            untyped and _are_whole(series.head(100)) and _are_whole(series)
-        ):  # 12.0 is how pandas writes 12 beside a missing value
+        if untyped and _are_whole(series.head(100)) and _are_whole(series):  # pandas writes 12 as 12.0 beside NaN
             series = series.cast(pl.Int64)
     return series
 

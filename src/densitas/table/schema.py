@@ -246,7 +246,7 @@ class Schema:
         if is_nameless:
             raise DensitasError(
                 f"X has {frame.width} features, but densitas is expecting {len(self)} features as input: "
-                f"{listing(self.names)}. A 1-D input is one column, so pass a single row as [row]."
+                f"{listing(self.names)}. A 1-D input is one column. Reshape your data: a single row is [row]."
             )
         if not present.issuperset(self.names):
             frame = frame.rename(_respelt(present - {*self.names, *self.set_aside}, set(self.names) - present))

@@ -44,6 +44,10 @@ def suspect_notes(column: Number, distinct: Floats, counts: Ints) -> list[str]:
     return notes
 
 
+def has_wild_values(values: Floats) -> bool:
+    return bool(len(_wild(*np.unique(values[~np.isnan(values)], return_counts=True))))
+
+
 def is_spelt_as_code(column: Number, value: float) -> bool:
     if column.kind == "date":
         return -719_162 <= value < 2_932_897 and column.spell(value)[:10] in _DATE_CODES

@@ -60,7 +60,7 @@ class Sample:
         return Sample(self.schema, matrix, self.weights)
 
     def narrowed(self) -> "Sample":
-        """These rows as a model learns from them: labels that they lack are unknown, and surprises are missing values."""
+        """These rows as a model learns from them: labels that they lack are unknown, and so is a value past a bound."""
 
         def narrow() -> tuple[Schema, Floats]:
             schema = self.schema.narrowed(self.matrix, self.weights)

@@ -140,7 +140,7 @@ class Bins(Law):
         return overlaps
 
     def _keys(self, column: int, lower: Floats, upper: Floats, log_factors: Floats) -> Ints:
-        """Each row's bin, whose factor is added to `log_factors`. Limits that span several get keys below a missing value's."""
+        """Each row's bin, whose factor is added to `log_factors`. Limits that span several get the lowest keys."""
         edges, fences, is_exact = self.edges[column], self._fences[column], lower == upper
         bins = bin_of(edges, lower if is_exact.all() else lower / 2 + np.minimum(upper, 1e308) / 2)
         is_plain = is_exact & (bins > 0) & (bins < len(edges))

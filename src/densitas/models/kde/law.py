@@ -30,7 +30,7 @@ _MOST_TERMS = 2**20
 
 @dataclass(frozen=True, eq=False)
 class KernelMixture(Law):
-    """A missing value in a centre stands for that column's own density, so a column's marginal is that of its known values.
+    """A missing value in a centre stands for that column's own density, so its marginal is that of the known.
 
     Attributes
     ----------

@@ -73,7 +73,7 @@ def _indicators(codes: Ints, count: int) -> sparse.csr_array:
 
 
 def _atoms(law: "KernelMixture", column: int) -> tuple[Floats, Floats, sparse.csr_array, float]:
-    """Places and scales of kernels, each centre's loadings on them and last on a missing value, and the least sound sum.
+    """Kernels' places and scales, each centre's loadings on them and last on a missing value, and the least sound sum.
 
     A Gaussian kernel is smooth in its centre, so the many centres within one bandwidth give way to a few nodes.
     """

@@ -14,7 +14,7 @@ from densitas.numerics.scalar import LOG_2PI, fast_exp, rough_exp
 
 
 class Queries(NamedTuple):
-    """Rows to sum at. Plain columns (exact, Gaussian, unbounded, no missing values) come first, then numbers, then labels.
+    """Rows to sum at. Plain columns (exact, Gaussian, unbounded, complete) come first, then numbers, then labels.
 
     Each distinct thing that the rows say of a column that is not plain is a question. It is answered once a leaf,
     so a rounded column with few distinct values costs one addition for each pair of a row and a centre.

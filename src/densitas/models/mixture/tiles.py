@@ -30,7 +30,7 @@ class StandardRows(NamedTuple):
 
 
 class Tiles(NamedTuple):
-    """`StandardRows` with shapes (tile, column, row) and (tile, row). Padding has weight 0, and missing values have blur 0."""
+    """Rows in shapes (tile, column, row) and (tile, row). Padding has weight 0, and missing values have blur 0."""
 
     values: Floats
     blur: Floats

@@ -135,9 +135,7 @@ class _NeighborEstimate(Distribution):
         is_complete = ~np.isnan(matrix[:, is_known]).any(1)
         if not is_complete.any():
             names = [name for name, known in zip(self.schema.names, is_known, strict=True) if known]
-            raise DensitasError(
-                f"No training row has all of {listing(names)}. Use KernelDensity, which takes missing values."
-            )
+            raise DensitasError(f"No training row has all of {listing(names)}. Use KernelDensity instead.")
         firsts, kinds = distinct_rows(rows[:, labels])
         scores = np.empty(len(rows))
         for kind, codes in enumerate(rows[firsts][:, labels]):

@@ -138,7 +138,7 @@ class MeanAndCovariance(Gaussian):
         return own.log_density_at(distances, log_dets[folds], rows.shape[1])
 
     def completed(self, rows: Floats, weights: Floats) -> tuple[Moments, float]:
-        """The expected statistics of rows with missing values at the maximum of their likelihood, by EM, and that maximum."""
+        """The expected statistics of incomplete rows at the maximum of their likelihood, by EM, and that maximum."""
         gaps = np.isnan(rows)
         if (empty := gaps.all(0)).any():
             raise NoEstimate(f"Column {self.columns[empty.argmax()]!r} has no values: all are missing. Drop it.")

@@ -168,7 +168,7 @@ def absorbed(plan: FamilyOptions, batch: Batch, before: State | None = None) -> 
     if np.isnan(batch.rows).any():
         if before or plan.method != "ml":
             raise DensitasError(
-                "Rows with missing values (NaN) have no conjugate update. Use method='ml' and fit, or densitas.Mixture(1)."
+                "Rows with missing values (NaN) have no conjugate update. Use method='ml' and fit, or Mixture(1)."
             )
         statistics, log_likelihood = conjugacy.completed(batch.rows, batch.weights)  # type: ignore[attr-defined]
         return State(batch, Summary(statistics, 0.0, float(batch.weights.sum())), None, span, log_likelihood)

@@ -178,6 +178,18 @@ def shrink(successes: Any, trials: Any, prior: Beta | str | None = None) -> Shru
     prior
         A Beta to use as it is. By default it is learned, and its uncertainty widens the intervals.
         Fewer than three groups cannot teach one, and get the uniform Beta(1, 1).
+
+    Returns
+    -------
+    Shrunk
+        With each group's `mean` and `interval`.
+
+    Examples
+    --------
+    >>> import densitas
+    >>> rates = densitas.shrink([1, 30, 45, 22], [1, 100, 150, 80]).mean
+    >>> bool(rates[0] < 0.6)
+    True
     """
     won, tried = _checked_counts(successes, trials)
     given = parse_member(prior) if isinstance(prior, str) else prior

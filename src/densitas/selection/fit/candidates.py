@@ -17,6 +17,7 @@ from densitas.models.mixture.independent import Independent
 from densitas.models.parametric.estimator import Parametric, candidates_for
 from densitas.models.screened import Screened
 from densitas.numerics.arrays import Ints
+from densitas.table.suspects import has_wild_values
 from densitas.table.training import Sample
 
 Candidates: TypeAlias = str | Sequence[str | DensityEstimator] | Mapping[str, str | DensityEstimator] | None
@@ -67,6 +68,8 @@ def resolve(candidates: Candidates, sample: Sample, rows: int, groups: Ints | No
 def _default_members(sample: Sample, rows: int, groups: Ints | None, effort: str) -> dict[str, DensityEstimator]:
     size = TableSize(rows, len(sample.schema.numbers), len(sample.schema.labels))
     members: dict[str, DensityEstimator] = dict(candidates_for(sample))
+    if members and has_wild_values(sample.matrix[:, 0]):  # a family could win without them, and be ruined by the refit
+        members = {}
     members |= {name: _estimator(name, effort) for name, candidate in CANDIDATES.items() if candidate.suits(size)}
     if (factor := sample.weights.sum() / (len(sample) if groups is None else groups.max() + 1)) >= _DISCOUNT_FROM:
         cautious = [name for name in ("independent", "mixture", "warped-mixture", "latent-tree") if name in members]

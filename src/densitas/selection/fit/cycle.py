@@ -34,6 +34,7 @@ from densitas.selection.fit.plan import make_plan
 from densitas.selection.fit.procedure import Outline, Procedure
 from densitas.selection.fit.ranking import Choice
 from densitas.selection.fit.rules import with_rules
+from densitas.selection.fit.search import ON_ALL_ROWS
 from densitas.selection.fit.streamed import moments_of
 from densitas.selection.splits import training_sets
 from densitas.table.inference import SchemaLike
@@ -78,7 +79,7 @@ def fit(
     sample_weight
         A column's name, or a number for each row: how many rows it stands for.
     cv
-        A number of folds, "kfold", "holdout" or a scikit-learn splitter. By default, folds if the table is small.
+        As in `evaluate`, but no bootstrap. By default a few folds if the table is small, and otherwise a holdout.
     candidates
         Names, estimators, or a dict of either, in place of the default ones and of the explained columns and the
         calibration around those. Include "stack" to let them be combined.
@@ -88,8 +89,22 @@ def fit(
         Seconds to aim for. Without it, the work done never depends on the clock.
     n_jobs
         The number of threads; by default, every core. It does not change the result.
+    random_state
+        Makes the result repeatable.
     progress
         Whether to draw a progress bar.
+
+    Returns
+    -------
+    Model
+        It answers every query, and has its `evaluation`, `leaderboard`, `report` and `save`.
+
+    Examples
+    --------
+    >>> import densitas
+    >>> model = densitas.fit(densitas.example(), random_state=0)
+    >>> model.given("age >= 60").probability("pressure > 130") > 0.5
+    True
     """
     check_choice("effort", effort, ("quick", "standard", "thorough"))
     if time_limit is not None and not (is_number(time_limit) and time_limit > 0):
@@ -126,7 +141,8 @@ def fit(
             final, judged = both(
                 lambda: _final(procedure, outline, sample_weight), lambda: procedure.evaluate(outlines)
             )
-            evaluation, held_out = judged
+            failed = [own.name for own in final[0].entries if (own.error or "").startswith(ON_ALL_ROWS)]
+            evaluation, held_out = procedure.evaluate(outlines, failed) if failed else judged
 
     (choice, members, built, passes), known = final, sample.narrowed().schema
     described = [

@@ -1,6 +1,6 @@
 """The whole way from training rows to a model, which is followed once for each held-out split and once for all rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -138,10 +138,12 @@ class Procedure:
         self.on_fit()
         return Bound(sample.schema, built.law), built
 
-    def evaluate(self, outlines: Sequence[Outline]) -> tuple[Evaluation, list[tuple[Distribution, Floats]]]:
+    def evaluate(
+        self, outlines: Sequence[Outline], failed: Collection[str] = ()
+    ) -> tuple[Evaluation, list[tuple[Distribution, Floats]]]:
         """Follow the procedure without each held-out split's test rows, and score it on them.
 
-        Also returns each of those models, with those rows.
+        Also returns each of those models, with those rows. The candidates that `failed` on all rows are left out.
         """
         sample, tasks = self.inputs.sample, []
         for outline, (outer, inner) in zip(outlines, self.plan.judging, strict=True):
@@ -157,7 +159,7 @@ class Procedure:
 
         def judged(task: tuple[Outline, list[Split], Split, Split]) -> tuple[Distribution, Floats]:
             outline, inner, outer, (train, scored) = task
-            model = self.build(outline, inner, outline.search.chosen_for(outer, inner), train)[0]
+            model = self.build(outline, inner, outline.search.chosen_for(outer, inner, failed), train)[0]
             with roughly():  # their errors cancel over the rows
                 scores = held_out_scores(model, sample, scored)
                 if self.target is not None:

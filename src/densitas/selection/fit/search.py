@@ -23,6 +23,7 @@ from densitas.selection.nested import Validator
 from densitas.selection.splits import Split, digest
 from densitas.table.training import Sample
 
+ON_ALL_ROWS = "On all rows: "
 _PILOT_FROM = 4000  # training rows; with fewer, a pilot saves less than it costs
 _PILOT_SHARE = 0.2
 _HOPELESS = 4  # standard errors behind the best, with no weight in the stack
@@ -87,12 +88,11 @@ class CoreSearch:
             outcomes[name] = [Outcome(None, own.seconds, why) for own in outcomes[name]]
         return self._ranker.choose(outcomes, splits)
 
-    def chosen_for(self, outer: Split, inner: Sequence[Split]) -> Distribution:
+    def chosen_for(self, outer: Split, inner: Sequence[Split], failed: Collection[str]) -> Distribution:
         """The choice made on `inner`, fitted to the training rows of `outer`."""
+        names = [name for name in self._standing if name not in failed]
         with self._threads():
-            weights, _ = self._validator.nested(
-                outer, inner, self._standing, lambda *found: self._ranker.choose(*found).weights
-            )
+            weights, _ = self._validator.nested(outer, inner, names, lambda *found: self._ranker.choose(*found).weights)
         return self.fitted(weights, outer.train)
 
     def fitted(self, weights: Mapping[str, float], train: Ints) -> Distribution:
@@ -107,7 +107,7 @@ class CoreSearch:
             try:
                 return self._fits.estimator(name, self.sample)
             except DensitasError as error:
-                failures[name] = f"On all rows: {error}"
+                failures[name] = f"{ON_ALL_ROWS}{error}"
                 return None
             finally:
                 self.on_fit()
