@@ -1,8 +1,10 @@
 """Whether intervals cover, with a whole table as the truth: `python -m benchmarks.uncertainty JOB FOLDER TABLE ...`.
 
 JOB is `breakdown`, `means` or `imputation`. The last runs miceforest 6.0, which needs a LightGBM before 4.7.
+Set METHODS to run only some.
 """
 
+import os
 import sys
 import time
 import warnings
@@ -16,7 +18,7 @@ import densitas
 from benchmarks.real import coded, numbers_of, print_table, tables
 
 SAMPLE_ROWS, SAMPLES, QUESTIONS, LEAST_TRUE_ROWS = 500, 5, 12, 300
-IMPUTED_ROWS, IMPUTED_SAMPLES, COMPLETIONS = 400, 45, 10
+IMPUTED_ROWS, IMPUTED_SAMPLES, COMPLETIONS = 400, 75, 10
 
 
 def breakdown(table: pd.DataFrame) -> dict[str, float]:
@@ -104,7 +106,12 @@ def imputation(table: pd.DataFrame, methods: list[str]) -> dict[str, dict[str, f
         holes = rows.assign(y=rows.y.mask(rng.random(len(rows)) < chances))
         for method in methods:
             start = time.perf_counter()
-            results = np.array([_mean_and_slope(own) for own in _completions(method, holes, seed)])
+            results = np.array(
+                [
+                    _mean_and_slope(own)
+                    for own in ([rows] * 2 if method == "no value missing" else _completions(method, holes, seed))
+                ]
+            )
             pooled = [densitas.pool(*results[:, :, k].T) for k in (0, 1)]
             biases = [100 * (own.mean / true - 1) for own, true in zip(pooled, truth, strict=True)]
             covers = [100 * (own.interval[0] < true < own.interval[1]) for own, true in zip(pooled, truth, strict=True)]
@@ -116,7 +123,7 @@ def imputation(table: pd.DataFrame, methods: list[str]) -> dict[str, dict[str, f
 warnings.simplefilter("ignore")
 job, chosen = sys.argv[1], tables(sys.argv[2], sys.argv[3:])
 if job == "imputation":
-    peers = ["densitas", "statsmodels' MICE", "miceforest"]
+    peers = os.environ.get("METHODS", "no value missing,densitas,statsmodels' MICE,miceforest").split(",")
     rows = {f"{name}, {method}": own for name, table in chosen for method, own in imputation(table, peers).items()}
     print_table(rows, "table and method", 1, with_mean=False)
 else:

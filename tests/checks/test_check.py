@@ -84,10 +84,11 @@ def test_a_table_is_checked_against_itself(tmp_path):
 
 def test_an_unlikely_combination_is_found_though_each_value_is_usual(model):
     batch = orders(200, 3, LATER)
-    row = int(batch["items"].arg_min())
-    batch[row, "items"] = 8
-    (cell,) = model.check(batch).cells.to_dicts()
-    assert (cell["row"], cell["column"]) == (row, "items") and "combination" in cell["reason"]
+    rows = np.flatnonzero(batch["items"] == 1)[:6]
+    batch[rows, "items"] = 8
+    cells = model.check(batch).cells
+    assert 4 <= len(cells) and set(cells["row"]) <= set(rows) and set(cells["column"]) <= {"items", "net"}
+    assert cells["reason"].str.contains("combination").all()
 
 
 @pytest.mark.parametrize(

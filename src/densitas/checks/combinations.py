@@ -12,7 +12,8 @@ from densitas.core.distribution import Distribution
 from densitas.core.law import roughly
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.columns import Labels
-from densitas.table.rules.kinds import Derived, OnlyIf
+from densitas.table.rules.kinds import Derived, Formula, OnlyIf
+from densitas.table.schema import Schema
 
 USUAL_SHARE = 0.005  # of the rows of a sound table, that may hold an unlikely combination
 _MOST_A_ROW = 2
@@ -47,19 +48,27 @@ def unlikely_values(
     """At the false discovery `rate`, among the oddest rows that hold `budget` values. They become missing, in place."""
     rows, least = _oddest(model, matrix, max(_FEWEST_EXPLAINED, int(budget / matrix.shape[1]))), math.nan
     for _ in range(_MOST_A_ROW if matrix.shape[1] > 1 else 0):
-        surprises = np.nan_to_num(model.explain_coded(matrix[rows]), nan=0.0, posinf=findings.CERTAIN)
+        some = _without_formulas(model.schema, matrix[rows])
+        surprises = np.nan_to_num(model.explain_coded(some), nan=0.0, posinf=findings.CERTAIN)
         if math.isnan(least):
             least = _least_surprise(surprises.max(1, initial=0), int((~np.isnan(matrix)).sum()), rate)
         is_odd = surprises.max(1, initial=0) >= least
         if not len(rows := rows[is_odd]):
             return
         surprises = surprises[is_odd]
-        blamed = _to_blame(model, baseline, matrix[rows], surprises >= least / 2)
+        blamed = _to_blame(model, baseline, some[is_odd], surprises >= least / 2)
         for j in np.unique(blamed).tolist():
             own, reason = blamed == j, "an unlikely combination with the rest of its row"
             name, kind = model.schema.names[j], findings.COMBINATION
             yield Findings(name, rows[own], kind, reason, surprises[own].max(1), None, USUAL_SHARE, kind)
         matrix[rows, blamed] = np.nan
+
+
+def _without_formulas(schema: Schema, matrix: Floats) -> Floats:
+    """In place. A formula's result fixes each of its terms, and so would make any of them look right."""
+    for rule in (rule for rule in schema.rules if isinstance(rule, Formula)):
+        matrix[rule.verdicts(schema, matrix)[0], schema.index(rule.column)] = np.nan
+    return matrix
 
 
 def _least_surprise(surprises: Floats, tests: int, rate: float) -> float:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from densitas.core.estimator import DensityEstimator
 
+WIDE = 100  # columns, past which a full covariance matrix costs too much
+VERY_WIDE = 300  # numbers, past which only models that are linear in them are worth their time
 _SEVERAL_NUMBERS, _ROWS_A_NUMBER = 6, 20
 
 

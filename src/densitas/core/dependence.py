@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, ndtri, xlogy
+from scipy.special import chdtrc, erfc, ndtri, xlogy
 
 from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.distinct import first_occurrences
@@ -12,6 +12,7 @@ from densitas.table.training import Sample
 
 _MOST_LEVELS, _FINE_LEVELS = 24, 64
 _MOST_LEVELS_IN_ALL = 1500  # unless that leaves fewer than two for each column
+_MOST_CROSSED = 3500  # levels
 _CLEAR = 1e-3
 _MOST_ROWS = 30_000
 
@@ -81,6 +82,8 @@ def _levels(values: Floats, weights: Floats, ordered: bool, most: int) -> tuple[
 def pairwise(rows: Coarse) -> Dependence:
     """From every pair's table of counts, which one product of indicator matrices gives."""
     levels, starts, weights, scores = rows
+    if starts[-1] > _MOST_CROSSED:
+        return _by_correlation(rows)
     owner = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     counts = np.zeros((starts[-1], starts[-1]))
     for part in chunks(len(levels), 4096):
@@ -108,6 +111,19 @@ def pairwise(rows: Coarse) -> Dependence:
     p_values = 2 * np.minimum(chdtrc(freedom, np.maximum(g_statistic, 0)), chdtrc(1, trend))
     p_values[owner, owner] = 1.0
     return Dependence((g_statistic - freedom) / (2 * weights.sum()), np.minimum(p_values, 1.0))
+
+
+def _by_correlation(rows: Coarse) -> Dependence:
+    """Where the tables of counts would not fit in memory. It sees only relations that are about monotone."""
+    is_known, weights = rows.levels < rows.starts[-1], rows.weights[:, None]
+    centred = (
+        rows.levels - (rows.levels * is_known * weights).sum(0) / np.maximum((is_known * weights).sum(0), 1e-300)
+    ) * is_known
+    points = (centred * np.sqrt(weights) / np.maximum(np.sqrt(rows.weights @ centred**2), 1e-300)).astype(np.float32)
+    squares, total = np.minimum((points.T @ points) ** 2, np.float32(0.999)), np.float32(rows.weights.sum())
+    p_values = erfc(np.sqrt(total * squares / 2))
+    np.fill_diagonal(p_values, 1.0)
+    return Dependence(-(np.log1p(-squares) + 1 / total) / 2, p_values)
 
 
 def bootstrapped(rows: Coarse, rng: np.random.Generator) -> Coarse:

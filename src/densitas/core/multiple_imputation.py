@@ -90,8 +90,10 @@ class Imputer:
         for _ in range(spacing * (self._count + 2)):
             found.append(self._picks(features, tilt))
             picked = features[np.arange(len(shared)), found[-1]].astype(float)
-            moments = (worth * (fixed.T @ fixed + picked.T @ picked) / rows + prior * self._moments) / (worth + prior)
-            tilt = self._plausible_tilt(moments, np.full(len(self._rows), worth + prior))
+            # A Bayesian bootstrap, since heavy tails and uneven spreads leave moments less sure than normal ones are.
+            completed, weights = np.vstack([fixed, picked]), self._rng.gamma(worth / rows, size=rows)
+            moments = (completed.T * weights @ completed + prior * self._moments) / (weights.sum() + prior)
+            tilt = self._tilt_to(_whitener(moments))
         return found[3 * spacing - 1 :: spacing]
 
     def _picks(self, features: Floats, tilt: Floats) -> Ints:
@@ -113,8 +115,11 @@ class Imputer:
         )
         noise[1:] /= np.sqrt(rows)[:, None]
         noise[0, 0] = 1.0
-        own, plausible = _whitener(self._moments), noise @ _whitener(moments)
-        return np.asarray(own.T @ own - plausible.T @ plausible) / 2
+        return self._tilt_to(noise @ _whitener(moments))
+
+    def _tilt_to(self, whitener: Floats) -> Floats:
+        own = _whitener(self._moments)
+        return np.asarray(own.T @ own - whitener.T @ whitener) / 2
 
     def _features(self, matrix: Floats) -> Floats:
         """With a constant first."""

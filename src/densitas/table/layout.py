@@ -95,5 +95,6 @@ def in_style(column: Number, values: pl.Series, dtype: pl.DataType, pattern: str
 
 
 def in_order(layout: Sequence[Original], names: Sequence[str]) -> tuple[Original, ...]:
-    by_name = {own.name: own for own in layout}
-    return tuple(by_name.get(name, Original(name)) for name in names) if layout else ()
+    wanted = set(names)
+    by_name = {own.name: own for own in layout if own.name in wanted}
+    return tuple(by_name.get(name) or Original(name) for name in names) if layout else ()

@@ -94,7 +94,7 @@ class Coding:
         weights, means = np.exp(parameters.log_weights), centres + parameters.means * scales
         return GaussianMixture(weights, tuple(self.numbers), means, covariances, tuple(self.labels), tuple(tables))
 
-    def law(self, mixture: GaussianMixture) -> Law:
+    def law(self, mixture: Law) -> Law:
         return Warped(mixture, tuple(self._warps), tuple(self._warps.values())) if self._warps else mixture
 
     def _deblurred(self, covariances: Floats) -> Floats:

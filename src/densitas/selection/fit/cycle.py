@@ -13,6 +13,7 @@ import numpy as np
 
 from densitas.checks.baseline import Baseline
 from densitas.core.dependence import dependence_of
+from densitas.core.candidate import VERY_WIDE
 from densitas.core.distribution import Bound, Distribution
 from densitas.core.estimator import DensityEstimator
 from densitas.core.leaderboard import Leaderboard
@@ -43,6 +44,7 @@ from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
 _REFITTING_TIME = 0.5  # of the time that is left
+_ENOUGH_FOR_HOLDOUT = 80  # rows
 _PASSES = {"quick": 1, "standard": 1, "thorough": 4}  # of EM over every row, after the fit to a sample
 
 
@@ -130,7 +132,13 @@ def fit(
         inputs = with_rules(inputs, rules, column, sample_weight)
         sample, source = inputs.sample, inputs.source
         classes = None if column is None else sample.matrix[:, column]
-        plan = make_plan(len(sample), inputs.groups, cv, effort, generator(seed), classes)
+        is_costly = (
+            cv is None
+            and len(sample.schema.numbers) > VERY_WIDE
+            and inputs.groups is None
+            and len(sample) >= _ENOUGH_FOR_HOLDOUT
+        )
+        plan = make_plan(len(sample), inputs.groups, "holdout" if is_costly else cv, effort, generator(seed), classes)
         fits = len(resolve(candidates, sample, inputs.rows, inputs.groups, effort).estimators) + 1
         steps = fits * (len(training_sets(plan.splits)) + 1) + ((_PASSES[effort] + 1) * source.steps if source else 0)
         with progress_bar("Fitting", steps, progress) as tick, spread_over(source):

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from densitas.core.candidate import VERY_WIDE
 from densitas.core.distribution import Bound, Distribution
 from densitas.core.evaluation import Evaluation
 from densitas.core.law import roughly
@@ -133,7 +134,8 @@ class Procedure:
                 _, ours, theirs = np.intersect1d(rows, rival.rows, return_indices=True)
                 rival = Rival(ours, rival.scores[theirs])
         sample = sample.narrowed()
-        builder = Builder(sample, units, self.inputs.groups is not None, self.candidates is None, rows is None, gather)
+        calibrates = self.candidates is None and len(sample.schema.numbers) <= VERY_WIDE  # or its draws would not fit
+        builder = Builder(sample, units, self.inputs.groups is not None, calibrates, rows is None, gather)
         built = builder.build(core, outline.recipes, self.target, rival)
         self.on_fit()
         return Bound(sample.schema, built.law), built
