@@ -82,13 +82,11 @@ def test_a_table_is_checked_against_itself(tmp_path):
     assert densitas.check(orders(600, 2), random_state=0).passed
 
 
-def test_an_unlikely_combination_is_found_though_each_value_is_usual(model):
-    batch = orders(200, 3, LATER)
-    rows = np.flatnonzero(batch["items"] == 1)[:6]
-    batch[rows, "items"] = 8
-    cells = model.check(batch).cells
-    assert 4 <= len(cells) and set(cells["row"]) <= set(rows) and set(cells["column"]) <= {"items", "net"}
-    assert cells["reason"].str.contains("combination").all()
+def test_an_unlikely_combination_is_found_though_each_value_is_usual():
+    rows = np.random.default_rng(0).multivariate_normal([0, 0, 0], [[1, 0.97, 0], [0.97, 1, 0], [0, 0, 1]], 1200)
+    rows[1100, :2] = 1.2, -1.2
+    (cell,) = densitas.fit(rows[:1000], effort="quick", random_state=0).check(rows[1000:]).cells.to_dicts()
+    assert cell["row"] == 100 and cell["column"] in ("x0", "x1") and "combination" in cell["reason"]
 
 
 @pytest.mark.parametrize(

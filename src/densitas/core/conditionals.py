@@ -157,7 +157,7 @@ def ask(law: Law, schema: Schema, matrix: Floats, rows: Ints, index: int, questi
     def answer(part: slice) -> Floats:
         some = matrix[rows[part]]
         limits = implied_limits(schema, some, index)
-        profile = law.profile(with_limits(schema.conditions(some), limits), index)
+        profile = law.conditional(with_limits(schema.conditions(some), limits), index)
         given = _given(within(profile, limits.select([index])), column, len(some))
         check_possible(given.log_total, rows[part])
         return question(given, some[:, index])

@@ -483,6 +483,9 @@ class Bound(Distribution):
     def profile(self, evidence: Evidence, column: int) -> Profile:
         return self.law.profile(evidence, column)
 
+    def conditional(self, evidence: Evidence, column: int) -> Profile:
+        return self.law.conditional(evidence, column)
+
     def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
         return self.law.profiles(evidence, wanted)
 

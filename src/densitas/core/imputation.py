@@ -4,12 +4,13 @@ import numpy as np
 
 from densitas.core.applicability import blanked, implied_limits, with_limits
 from densitas.core.conditionals import Given, Question, ask, ask_where_missing
+from densitas.core.dice import Dice
 from densitas.core.law import Law
 from densitas.numerics.arrays import Bools, Floats
 from densitas.table.rules.kinds import Derived, Formula, OnlyIf, Rule
 from densitas.table.schema import Schema
 
-_DRAWS = 64
+_DRAWS = 16
 
 
 def answers_where_missing(
@@ -37,8 +38,8 @@ def typical_values(law: Law, schema: Schema, matrix: Floats, columns: list[int])
     filled = _worked_out(schema, matrix, np.where(np.isnan(matrix), found, matrix))
     if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled))):
         filled[rows] = _in_turn(law, schema, matrix[rows], filled[rows])
-    for row in np.flatnonzero(_breaks_anew(schema, matrix, filled, near_too=False)):
-        filled[row] = _nearest_draw(law, schema, matrix[[row]], filled[[row]])
+    if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled, near_too=False))):
+        filled[rows] = _nearest_draws(law, schema, matrix[rows], filled[rows])
     return blanked(schema, filled)
 
 
@@ -81,13 +82,19 @@ def _in_turn(law: Law, schema: Schema, matrix: Floats, filled: Floats) -> Floats
     return _worked_out(schema, matrix, np.where(np.isnan(rows), filled, rows))
 
 
-def _nearest_draw(law: Law, schema: Schema, row: Floats, filled: Floats) -> Floats:
+def _nearest_draws(law: Law, schema: Schema, matrix: Floats, filled: Floats) -> Floats:
     """A median may fall where no solution lies, as between two roots. Then take the most central of some draws."""
-    evidence = with_limits(schema.conditions(row), implied_limits(schema, row)).take(np.zeros(_DRAWS, int))
-    draws = np.where(np.isnan(row), law.draw(evidence, np.random.default_rng(0)), row)
-    draws = draws[~_breaks_anew(schema, np.broadcast_to(row, draws.shape), draws, near_too=False)]
-    if not len(draws):
-        return filled[0]
-    bound = {schema.index(name) for rule in schema.rules for name in rule.names}
-    distances = (np.abs(draws - np.median(draws, axis=0)) / np.maximum(draws.std(0), 1e-300))[:, sorted(bound)].sum(1)
-    return np.where([j in bound for j in range(len(schema))], draws[distances.argmin()], filled[0])
+    evidence = with_limits(schema.conditions(matrix), implied_limits(schema, matrix))
+    given = matrix.repeat(_DRAWS, axis=0)
+    draws = np.where(
+        np.isnan(given), law.draw_many(evidence, Dice.random(len(matrix), _DRAWS, np.random.default_rng(0))), given
+    )
+    is_sound = ~_breaks_anew(schema, given, draws, near_too=False).reshape(len(matrix), _DRAWS)
+    bound = sorted({schema.index(name) for rule in schema.rules for name in rule.names})
+    draws = draws[:, bound].reshape(len(matrix), _DRAWS, -1)
+    distances = np.abs(draws - np.median(draws, axis=1)[:, None]) / np.maximum(draws.std(1), 1e-300)[:, None]
+    nearest = np.where(is_sound, np.nansum(distances, axis=2), np.inf).argmin(1)
+    filled[:, bound] = np.where(
+        is_sound.any(1, keepdims=True), draws[np.arange(len(matrix)), nearest], filled[:, bound]
+    )
+    return filled

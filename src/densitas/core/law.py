@@ -75,8 +75,12 @@ class Law(ABC):
 
         return log_prob
 
+    def conditional(self, evidence: Evidence, column: int) -> Profile:
+        """`profile` up to a constant in each row, which spares a law the work on the parts that do not vary."""
+        return self.profile(evidence, column)
+
     def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
-        """For each column, its `profile` in the `wanted` rows, in which nothing is known of it.
+        """For each column, its `conditional` in the `wanted` rows, in which nothing is known of it.
 
         A law that integrates by draws overrides this, so that a row's columns share them.
         """

@@ -54,6 +54,9 @@ class Marginal(Law):
     def profile(self, evidence: Evidence, column: int) -> Profile:
         return self.joint.profile(evidence.embed(self.columns, self.width), self.columns[column])
 
+    def conditional(self, evidence: Evidence, column: int) -> Profile:
+        return self.joint.conditional(evidence.embed(self.columns, self.width), self.columns[column])
+
     def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
         inner = {self.columns[j]: rows for j, rows in wanted.items()}
         found = self.joint.profiles(evidence.embed(self.columns, self.width), inner)

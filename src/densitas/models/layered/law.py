@@ -130,7 +130,10 @@ class Layered(Law):
     def weighted_draws(self) -> tuple[Floats, Floats]:
         return self.pool.matrix, self.pool.weights / self.pool.weights.sum()
 
-    def profile(self, evidence: Evidence, column: int) -> Profile:
+    def conditional(self, evidence: Evidence, column: int) -> Profile:
+        return self.profile(evidence, column, is_relative=True)
+
+    def profile(self, evidence: Evidence, column: int, is_relative: bool = False) -> Profile:
         layers, rest = self.layers, evidence.with_column(column, np.nan, np.nan)
         known = Known.of(layers, rest, np.broadcast_to(np.arange(len(layers.schema)) == column, rest.lower.shape))
         line, own = Line.through(layers, known.with_implied(layers), column), layers.schema.columns[column]
@@ -139,18 +142,21 @@ class Layered(Law):
         by_label = line.is_partial & (labels <= np.where(matters, _SOME_LABELS, _FEW_LABELS)) & (not is_rough())
         return _joined(
             (by_label, lambda rows: Law.profile(self, rest.take(rows), column)),
-            (~by_label, lambda rows: self._profiles(known.take(rows), {column: np.arange(len(rows))})[column]),
+            (
+                ~by_label,
+                lambda rows: self._profiles(known.take(rows), {column: np.arange(len(rows))}, is_relative)[column],
+            ),
         )
 
     def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
         is_asked = np.zeros(evidence.lower.shape, bool)
         for column, rows in wanted.items():
             is_asked[rows, column] = True
-        return self._profiles(Known.of(self.layers, evidence, is_asked), wanted)
+        return self._profiles(Known.of(self.layers, evidence, is_asked), wanted, is_relative=True)
 
-    def _profiles(self, given: Known, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
+    def _profiles(self, given: Known, wanted: Mapping[int, Ints], is_relative: bool) -> dict[int, Profile]:
         implied = given.with_implied(self.layers)
-        lines = {j: Line.through(self.layers, implied.take(rows), j) for j, rows in wanted.items()}
+        lines = {j: Line.through(self.layers, implied.take(rows), j, is_relative) for j, rows in wanted.items()}
         with serial_blas:
             groups = {j: Regrouping(line) for j, line in lines.items()}
             places = np.full(given.values.shape, -1)  # of each row among those of each column that need draws

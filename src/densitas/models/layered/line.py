@@ -43,20 +43,23 @@ def _applicability_cuts(schema: Schema, column: Number) -> list[float]:
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    """Nothing may be `known` of the column itself. Factors that need another unknown value are left out."""
+    """Nothing may be `known` of the column itself. Factors that need another unknown value are left out.
+
+    One that `is_relative` leaves out whatever is constant in a row, too.
+    """
 
     layers: Layers
     known: Known
     column: int
+    is_relative: bool = False
 
     @classmethod
-    def through(cls, layers: Layers, known: Known, column: int) -> "Line":
+    def through(cls, layers: Layers, known: Known, column: int, is_relative: bool = False) -> "Line":
         """Whatever was known of the column is set aside."""
         values = known.values.copy("F")
         values[:, column] = np.nan
-        return cls(
-            layers, replace(known, evidence=known.evidence.with_column(column, np.nan, np.nan), values=values), column
-        )
+        rest = replace(known, evidence=known.evidence.with_column(column, np.nan, np.nan), values=values)
+        return cls(layers, rest, column, is_relative)
 
     @cached_property
     def lacks_parents(self) -> Bools:
@@ -111,7 +114,8 @@ class Line:
             ):  # draws will set the masses, so intervals need no exact integral
                 evidence = replace(evidence, spans=None)
             return layers.core.profile(evidence.select(layers.core_columns), layers.core_columns.index(self.column))
-        of_core, laws = layers.core_log_prob(evidence), law.given(self.known.rows(layers))
+        of_core = np.zeros(len(evidence)) if self.is_relative else layers.core_log_prob(evidence)
+        laws = law.given(self.known.rows(layers))
         margin = law.margin.profile(Evidence.nothing(1, 1), 0) if self.lacks_parents.any() else None
 
         def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
@@ -140,6 +144,8 @@ class Line:
     @cached_property
     def log_constant(self) -> Floats:
         """The factors that do not change with the column."""
+        if self.is_relative:
+            return np.zeros(len(self.known))
         skipped = {*self.layers.affected_by(self.column)}
         skipped |= {k for k, law in enumerate(self.layers.explained) if law.column == self.column}
         others = [k for k in range(len(self.layers.factors)) if k not in skipped]

@@ -28,6 +28,7 @@ from densitas.table.evidence import Evidence
 
 _CHUNK = 4096
 _MOST_PATHS = 16_384
+_MANY_COLUMNS, _NARROW = 6, 0.8  # sds, within which an interval adds 5% to a variance
 _FAINT = 20.0  # nats below the heaviest path, past which one is left out
 
 
@@ -157,8 +158,25 @@ class GaussianMixture(ManyDraws):
         means = np.ascontiguousarray(self.means[:, block, order])
         covariances = np.ascontiguousarray(self.covariances[:, block, order[:, None], order])
         rest, spread = np.empty((*joint.shape, len(kept))), np.empty((*joint.shape, len(kept), len(kept)))
-        gaussian.absorb(lower, upper, means, covariances, joint, rest, spread)
-        return rest, spread
+        if not is_rough() or evidence.is_exact or len(known) < _MANY_COLUMNS:
+            gaussian.absorb(lower, upper, means, covariances, joint, rest, spread)
+            return rest, spread
+        # While a row's intervals are narrow, their middles will do. Rows of points share one covariance, which saves
+        # a factor of their length, so those with equally many come together.
+        widths = upper - lower
+        is_point = np.logical_and.accumulate(widths <= _NARROW * self._conditional_sds[block, known, None], axis=0)
+        rows = np.argsort(is_point.sum(0), kind="stable")
+        with np.errstate(invalid="ignore"):
+            lower, upper = (np.where(is_point, lower + widths / 2, ends).take(rows, axis=1) for ends in (lower, upper))
+        found, back = np.zeros(joint.shape), np.argsort(rows)
+        gaussian.absorb(lower, upper, means, covariances, found, rest, spread)
+        joint += found[:, back] + np.log(np.where(is_point & (widths > 0), widths, 1)).sum(0)
+        return rest[:, back], spread[:, back]
+
+    @cached_property
+    def _conditional_sds(self) -> Floats:
+        """Of each (block, number) given the others, from the components' mean precision."""
+        return np.asarray(np.einsum("k,kbii->bi", self.weights, np.linalg.inv(self.covariances)) ** -0.5)
 
     def _draw_block(self, block: int, evidence: Evidence, components: Ints, dice: Dice) -> Floats:
         means, covariances = self.means[:, block].copy(), self.covariances[:, block].copy()
