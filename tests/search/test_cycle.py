@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import stats
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import TimeSeriesSplit
 from support import ROOT, shared
@@ -174,3 +175,23 @@ def test_real_tables(name):
     alone = densitas.fit(path, candidates="independent", rules=False, effort="quick", random_state=0)
     assert model.evaluation.mean > alone.evaluation.mean
     assert np.isfinite(model.logpdf(model.sample(200, 0))).all()
+
+
+def test_a_very_wide_table_finds_its_factors(rng):
+    loadings = rng.normal(size=(3, 320))
+    rows = rng.normal(size=(200, 3)) @ loadings + rng.normal(size=(200, 320))
+    model = densitas.fit(rows[:100], effort="quick", random_state=0)
+    truth = stats.multivariate_normal(cov=loadings.T @ loadings + np.eye(320)).logpdf(rows[100:]).mean()
+    assert model.winner == "factors" and model.logpdf(rows[100:]).mean() > truth - 0.07 * 320
+
+
+def test_too_many_columns_are_refused(rng):
+    with pytest.raises(DensitasError, match="5,001 columns to model, and the limit is 5,000"):
+        densitas.fit(rng.normal(size=(6, 5001)))
+
+
+@pytest.mark.parametrize("cv", ["forward", "5x2cv", [(range(60), range(60, 90))]])
+def test_cv_is_read_as_evaluate_reads_it(rng, cv):
+    rows, options = rng.normal(size=(90, 2)), {"cv": cv, "random_state": 0}
+    found = densitas.fit(rows, candidates=[Mixture(1)], **options).evaluation
+    assert found.mean == pytest.approx(densitas.evaluate(Mixture(1), rows, **options).mean, abs=0.05)

@@ -60,7 +60,7 @@ class Factors(LawEstimator):
 
 
 def _loadings_and_noise(scores: Floats, weights: Floats, count: int) -> tuple[Floats, Floats]:
-    """Of standard scores, with NaN where one is missing (Rubin and Thayer, 1982). It starts from principal components."""
+    """By EM from principal components (Rubin and Thayer, 1982), for standard scores with NaN where missing."""
     is_known, values = ~np.isnan(scores), np.nan_to_num(scores)
     known, rows, squares = is_known * weights[:, None], weights @ is_known, weights @ values**2
     _, sizes, axes = randomized_svd(values * np.sqrt(weights / weights.sum())[:, None], count, random_state=0)

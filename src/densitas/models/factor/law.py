@@ -21,7 +21,7 @@ _GIBBS_SWEEPS = 8
 
 @dataclass(frozen=True, eq=False)
 class CommonFactors(ManyDraws):
-    """A row is `means` + `loadings` @ factors + noise, with the (column, factor) `loadings` and the variances `noise`."""
+    """A row is `means` + `loadings` @ factors + noise, whose variances are `noise`."""
 
     means: Floats
     loadings: Floats

@@ -12,8 +12,8 @@ from typing import Any, Literal
 import numpy as np
 
 from densitas.checks.baseline import Baseline
-from densitas.core.dependence import dependence_of
 from densitas.core.candidate import VERY_WIDE
+from densitas.core.dependence import dependence_of
 from densitas.core.distribution import Bound, Distribution
 from densitas.core.estimator import DensityEstimator
 from densitas.core.leaderboard import Leaderboard
@@ -21,6 +21,7 @@ from densitas.core.refining import Composite, Refiner
 from densitas.core.stack import Stack
 from densitas.core.streaming import refine
 from densitas.errors import DensitasError, check_choice, is_number
+from densitas.io.limits import MOST_MODELLED_COLUMNS
 from densitas.model import Model, Training
 from densitas.models.features import informative_columns
 from densitas.models.layered.fitting import Built
@@ -128,6 +129,10 @@ def fit(
     )
     with thread_limit(n_jobs), serial_blas, time_allowed(time_limit or math.inf):
         inputs = prepare(data, schema, target, groups, sample_weight, seed, progress, cv)
+        if candidates is None and (width := len(inputs.sample.schema)) > MOST_MODELLED_COLUMNS:
+            raise DensitasError(
+                f"The table has {width:,} columns to model, and the limit is {MOST_MODELLED_COLUMNS:,}. Keep fewer."
+            )
         column = None if target is None else inputs.sample.schema.index(target)
         inputs = with_rules(inputs, rules, column, sample_weight)
         sample, source = inputs.sample, inputs.source
