@@ -148,8 +148,7 @@ def fit(
         steps = fits * (len(training_sets(plan.splits)) + 1) + ((_PASSES[effort] + 1) * source.steps if source else 0)
         with progress_bar("Fitting", steps, progress) as tick, spread_over(source):
             procedure = Procedure(inputs, plan, candidates, effort, column, seed, tick)
-            outlines = procedure.outlines()
-            outline = max(outlines, key=lambda own: own.rows)
+            *outlines, outline = procedure.outlines()
             outline.search.run(plan.choosing)
             final, judged = both(
                 lambda: _final(procedure, outline, sample_weight), lambda: procedure.evaluate(outlines)
@@ -194,7 +193,7 @@ def unevaluated_model(sample: Sample, seed: int) -> Distribution:
     """The quick procedure on rows that are already coded, with no score to report."""
     inputs = Inputs(sample, np.arange(len(sample)), None, len(sample))
     plan = make_plan(len(sample), None, None, "quick", generator(seed))
-    plan = replace(plan, judging=[(plan.judging[0][0], plan.choosing[:1])])
+    plan = replace(plan, judging=[])
     procedure = Procedure(inputs, plan, None, "quick", None, seed, lambda: None)
     return Bound(sample.narrowed().schema, _final(procedure, procedure.outlines()[0], None)[2].law)
 

@@ -43,7 +43,6 @@ class Outline:
     recipes: list[Recipe]
     columns: tuple[int, ...]
     search: CoreSearch
-    rows: int  # that it was trained on
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,19 +81,22 @@ class Procedure:
         return self._searches[columns]
 
     def outlines(self) -> list[Outline]:
-        """One for each of the plan's held-out splits."""
+        """One for each of the plan's held-out splits, and last one for all rows."""
         first = self._search(self._modelled)
-        splits = [max(inner, key=lambda split: len(split.train)) for _, inner in self.plan.judging]
-        first.run(splits)
+        choosing = [*(inner for _, inner in self.plan.judging), self.plan.choosing]
+        splits = [max(own, key=lambda split: len(split.train)) for own in choosing]
+        distinct = {split.key: split for split in splits}
+        first.run(list(distinct.values()))
 
-        def outline(recipes: list[Recipe], split: Split) -> Outline:
+        def outline(recipes: list[Recipe]) -> Outline:
             leaving = {recipe.column for recipe in recipes if len(self._modelled) <= _MOST_TO_REFIT}
             columns = tuple(j for j in self._modelled if j not in leaving)
-            return Outline(recipes, columns, self._search(columns), len(split.train))
+            return Outline(recipes, columns, self._search(columns))
 
         with time_allowed(_EXPLAINING_TIME * time_left()):
-            recipes = parallel_map(lambda split: self._to_explain(split, first), splits)
-        return list(map(outline, recipes, splits))
+            found = parallel_map(lambda split: self._to_explain(split, first), list(distinct.values()))
+        outlines = dict(zip(distinct, map(outline, found), strict=True))
+        return [outlines[split.key] for split in splits]
 
     def _to_explain(self, split: Split, search: CoreSearch) -> list[Recipe]:
         is_too_small = len(split.train) < _FEWEST_TO_EXPLAIN or len(self._modelled) < 2
