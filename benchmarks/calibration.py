@@ -120,7 +120,7 @@ def coverage(trials: int) -> Iterator[list[str]]:
         "log-density, normal rows": (Gaussian(), normal, density),
         "log-density, heavy tails": (Gaussian(), heavy_tailed, density),
     }
-    yield ["score", *SCHEMES, "`fit`'s 5 folds", "plain interval on subsample"]
+    yield ["score", *SCHEMES, "5 folds, by row", "plain interval on subsample"]
     for name, (model, source, score) in cases.items():
         covered = []
         for trial in range(trials):

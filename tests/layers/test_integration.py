@@ -107,11 +107,14 @@ def test_predicted_probabilities_match_enumeration(model, grid, name, others, er
         assert np.abs(np.cumsum([ours[value] - exact[value] for value in ours])).max() < error + 1e-5
 
 
-def test_an_answer_is_the_same_in_any_batch_and_on_any_number_of_threads(model):
+def test_an_answer_is_the_same_in_any_batch_and_on_any_number_of_threads(model, threads_used):
     rng = np.random.default_rng(0)
     rows = table(1200, 3).select(pl.when(pl.Series(rng.random(1200) > 0.3)).then(name) for name in GRID)
-    scores, filled = model.logpdf(rows), model.impute(rows)
+    with thread_limit(3):
+        scores, filled = model.logpdf(rows), model.impute(rows)
+    assert threads_used
     with thread_limit(1):
+        assert model.impute(rows).equals(filled)
         assert_array_equal(model.logpdf(rows), scores)
     assert_allclose(model.logpdf(rows[::-7]), scores[::-7], atol=1e-9)
     assert model.impute(rows[::-7]).equals(filled[::-7])

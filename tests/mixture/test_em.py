@@ -119,9 +119,10 @@ def test_scores_with_gaps_are_exact():
     assert_allclose(model.score_samples(rows[:60]), [expected(row) for row in rows[:60]], atol=1e-10)
 
 
-def test_a_large_fit_is_the_same_on_any_number_of_threads():
+def test_a_large_fit_is_the_same_on_any_number_of_threads(threads_used):
     rng = np.random.default_rng(0)
     frame = pl.DataFrame(rng.normal(size=(40_000, 6)) + 3 * rng.integers(4, size=(40_000, 1)))
-    one, every = (Mixture(8, max_iter=20, n_jobs=n_jobs, random_state=0).fit(frame) for n_jobs in (1, -1))
+    one, every = (Mixture(8, max_iter=20, n_jobs=n_jobs, random_state=0).fit(frame) for n_jobs in (1, 3))
+    assert threads_used
     assert_array_equal(one.covariances_, every.covariances_)
     assert_array_equal(one.score_samples(frame), every.score_samples(frame))

@@ -11,6 +11,7 @@ from densitas.core.law import roughly
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import Column, Labels
 from densitas.table.progression import has_moved_on, rewound
+from densitas.text_table import percent
 
 WITHIN = ", but seldom this value"
 _LEVEL = 0.95
@@ -58,7 +59,7 @@ def _expectation(given: Given, _: Floats) -> Floats:
 
 def _in_words(column: Column, first: float, second: float) -> str:
     if isinstance(column, Labels):
-        return f"{column.spell(first)} ({second:.0%})"
+        return f"{column.spell(first)} ({percent(second)})"
     if first < second and not column.resolution and not column.is_temporal:
         digits = 2 - int(np.floor(np.log10(second - first)))
         first, second = round(first, digits), round(second, digits)

@@ -18,10 +18,10 @@ def share_test(first: Floats | float, first_total: float, second: Floats | float
     if not (first_total and second_total):
         return np.ones(np.shape(first))
     expected = np.add(first, second) * first_total / total
-    gap = np.asarray(first - expected)
-    gap = np.sign(gap) * np.maximum(np.abs(gap) - 0.5, 0)
+    excess = np.asarray(first - expected)
+    excess = np.sign(excess) * np.maximum(np.abs(excess) - 0.5, 0)
     others = expected * second_total / first_total
-    cells = (expected, gap), (first_total - expected, -gap), (others, -gap), (second_total - others, gap)
+    cells = (expected, excess), (first_total - expected, -excess), (others, -excess), (second_total - others, excess)
     statistic = sum(xlogy(np.maximum(e + d, 0), np.maximum(1 + d / np.maximum(e, 1e-300), 1e-300)) for e, d in cells)
     return np.asarray(chdtrc(1, 2 * np.maximum(statistic, 0)))
 

@@ -18,6 +18,9 @@ from densitas.numerics.stacking import mixing_weights
 _PENALTIES = (5.0, 2.5)  # nats that a bar must earn
 _FOLDS = 3
 _MOST_EDGES = 1000
+_BARS_A_CUBE_ROOT = 1.2  # of the number of values, which is the rate at which a histogram's error falls fastest
+_DISCOUNT = 0.7  # of a count, as in absolute discounting
+_MARGIN = 0.7  # spacings, by which a band is taken to reach past its last value
 _MOST_CELLS = 4000
 _LEAST_GAIN = 2.0  # nats in all
 
@@ -102,7 +105,7 @@ def _with_tails(bars: Bars) -> Bars:
 
 def _equal_bars(values: Values) -> Bars:
     cumulative = values.counts.cumsum()
-    pieces = max(2, round(1.2 * cumulative[-1] ** (1 / 3)))
+    pieces = max(2, round(_BARS_A_CUBE_ROOT * cumulative[-1] ** (1 / 3)))
     after = np.searchsorted(cumulative, cumulative[-1] * (np.arange(1, pieces) / pieces - 1e-9))
     after = after[after < len(cumulative) - 1]
     return _bars((values.upper[after] + values.lower[after + 1]) / 2, values, values.counts)
@@ -112,26 +115,26 @@ def _cell_bars(values: Values) -> Bars:
     """A value seen once is weak evidence of a heap, so every count is discounted."""
     kept = np.sort(np.argsort(-values.counts, kind="stable")[:_MOST_CELLS])
     values = Values(values.lower[kept], values.upper[kept], values.counts[kept])
-    return _bars(np.concatenate(values[:2]), values, values.counts - 0.7 * np.minimum(values.counts, 1))
+    return _bars(np.concatenate(values[:2]), values, values.counts - _DISCOUNT * np.minimum(values.counts, 1))
 
 
 def _best_bars(values: Values, penalty: float) -> Bars:
     """The histogram of highest penalised likelihood (Scargle's Bayesian blocks)."""
     lower, upper, counts = values
     is_rounded = (upper > lower).any()
-    gaps = np.diff(np.concatenate([[0.0], lower, [1.0]]))
+    distances = np.diff(np.concatenate([[0.0], lower, [1.0]]))
     if not is_rounded:  # a value reaches as far as its nearer neighbour lies, but not past halfway to the other
-        near = np.minimum(gaps[:-1], gaps[1:])
-        lower, upper = lower - np.minimum(near, gaps[:-1] / 2), upper + np.minimum(near, gaps[1:] / 2)
+        near = np.minimum(distances[:-1], distances[1:])
+        lower, upper = lower - np.minimum(near, distances[:-1] / 2), upper + np.minimum(near, distances[1:] / 2)
     if 2 * len(counts) > _MOST_EDGES:
-        lower, upper = _likely_edges(lower, upper, counts, gaps[1:-1])
+        lower, upper = _likely_edges(lower, upper, counts, distances[1:-1])
     grid = _bars(np.concatenate([lower, upper]), values, counts)
     ends = _partition(grid.edges, grid.below, penalty)
     edges = grid.edges[ends]
     if not is_rounded and len(edges) > 2:  # a band is wider than the values seen in it, by a spacing or so
         widths, held = np.diff(edges), np.diff(grid.below[ends])
         spacing = widths / np.maximum(held, 1e-9)
-        reach = np.minimum(spacing[:-1], spacing[1:]) * 0.7
+        reach = np.minimum(spacing[:-1], spacing[1:]) * _MARGIN
         shift = np.where(
             spacing[:-1] < spacing[1:], np.minimum(reach, widths[1:] / 3), -np.minimum(reach, widths[:-1] / 3)
         )
@@ -139,9 +142,9 @@ def _best_bars(values: Values, penalty: float) -> Bars:
     return Bars(edges, grid.below[ends])
 
 
-def _likely_edges(lower: Floats, upper: Floats, counts: Floats, gaps: Floats) -> tuple[Floats, Floats]:
-    """Both sides of the gaps that are widest for their neighbourhood, and of gaps at evenly spaced ranks."""
-    logs = np.log(np.maximum(gaps, 1e-300))  # rounding can leave neighbours out of order
+def _likely_edges(lower: Floats, upper: Floats, counts: Floats, distances: Floats) -> tuple[Floats, Floats]:
+    """Both sides of the distances that are widest for their neighbourhood, and of distances at evenly spaced ranks."""
+    logs = np.log(np.maximum(distances, 1e-300))  # rounding can leave neighbours out of order
     around = np.convolve(logs, [1, 1, 1, 0, 1, 1, 1], "same") / 6
     standing = logs - around + np.log(np.maximum(counts[:-1], counts[1:]))
     widest = np.argsort(-standing.round(6), kind="stable")[: _MOST_EDGES // 3]

@@ -7,7 +7,7 @@ import polars as pl
 
 from densitas.errors import DensitasError
 
-GAP_WORDS = (
+MISSING_WORDS = (
     "",
     "NA",
     "N/A",
@@ -25,10 +25,10 @@ GAP_WORDS = (
     "?",
     "\\N",
 )
-GAP_MARKS = ("-", "--", ".", "–", "—")
+MISSING_MARKS = ("-", "--", ".", "–", "—")
 # In lower case. Among labels, most of these could be meant.
 GAPS_AMONG_VALUES = frozenset(
-    {word.lower() for word in (*GAP_WORDS, *GAP_MARKS)}
+    {word.lower() for word in (*MISSING_WORDS, *MISSING_MARKS)}
     | {"none", "nil", "nat", "-nan", "missing", "n.a.", "n.a", "(null)", "(blank)", "..", "---"}
     | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )

@@ -16,7 +16,7 @@ import polars as pl
 
 from densitas.errors import DensitasError
 from densitas.io import numerals
-from densitas.io.cells import GAP_WORDS
+from densitas.io.cells import MISSING_WORDS
 from densitas.io.layout import HEAD_ROWS, check_width, find_layout, is_blank, usual_width
 from densitas.io.limits import LONGEST_LINE
 from densitas.io.options import Origin
@@ -209,7 +209,7 @@ def _separator(lines: list[str]) -> str:
             agreeing[mark] = count
     if list(agreeing) == [","] and "," not in filled[0]:
         pattern = "|".join(numerals.PATTERNS.values())
-        if all(re.match(pattern, line) or line in GAP_WORDS for line in filled[1:]):
+        if all(re.match(pattern, line) or line in MISSING_WORDS for line in filled[1:]):
             return _NO_SEPARATOR  # one name above numbers with commas
     if agreeing:
         return max(agreeing, key=agreeing.__getitem__)

@@ -8,7 +8,7 @@ from collections.abc import Collection
 import polars as pl
 
 from densitas.errors import listing
-from densitas.io.cells import GAP_MARKS, GAP_WORDS, missing_note
+from densitas.io.cells import MISSING_MARKS, MISSING_WORDS, missing_note
 from densitas.io.limits import MOST_LABELS
 
 MANY_LABELS = 30
@@ -35,17 +35,17 @@ def tidy(text: pl.Series, notes: list[str]) -> pl.Series:
     """The labels with nulls for missing values, and each in its commonest spelling."""
     distinct = text.unique().drop_nulls()
     if len(distinct) > MOST_LABELS:  # too many to model, so their spellings do not matter
-        return text.set(text.is_in(GAP_WORDS), None)
+        return text.set(text.is_in(MISSING_WORDS), None)
     spellings = {label: trimmed(label) for label in distinct}
-    gaps = _gaps(set(spellings.values()))
-    notes += missing_note(text.name, gaps)
-    if "NA" in spellings.values() and "NA" not in gaps:
+    absent = _missing_among(set(spellings.values()))
+    notes += missing_note(text.name, absent)
+    if "NA" in spellings.values() and "NA" not in absent:
         notes.append(f"Column {text.name!r}: kept 'NA' as a label among codes. If it means missing, pass --missing NA.")
     groups = defaultdict(list)
-    for label in sorted(set(spellings.values()) - gaps):
+    for label in sorted(set(spellings.values()) - absent):
         groups[folded(label)].append(label)
     merged = _merged(text, spellings, groups) if any(len(group) > 1 for group in groups.values()) else {}
-    final = {label: None if plain in gaps else merged.get(plain, plain) for label, plain in spellings.items()}
+    final = {label: None if plain in absent else merged.get(plain, plain) for label, plain in spellings.items()}
     changes = {label: new for label, new in sorted(final.items()) if new != label}
     if respelt := {label: new for label, new in changes.items() if new is not None}:
         meant = listing(dict.fromkeys(respelt.values()))
@@ -55,14 +55,14 @@ def tidy(text: pl.Series, notes: list[str]) -> pl.Series:
     return text.replace(changes) if changes else text
 
 
-def _gaps(labels: set[str]) -> set[str]:
-    gaps = labels & {*GAP_WORDS, *GAP_MARKS}
-    others = labels - gaps
+def _missing_among(labels: set[str]) -> set[str]:
+    absent = labels & {*MISSING_WORDS, *MISSING_MARKS}
+    others = labels - absent
     if (len(others) > 1 and all(re.fullmatch("[A-Z]{2}", label) for label in others)) or others & _REGIONS:
-        gaps -= {"NA"}  # Namibia, or North America
+        absent -= {"NA"}  # Namibia, or North America
     if not all(any(map(str.isalnum, label)) for label in others):
-        gaps -= {*GAP_MARKS}  # - beside +
-    return gaps
+        absent -= {*MISSING_MARKS}  # - beside +
+    return absent
 
 
 def _merged(text: pl.Series, spellings: dict[str, str], groups: dict[str, list[str]]) -> dict[str, str]:

@@ -125,5 +125,5 @@ def csv_bytes(frames: pl.DataFrame | Iterable[pl.DataFrame], separator: str = ",
             if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
                 raise DensitasError(f"Column {name!r} holds {dtype}, which CSV cannot. Write a .parquet file instead.")
         piece = piece.with_columns(pl.col(pl.Duration).dt.total_microseconds() / 1e6)
-        gap = '""' if piece.width == 1 else ""  # or the row would be a blank line
-        yield defused(piece).write_csv(include_header=not index, separator=separator, null_value=gap).encode()
+        absent = '""' if piece.width == 1 else ""  # or the row would be a blank line
+        yield defused(piece).write_csv(include_header=not index, separator=separator, null_value=absent).encode()

@@ -11,7 +11,7 @@ Matrix = TypeVar("Matrix", Floats, Ints)
 
 
 def distinct_rows(matrix: Floats | Ints) -> tuple[Ints, Ints]:
-    """One row of each kind, in sorted order, and the kind of each row. Gaps equal each other."""
+    """One row of each kind, in sorted order, and the kind of each row. Missing values equal each other."""
     if not matrix.size:
         return np.zeros(min(1, len(matrix)), int), np.zeros(len(matrix), int)
     if matrix.dtype.kind != "f" and (counted := _by_counting(matrix)):

@@ -1,6 +1,6 @@
 """Kernels for correlated Gaussians of which each coordinate is known exactly, within limits, or not at all.
 
-Limits come as `lower` and `upper`, one row per coordinate: equal for an exact value, NaN for a gap.
+Limits come as `lower` and `upper`, one row per coordinate: equal for an exact value, NaN for a missing value.
 """
 
 import math
@@ -32,7 +32,7 @@ def absorb(
     Adds their log-probability to `log_probs` (component, row), and writes the mean and covariance of the
     remaining coordinates to `rest` (component, row, i) and `spread` (component, row, i, j).
 
-    Values and gaps are exact. After a cell, the rest is taken as Gaussian with its exact first two moments
+    Values and missing values are exact. After a cell, the rest is taken as Gaussian with its exact first two moments
     (Mendell and Elston, 1974), so the probabilities of a grid of cells sum to one by construction.
     """
     known, rows = lower.shape

@@ -97,14 +97,15 @@ class Effects:
             self._groups += [_GroupBy(k, spelt, data, model)] * bool(len(chosen))
 
     def strongest(self) -> list[str]:
-        """In words. Pairs that a rule ties are left to the rule."""
+        """In words. Pairs that a rule ties are left to the rule, and a mean date says little."""
         ruled = [{*map(self._schema.index, rule.names)} for rule in self._schema.rules]
         found = []
         for by in self._groups:
             explained, is_clear = self._explained(by.data)
             for m in np.flatnonzero(is_clear & (explained > _WEAKEST)).tolist():
                 j, label = self._outcomes[m]
-                if j != by.k and by.k != self._target and not any({j, by.k} <= own for own in ruled):
+                is_trivial = j == by.k or self._schema.columns[j].kind == "date" or any({j, by.k} <= x for x in ruled)
+                if not is_trivial and by.k != self._target:
                     found.append(
                         (explained[m] * (1 if label is None else _LABEL_DISCOUNT) + (j == self._target), by, m)
                     )

@@ -101,7 +101,7 @@ def uncertainty(
     chance or through stratification. So the error is never taken as less than that of the test rows alone.
 
     A choice among near-equals varies from one data set to the next in a way that its splits do not show.
-    `optimism`, the selection score less the honest one, measures that, and counts as two more standard errors.
+    `optimism`, the selection score less the honest one, measures that. Half of it is added to the error in quadrature.
     """
     se, freedom = tally.plain_se, max(len(tally.influence) - 1, 1)
     if len(tally.scores) > 1:

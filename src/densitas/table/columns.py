@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
-from densitas.io.cells import GAP_MARKS, GAP_WORDS, GAPS_AMONG_VALUES, Spelling
+from densitas.io.cells import GAPS_AMONG_VALUES, MISSING_MARKS, MISSING_WORDS, Spelling
 from densitas.io.clocks import written_durations
 from densitas.io.forks import require_polars_threads
 from densitas.io.labels import folded, trimmed
@@ -311,7 +311,7 @@ class Labels:
             return self._codes.get(value, NEW_LABEL)
         if (value := trimmed(value)) in self._codes:
             return self._codes[value]
-        if value in GAP_WORDS or value in GAP_MARKS or (self.is_numeric and value.lower() in GAPS_AMONG_VALUES):
+        if value in MISSING_WORDS or value in MISSING_MARKS or (self.is_numeric and value.lower() in GAPS_AMONG_VALUES):
             return 1.0 if self.is_tick_box else math.nan
         if self.is_tick_box and value.lower() in _ANSWERS:
             return _ANSWERS[value.lower()]

@@ -19,7 +19,7 @@ class Evidence:
     Attributes
     ----------
     lower, upper
-        Equal for an exact number or a label's code, both NaN for a gap, and possibly infinite otherwise.
+        Equal for an exact number or a label's code, both NaN for a missing value, and possibly infinite otherwise.
     spans
         Marks the limits that are an arbitrary interval rather than one value's rounding interval; None if none are.
         A law that must approximate spends more effort on these.

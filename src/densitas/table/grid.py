@@ -66,10 +66,10 @@ def _common_step(units: Floats, decimals: int, has_ties: bool) -> tuple[float, f
 
 def _converted_grid(distinct: Floats, finest: float, error: float) -> tuple[float, float]:
     """A grid with no short decimal step, as left by a change of units."""
-    gaps = np.diff(distinct)
-    if len(distinct) < 3 or not (gaps > finest).any():
+    spacings = np.diff(distinct)
+    if len(distinct) < 3 or not (spacings > finest).any():
         return 0.0, 0.0
-    step = (distinct[-1] - distinct[0]) / np.rint(gaps / gaps[gaps > finest].min()).sum()
+    step = (distinct[-1] - distinct[0]) / np.rint(spacings / spacings[spacings > finest].min()).sum()
     on_grid = _are_whole((distinct - distinct[0]) / step, max(4 * error / step, 1e-6))
     origin = 0.0 if _are_whole(distinct[:1] / step, 1e-6) else distinct[0]
     return (float(step), float(origin)) if on_grid else (0.0, 0.0)

@@ -9,7 +9,7 @@ import polars as pl
 
 from densitas.errors import DensitasError, listing, unknown
 from densitas.io import dates
-from densitas.io.cells import GAP_MARKS, AmbiguityError, Spelling
+from densitas.io.cells import MISSING_MARKS, AmbiguityError, Spelling
 from densitas.io.dtypes import ColumnType
 from densitas.io.forks import require_polars_threads
 from densitas.io.frames import Table
@@ -221,7 +221,7 @@ def _blank(raw: pl.Series, box: Labels, table: Table) -> str | None:
     if raw.dtype not in (pl.String, pl.Categorical) or box.is_numeric:
         return None
     text = raw.cast(pl.String)
-    marks = text.filter(text.str.strip_chars().is_in([*GAP_MARKS, *[""] * (not table.untyped)]))
+    marks = text.filter(text.str.strip_chars().is_in([*MISSING_MARKS, *[""] * (not table.untyped)]))
     return marks[0] if len(marks) > text.null_count() else None
 
 

@@ -47,7 +47,7 @@ class Schema:
     library
         The frame library that the data came in, and that samples go back to.
     missing
-        The user's own spellings of a gap.
+        The user's own spellings of a missing value.
     rules
         What the training rows obey. Derived columns come after their sources.
     """

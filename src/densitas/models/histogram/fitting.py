@@ -127,9 +127,9 @@ def _aligned(column: Number, edges: Floats) -> Floats:
     return np.unique(np.clip(edges, *column.support))
 
 
-def _codes(edges: Floats, values: Floats, gap: int) -> Ints:
+def _codes(edges: Floats, values: Floats, missing: int) -> Ints:
     codes = bin_of(edges, values) if len(edges) else np.fmax(values, 0).astype(int)
-    codes[np.isnan(values)] = gap
+    codes[np.isnan(values)] = missing
     return codes
 
 
@@ -179,8 +179,8 @@ def _cross_validate(sample: Sample, edges: list[Floats], axes: Mapping[int, _Axi
 
 def _is_coarse(column: Number, values: Floats) -> bool:
     """Whether the values fill adjoining cells, so that rows may well tie by chance."""
-    gaps = np.diff(np.unique(values[~np.isnan(values)]))
-    return not len(gaps) or bool(np.median(gaps) < 2.5 * column.resolution)
+    spacings = np.diff(np.unique(values[~np.isnan(values)]))
+    return not len(spacings) or bool(np.median(spacings) < 2.5 * column.resolution)
 
 
 def _groups(

@@ -40,7 +40,8 @@ class Bins(Law):
     cells, weights
         Each cell's bin in each column, and its probability. Past the bins, the next two codes stand for `fills`.
     fills
-        By column: (2, bins) shares. The first stands in for a gap, and the second covers what no row has shown.
+        By column: (2, bins) shares. The first stands in for a missing value, and the second covers what no row
+        has shown.
     """
 
     edges: tuple[Floats, ...]

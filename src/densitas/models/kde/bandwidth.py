@@ -87,9 +87,9 @@ def sheather_jones(values: Floats, weights: Floats, dimensions: int) -> float:
         return 0.0
     scale = _robust_sd(values, weights, sd, 1.349)
     distinct, counts = tally(values, weights)
-    gaps, reference = np.diff(distinct) / scale, count**-0.2
+    spacings, reference = np.diff(distinct) / scale, count**-0.2
     # No pilot kernel reaches across a long gap, so closing it up changes nothing, and keeps the bins narrow.
-    roughness = _roughness(np.append(0, np.cumsum(np.minimum(gaps, 16))), counts, reference / 200)
+    roughness = _roughness(np.append(0, np.cumsum(np.minimum(spacings, 16))), counts, reference / 200)
     ratio = roughness(4, 1.24 * count ** (-1 / 7)) / -roughness(6, 1.23 * count ** (-1 / 9))
 
     def excess(h: float) -> float:
@@ -101,7 +101,7 @@ def sheather_jones(values: Floats, weights: Floats, dimensions: int) -> float:
     low = next((h for h in trials if excess(h) > 0), None)
     root = 0.9 * reference if low is None else low if low == trials[0] else brentq(excess, low, low / 0.7)
     if len(distinct) < count:
-        root = max(root, min(float(np.median(gaps)) / 2, reference))
+        root = max(root, min(float(np.median(spacings)) / 2, reference))
     return scale * root * count ** (0.2 - 1 / (dimensions + 4))
 
 

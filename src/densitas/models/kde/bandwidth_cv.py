@@ -24,6 +24,7 @@ from densitas.table.schema import Schema
 
 NARROWEST = 0.15  # of a rounding interval, which then keeps all but 0.001 of the kernel
 _FEW_COLUMNS = 3
+_BUDGET_OF_FEW, _BUDGET_OF_MANY = (4096, 7e7), (10_000, 4e6)  # rows, and kernel terms in one step of the search
 _LEAST_HELD = 300
 _SCALE_GROUPS = (0.3, 0.6, 0.85, 0.97)
 _NUDGE = 1e-5
@@ -60,7 +61,7 @@ def cross_validate(
 ) -> Bandwidths:
     """Choose the bandwidths that are NaN in `fixed`. With `log_radii`, a row's are scaled by a power of its radius."""
     # With few columns the likelihood is so flat that every row must be held out in turn, so fewer rows take part.
-    most_rows, most_work = (4096, 7e7) if len(schema) <= _FEW_COLUMNS else (10_000, 4e6)
+    most_rows, most_work = _BUDGET_OF_FEW if len(schema) <= _FEW_COLUMNS else _BUDGET_OF_MANY
     rng, total = np.random.default_rng(0), weights.sum()
     some = rng.choice(len(weights), most_rows, replace=False) if len(weights) > most_rows else slice(None)
     radii = np.zeros(len(weights[some])) if log_radii is None else log_radii[some]
@@ -219,8 +220,8 @@ def _number_axis(
     centre, spread = centre_and_spread(distinct) if len(distinct) > 1 else (column.centre, column.spread)
     unit = column.resolution or spread
     places, distinct, spread = (values - centre) / unit, (distinct - centre) / unit, spread / unit
-    pilot, gaps = spread * len(values) ** (-1 / (dimensions + 4)), np.diff(distinct)
-    room = np.minimum(np.append(np.inf, gaps), np.append(gaps, np.inf))[: len(distinct)]
+    pilot, spacings = spread * len(values) ** (-1 / (dimensions + 4)), np.diff(distinct)
+    room = np.minimum(np.append(np.inf, spacings), np.append(spacings, np.inf))[: len(distinct)]
     is_stray = (room > max(1.5 * spread, 2.5 * bool(column.resolution))) & (np.abs(distinct) > 3.5 * spread)
     if len(distinct) < 2:
         fixed = fixed if fixed > 0 else pilot * unit
@@ -228,7 +229,7 @@ def _number_axis(
         least = most = fixed / unit
     else:
         tied = 1 - len(distinct) / np.count_nonzero(~np.isnan(values))
-        least = NARROWEST if column.resolution else max(tied * max(np.median(gaps) / 2, pilot / 4), PRECISION)
+        least = NARROWEST if column.resolution else max(tied * max(np.median(spacings) / 2, pilot / 4), PRECISION)
         # The best variance is a mean of squared distances to other rows, so no less than that to the nearest. Saying so
         # keeps lone values in sight when they are not among those held out, or when missing values stand in for them.
         alone = (counts <= 1) & ~is_stray & (not is_adaptive)

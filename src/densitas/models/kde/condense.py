@@ -1,7 +1,8 @@
 """Many centres on a line as a few thousand, with the same Gaussian sums to 1e-7 everywhere.
 
 The centres in each narrow bin become the two that share their first four moments, which is exact to third order.
-That fails only at a great distance, where nearer centres swamp the bin, unless it faces empty space: those stay.
+The error grows with the distance from the bin, but there nearer centres dominate the sum. Bins beside empty space
+have no nearer centres, so they keep their own.
 """
 
 import numpy as np

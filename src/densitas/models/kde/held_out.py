@@ -27,7 +27,7 @@ class Pairs(NamedTuple):
     held, weights, own_costs
         By held row: its place among the centres, its weight, and the cost of the weight it has as its own centre.
     slots, missing_costs
-        By held row and column: which (match, miss, slope) applies, or -1 for none; and the cost under a gap.
+        By held row and column: which (match, miss, slope) applies, or -1 for none; and the cost under a missing value.
     """
 
     centres: Floats

@@ -18,9 +18,9 @@ class Tree(NamedTuple):
     centres, scales, costs
         By leaf: (columns, LEAF) centres, (2, LEAF) reciprocals and logs of scales, and minus the log-weights.
     extents
-        By leaf and column: the least and the greatest centre that is no gap.
+        By leaf and column: the least and the greatest centre that is no missing value.
     boxes, widest
-        By node: (2, columns) limits of its centres, which a gap opens to infinity, and its greatest scale.
+        By node: (2, columns) limits of its centres, which a missing value opens to infinity, and its greatest scale.
     heaviness
         By node: the log of its weight over its share of the leaves, which is also its share of the error allowed.
     """

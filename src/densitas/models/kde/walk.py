@@ -22,11 +22,12 @@ class Queries(NamedTuple):
     Attributes
     ----------
     boxes, ceilings
-        By row: (2, columns) limits, infinite for labels and gaps, and the most that a kernel's log can be.
+        By row: (2, columns) limits, infinite for labels and missing values, and the most that a kernel's log can be.
     asked
-        By row and column that is not plain: its question, or -1 for a gap.
+        By row and column that is not plain: its question, or -1 for a missing value.
     questions
-        For a number: its limits, and its cost under a centre with a gap. For a label: its start in `label_costs`.
+        For a number: its limits, and its cost under a centre with a missing value. For a label: its start in
+        `label_costs`.
     shelves
         By question: where its answer is kept. Those that are asked only once share shelf 0, which stays in cache.
     bounds

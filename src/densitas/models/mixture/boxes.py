@@ -1,6 +1,6 @@
 """Correlated Gaussians within several intervals at once, by Genz's separation of variables.
 
-Limits and parameters come with one row for each problem. A gap has NaN limits.
+Limits and parameters come with one row for each problem. A missing value has NaN limits.
 """
 
 import math
@@ -61,7 +61,7 @@ def _arrange(lower: Floats, upper: Floats, mean: Floats, covariance: Floats, ord
     """Order the coordinates from the most restricted to missing values, with the Cholesky factor in that order.
 
     Each choice is made given the expected values of those before it (Genz and Bretz, 2009).
-    Returns how many coordinates are not gaps.
+    Returns how many coordinates are known.
     """
     size, known = len(mean), 0
     centre, variance = mean.copy(), np.empty(size)
@@ -126,7 +126,7 @@ def paths(
 ) -> tuple[Floats, Floats, Floats]:
     """For each row of the four arrays and each node of the unit cube, the log-weight of its path through the box.
 
-    If the last coordinate is a gap, also its mean at the end of each path, and its variance there.
+    If the last coordinate is a missing value, also its mean at the end of each path, and its variance there.
     """
     rows, size = means.shape
     log_weights, ends, variances = np.empty((rows, len(nodes))), np.empty((rows, len(nodes))), np.empty(rows)

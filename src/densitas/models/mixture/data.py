@@ -116,8 +116,8 @@ class Coding:
 
 def _predictive_variance(values: Floats, blur: Floats, weights: Floats) -> float:
     """The variance to expect of a new value about the mean of these, which is wider when they are few."""
-    if (gaps := np.isnan(values)).any():
-        values, blur, weights = values[~gaps], blur[~gaps], weights[~gaps]
+    if (absent := np.isnan(values)).any():
+        values, blur, weights = values[~absent], blur[~absent], weights[~absent]
     total = weights.sum()
     if len(values) < 2 or not np.ptp(values):
         return 1.0

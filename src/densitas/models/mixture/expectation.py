@@ -1,7 +1,7 @@
 """The E step of a Gaussian mixture with labels and missing values, and the statistics that it gathers.
 
 A Gaussian's log-density is linear in the features (1, x, x xᵀ), and so are its statistics. Each tile therefore
-costs two matrix products with a softmax between them. A gap enters the features as 0, and its exact effect
+costs two matrix products with a softmax between them. A missing value enters the features as 0, and its exact effect
 is added for the rows that have one.
 """
 
@@ -92,11 +92,11 @@ def _linear_form(log_weights: Floats, means: Floats, covariances: Floats) -> tup
 def _features(values: Floats, blur: Floats, origin: Floats, size: int, features: Floats) -> int:
     """Fill in a tile's features about `origin`, and count its missing values."""
     columns, length = values.shape
-    feature, gaps = 1 + columns, 0
+    feature, absent = 1 + columns, 0
     for j in range(columns):
         shift, x = origin[j], features[1 + j]
         for i in range(length):
-            gaps += math.isnan(values[j, i])
+            absent += math.isnan(values[j, i])
             x[i] = 0.0 if math.isnan(values[j, i]) else values[j, i] - shift
         for other in range(j - j % size, j):
             y, product = features[1 + other], features[feature]
@@ -107,7 +107,7 @@ def _features(values: Floats, blur: Floats, origin: Floats, size: int, features:
         for i in range(length):
             product[i] = x[i] * x[i] + blur[j, i]
         feature += 1
-    return gaps
+    return absent
 
 
 @summing_jit
@@ -155,20 +155,21 @@ def _integrate_missing(
 ) -> None:
     """Correct the logits of the rows with missing values, and gather what their missing values add to the moments.
 
-    Given the rest of a row, its gaps m have covariance C = (P_mm)⁻¹ and mean C g, where P is the precision and
+    Given the rest of a row, its missing values m have covariance C = (P_mm)⁻¹ and mean C g, where P is the
+    precision and
     g the log-density's slope at 0. `second` gathers half of the second moments: its transpose is the other half.
     """
     columns, size, count = precisions.shape
-    gaps, block_start = np.empty(columns, np.int64), np.empty(columns + 1, np.int64)
+    absent, block_start = np.empty(columns, np.int64), np.empty(columns + 1, np.int64)
     x, slope, fill = np.empty((columns, count)), np.empty((columns, count)), np.empty((columns, count))
     spread, log_dets, share = np.empty((columns, size, count)), np.empty(count), np.empty(count)
     for i in range(len(weights)):
         found = blocks = 0
         for j in range(columns):
             if math.isnan(values[j, i]):
-                if found == 0 or gaps[found - 1] // size != j // size:
+                if found == 0 or absent[found - 1] // size != j // size:
                     block_start[blocks], blocks = found, blocks + 1
-                gaps[found], found = j, found + 1
+                absent[found], found = j, found + 1
         if found == 0:
             continue
         block_start[blocks] = found
@@ -176,20 +177,20 @@ def _integrate_missing(
             share[k], log_dets[k] = logits[k, i] + 0.5 * found * LOG_2PI, 0.0
         for block in range(blocks):
             start, stop = block_start[block], block_start[block + 1]
-            base = gaps[start] - gaps[start] % size
+            base = absent[start] - absent[start] % size
             for j in range(base, base + size):
                 value = values[j, i]
                 for k in range(count):
                     x[j, k] = 0.0 if math.isnan(value) else value - origins[j, k]
             for a in range(start, stop):
-                j = gaps[a]
+                j = absent[a]
                 for k in range(count):
                     slope[a, k], fill[a, k] = linear[j, k], 0.0
                 for b in range(size):
                     for k in range(count):
                         slope[a, k] -= precisions[j, b, k] * x[base + b, k]
                 for b in range(stop - start):
-                    place = gaps[start + b] - base
+                    place = absent[start + b] - base
                     for k in range(count):
                         spread[a, b, k] = precisions[j, place, k]
             invert(spread, start, stop, log_dets)
@@ -211,9 +212,9 @@ def _integrate_missing(
             share[k] *= weights[i] / total
         for block in range(blocks):
             start, stop = block_start[block], block_start[block + 1]
-            base = gaps[start] - gaps[start] % size
+            base = absent[start] - absent[start] % size
             for a in range(start, stop):
-                j = gaps[a]
+                j = absent[a]
                 for k in range(count):
                     slope[a, k] = share[k] * fill[a, k]
                     first[j, k] += slope[a, k]
@@ -221,7 +222,7 @@ def _integrate_missing(
                     for k in range(count):
                         second[j, b, k] += slope[a, k] * x[base + b, k]
                 for b in range(stop - start):
-                    place = gaps[start + b] - base
+                    place = absent[start + b] - base
                     for k in range(count):
                         second[j, place, k] += 0.5 * (slope[a, k] * fill[start + b, k] + share[k] * spread[a, b, k])
 
@@ -265,14 +266,14 @@ def expect(
     top, total, zero = np.empty(length), np.empty(length), np.zeros(columns)
     log_likelihood = 0.0
     for tile in range(len(values)):
-        gaps = _features(values[tile], blur[tile], zero, size, features)
+        absent = _features(values[tile], blur[tile], zero, size, features)
         np.dot(coefficients, features, logits)
         own = np.ones((len(features) if len(tight) else 0, length))
         for k in tight:
             _features(values[tile], blur[tile], own_origins[k], size, own)
             np.dot(coefficients[k : k + 1], own, logits[k : k + 1])
         _add_labels(codes[tile], log_labels, logits)
-        if gaps:
+        if absent:
             _integrate_missing(values[tile], weights[tile], linear, precisions, origins, logits, first, second)
         log_likelihood += _softmax(logits, weights[tile], top, total)
         np.dot(logits, features.T, tile_sums)

@@ -15,9 +15,9 @@ class StandardRows(NamedTuple):
     Attributes
     ----------
     values, blur
-        Each number, NaN for a gap, and the variance of where it lies within its cell.
+        Each number, NaN for a missing value, and the variance of where it lies within its cell.
     codes
-        Labels, numbered through all columns in turn. A gap has the code after the last.
+        Labels, numbered through all columns in turn. A missing value has the code after the last.
     """
 
     values: Floats

@@ -139,16 +139,16 @@ class MeanAndCovariance(Gaussian):
 
     def completed(self, rows: Floats, weights: Floats) -> tuple[Moments, float]:
         """The expected statistics of incomplete rows at the maximum of their likelihood, by EM, and that maximum."""
-        gaps = np.isnan(rows)
-        if (empty := gaps.all(0)).any():
+        absent = np.isnan(rows)
+        if (empty := absent.all(0)).any():
             raise NoEstimate(f"Column {self.columns[empty.argmax()]!r} has no values: all are missing. Drop it.")
-        groups, filled = row_groups(gaps), np.where(gaps, np.nanmean(rows, 0), rows)
+        groups, filled = row_groups(absent), np.where(absent, np.nanmean(rows, 0), rows)
         statistics = Moments.of(filled, weights)
         for _ in range(_MOST_EM_STEPS):
             member, unseen = self.ml(statistics), np.zeros(statistics.scatter.shape)
             mean, covariance = member.mean, member.covariance
-            for group in (group for group in groups if gaps[group[0]].any()):
-                lost, seen = np.flatnonzero(gaps[group[0]]), np.flatnonzero(~gaps[group[0]])
+            for group in (group for group in groups if absent[group[0]].any()):
+                lost, seen = np.flatnonzero(absent[group[0]]), np.flatnonzero(~absent[group[0]])
                 link = covariance[np.ix_(seen, lost)]
                 slopes = cho_solve(cho_factor(covariance[np.ix_(seen, seen)]), link)
                 filled[np.ix_(group, lost)] = mean[lost] + (rows[np.ix_(group, seen)] - mean[seen]) @ slopes
