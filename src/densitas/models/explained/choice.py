@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from densitas.core.dependence import dependence_of
-from densitas.core.law import Law
+from densitas.core.law import Law, roughly
 from densitas.models.explained.design import Design
 from densitas.models.explained.ensembles import Bags
 from densitas.models.explained.fitting import QUICK, Recipe, RegressionFit, fit_regression
@@ -25,7 +25,8 @@ _TOLERATED_LOSS = 0.1  # beside a joint model that has seen the rows
 _STANDARD_ERRORS = 2.5
 _LARGEST_GAIN = 8.0  # that any one row may show, either way
 _COMPLETE_SHARE = 0.6  # of the rows, that must hold all parents
-_MOST_JUDGED = 1500
+_FEWEST_JUDGED, _MOST_JUDGED = 300, 1500
+_MANY_NUMBERS = 30  # a row of rounded numbers costs their cube, so past this fewer rows are judged
 _REFITTED = 2  # at a time
 
 
@@ -94,7 +95,7 @@ class Chooser:
         """More recipes, which explain the first column of each pair by the second, unless that clearly loses."""
         left, found = list(self.modelled), list[Recipe]()
         for j, parent in pairs:
-            if {j, parent} <= {*left} and self._can_explain(j) and len(found) < _MOST_FORCED:
+            if {j, parent} <= {*left} and self._can_explain(j) and len(found) < _MOST_FORCED and not out_of_time():
                 recipe = Recipe(j, self._parents(j, left, parent))
                 if parent in recipe.parents and (fit := fit_regression(self.sample, recipe, self.folds, QUICK)):
                     if self._judged(fit, left, joint).gain < -_TOLERATED_LOSS:
@@ -182,13 +183,15 @@ class Chooser:
 
     @property
     def _judged_rows(self) -> Ints:
-        return self.folds.held_out[some_rows(len(self.folds.held_out), _MOST_JUDGED)]
+        affordable = _MOST_JUDGED * (_MANY_NUMBERS / max(len(self.sample.schema.numbers), _MANY_NUMBERS)) ** 3
+        return self.folds.held_out[some_rows(len(self.folds.held_out), max(int(affordable), _FEWEST_JUDGED))]
 
     def _joint_scores(self, joint: Law, columns: tuple[int, ...]) -> Floats:
         def score() -> Floats:
             modelled = self.sample.take(self._judged_rows).select(tuple(self.modelled))
             matrix = np.where(np.isin(self.modelled, columns), modelled.matrix, np.nan)
-            return joint.log_prob(modelled.schema.evidence(matrix))
+            with roughly(len(modelled.schema.numbers) > _MANY_NUMBERS):
+                return joint.log_prob(modelled.schema.evidence(matrix))
 
         return self.sample.once(("joint scores", columns), score)
 
