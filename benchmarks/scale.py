@@ -1,18 +1,18 @@
-"""How time and memory grow: `python -m benchmarks.scale estimators`, or `python -m benchmarks.scale files`."""
+"""How time and memory grow: `python -m benchmarks.scale default`, or `python -m benchmarks.scale files`."""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
-import tracemalloc
+import warnings
+from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
-from sklearn.base import clone
 
 import densitas
-from benchmarks.tables import clusters, mixed
+from benchmarks.tables import blanked, clusters, mixed
 
 USUAL = {"rows": 2000, "numbers": 6, "labels": 2, "levels": 20}
 SIZES = {
@@ -23,40 +23,28 @@ SIZES = {
 }
 
 
-def estimators() -> None:
-    """Fitting, and scoring as many rows. Memory is the peak of NumPy's and Python's allocations."""
-    models = {
-        "Independent": densitas.Independent(),
-        "Mixture(8)": densitas.Mixture(8, n_init=1, max_iter=30, tol=0, random_state=0),
-        "MixtureAverage": densitas.MixtureAverage(warp=True, random_state=0),
-        "LatentTree(16)": densitas.LatentTree(16, random_state=0),
-        "KernelDensity": densitas.KernelDensity(),
-        "Histogram": densitas.Histogram(),
-        "NeighborDensity": densitas.NeighborDensity(),
-        "Parametric": densitas.Parametric("multivariate_normal"),
-        "AutoDensity": densitas.AutoDensity(random_state=0),
-    }
-    print("| estimator |", " | ".join(SIZES), "|\n|" + "---|" * (len(SIZES) + 1))
-    for name, model in models.items():
-        cells = []
-        for size in SIZES.values():
-            frame = mixed(**size)
-            frame = frame.select_dtypes("number") if name in ("NeighborDensity", "Parametric") else frame
-            tracemalloc.start()
-            clone(model).fit(frame).score(frame)
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            start = time.perf_counter()
-            clone(model).fit(frame).score(frame)
-            cells.append(f"{time.perf_counter() - start:.2g} s, {peak / 1e6:.0f} MB")
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+def default() -> None:
+    """The default fit, and its queries on a fifth as many rows."""
+    warnings.simplefilter("ignore")
+    densitas.fit(small := mixed(300), random_state=0).explain(blanked(small, 0.1))  # to load the kernels
+    print("| table | fit | logpdf | predict | impute | explain | anomaly_score |\n|" + "---|" * 7)
+    for name, size in SIZES.items():
+        frame = mixed(**size)
+        rows, times = frame[: len(frame) // 5], [time.perf_counter()]
+        model = densitas.fit(frame, random_state=0)
+        times.append(time.perf_counter())
+        asked = (rows,), (rows, "n0"), (blanked(rows, 0.1),), (rows,), (rows,)
+        for query, arguments in zip(("logpdf", "predict", "impute", "explain", "anomaly_score"), asked, strict=True):
+            getattr(model, query)(*arguments)
+            times.append(time.perf_counter())
+        print(f"| {name} |", " | ".join(f"{after - before:.2g}" for before, after in pairwise(times)), "|", flush=True)
 
 
 def command(*arguments: object) -> str:
     start = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "densitas", *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
+    assert os.waitstatus_to_exitcode(status) in (0, 1)  # a check may fail
     return f"{time.perf_counter() - start:.0f} s | {usage.ru_maxrss / 1e6:.2f} GB"
 
 
@@ -65,20 +53,24 @@ def write(path: str, millions: str) -> None:
     parts = [
         pl.LazyFrame(rows).select(pl.all() + pl.int_range(pl.len()).hash(part) / 2**64) for part in range(int(millions))
     ]
-    pl.concat(parts, parallel=False).sink_parquet(path)
+    incomplete = pl.when(pl.col("column_1").hash() % 100 > 0).then("column_0")
+    pl.concat(parts, parallel=False).with_columns(incomplete).sink_parquet(path)
 
 
 def files() -> None:
-    """The commands on one Parquet file of 8 columns. Memory is the process's peak resident size."""
+    """The commands on one Parquet file of 8 columns, one of which lacks 1%. Memory is the process's peak resident size."""
     print("| command | rows | time | peak memory |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         data, model = Path(folder, "data.parquet"), Path(folder, "model.densitas")
-        for millions in (3, 30):
-            # In a process of its own, since a child's peak memory starts from its parent's.
-            subprocess.run([sys.executable, "-m", "benchmarks.scale", "write", data, str(millions)], check=True)
-            print(f"| `fit` | {millions} million |", command("fit", data, "-o", model), "|", flush=True)
-            scored = command("score", model, data, "-o", Path(folder, "scored.parquet"))
-            print(f"| `score` | {millions} million |", scored, "|", flush=True)
+        # In a process of its own, since a child's peak memory starts from its parent's.
+        subprocess.run([sys.executable, "-m", "benchmarks.scale", "write", data, "30"], check=True)
+        output = Path(folder, "output.parquet")
+        for name, *arguments in (
+            ("fit", data, "-o", model),
+            ("impute", model, data, "-o", output),
+            ("check", data, "--model", model),
+        ):
+            print(f"| `{name}` | 30 million |", command(name, *arguments), "|", flush=True)
 
 
-{"estimators": estimators, "files": files, "write": write}[sys.argv[1]](*sys.argv[2:])
+{"default": default, "files": files, "write": write}[sys.argv[1]](*sys.argv[2:])

@@ -211,10 +211,10 @@ def test_the_number_of_threads_changes_nothing(name, threads_used):
         pytest.skip("it uses one thread")
     one, several = (clone(fitted(name)).set_params(n_jobs=count).fit(subject.data()) for count in (1, 3))
     with thread_limit(1):
-        expected = one.score_samples(rows), one.distribution_.sample_coded(30_000, 0)
+        expected = one.score_samples(rows), one.distribution_.sample_coded(60_000, 0)
     with thread_limit(3):
         assert_array_equal(several.score_samples(rows), expected[0])
-        assert_array_equal(several.distribution_.sample_coded(30_000, 0), expected[1])
+        assert_array_equal(several.distribution_.sample_coded(60_000, 0), expected[1])
     assert threads_used
 
 
