@@ -35,7 +35,7 @@ def em_with_everything(rows: int) -> Job:
     schema = dict.fromkeys(frame, "continuous") | {"c0": "categorical", "c1": "categorical"}
     quiet = {"abs_tol": 0, "rel_tol": 0, "progress_bar": 0}
     return Job(
-        f"EM with labels, 10% gaps and weights: {rows:,} x 8, 8 diagonal components",
+        f"EM with labels, 10% missing and weights: {rows:,} x 8, 8 diagonal components",
         lambda: densitas.Mixture(8, covariance="diagonal", tol=0, schema=schema, **STEPS).fit(
             frame, sample_weight=weights
         ),

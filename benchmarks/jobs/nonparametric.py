@@ -53,7 +53,7 @@ def gaussian(rows: int, count: int, columns: int, targets: tuple[float, float]) 
 
 
 def onto_grid(rows: int) -> Job:
-    data, points = normal(rows, 1), np.linspace(-6, 6, 1024)
+    data, points = normal(rows, 1), np.linspace(-7, 7, 1024)
     return Job(
         f"KDE: {rows:,} values onto 1,024 points",
         lambda: kde(data, 0.05).score_samples(points),

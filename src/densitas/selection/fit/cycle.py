@@ -12,7 +12,7 @@ from typing import Any, Literal
 import numpy as np
 
 from densitas.checks.baseline import Baseline
-from densitas.core.candidate import VERY_WIDE
+from densitas.core.candidate import VERY_WIDE, WIDE
 from densitas.core.dependence import dependence_of
 from densitas.core.distribution import Bound, Distribution
 from densitas.core.estimator import DensityEstimator
@@ -137,12 +137,9 @@ def fit(
         inputs = with_rules(inputs, rules, column, sample_weight)
         sample, source = inputs.sample, inputs.source
         classes = None if column is None else sample.matrix[:, column]
-        is_costly = (
-            cv is None
-            and len(sample.schema.numbers) > VERY_WIDE
-            and inputs.groups is None
-            and len(sample) >= _ENOUGH_FOR_HOLDOUT
-        )
+        # Every training set costs a search for each column's shape, which no deadline can cut short.
+        is_wide = len(sample.schema.numbers) > (VERY_WIDE if time_limit is None else WIDE)
+        is_costly = is_wide and cv is None and inputs.groups is None and len(sample) >= _ENOUGH_FOR_HOLDOUT
         plan = make_plan(len(sample), inputs.groups, "holdout" if is_costly else cv, effort, generator(seed), classes)
         fits = len(resolve(candidates, sample, inputs.rows, inputs.groups, effort).estimators) + 1
         steps = fits * (len(training_sets(plan.splits)) + 1) + ((_PASSES[effort] + 1) * source.steps if source else 0)
