@@ -58,7 +58,7 @@ def write(path: str, millions: str) -> None:
 
 
 def files() -> None:
-    """The commands on one Parquet file of 8 columns, one of which lacks 1%. Memory is the process's peak resident size."""
+    """The commands on one Parquet file of 8 columns, one of which lacks 1%. Memory is the peak resident size."""
     print("| command | rows | time | peak memory |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         data, model = Path(folder, "data.parquet"), Path(folder, "model.densitas")

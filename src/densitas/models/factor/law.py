@@ -33,13 +33,9 @@ class CommonFactors(ManyDraws):
     def profile(self, evidence: Evidence, column: int) -> Profile:
         log_rest, centres, covariances = self._posterior(evidence, without=column)
         loading = self.loadings[column]
-        parameters = (
-            log_rest,
-            self.means[column] + centres @ loading,
-            covariances @ loading @ loading + self.noise[column],
-        )
+        means, variances = self.means[column] + centres @ loading, covariances @ loading @ loading + self.noise[column]
         return lambda rows, lower, upper: mixture_log_probs(
-            *(own[None] for own in parameters), np.array(rows), np.array(lower), np.array(upper)
+            log_rest[None], means[None], variances[None], np.array(rows), np.array(lower), np.array(upper)
         )
 
     def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
@@ -70,8 +66,8 @@ class CommonFactors(ManyDraws):
         for place in np.flatnonzero(~np.isnan(evidence.lower[:, columns]).all(0)).tolist():
             lower, upper = (ends[dice.rows, columns[place]] for ends in (evidence.lower, evidence.upper))
             own, middle = lower < upper, middles[:, place]
-            ends = ((end - middle)[own] / sds[place] for end in (lower, upper))
-            draws[own, place] = middle[own] + sds[place] * interval_quantiles(*ends, dice.uniform(place)[own])
+            low, high = ((end - middle)[own] / sds[place] for end in (lower, upper))
+            draws[own, place] = middle[own] + sds[place] * interval_quantiles(low, high, dice.uniform(place)[own])
             draws[:, place] = np.fmin(np.fmax(draws[:, place], lower), upper)
         return draws
 
