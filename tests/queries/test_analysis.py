@@ -136,3 +136,15 @@ def test_memberships_average_to_the_weights_with_bounds_point_masses_and_labels(
     rows = policies(1500, 4)
     mixture = densitas.Mixture(3, warp=True, random_state=0).fit(rows)
     assert_allclose(mixture.predict_proba(mixture.sample(20_000, 0)).mean(0), mixture.weights_, atol=0.015)
+
+
+@pytest.mark.parametrize("seed", [11, 52, 56])
+def test_completions_do_not_run_away_into_a_heavy_tail(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=150)
+    y = np.where(rng.random(150) < 0.7, np.nan, 0.5 * x + rng.normal(size=150))
+    completions = densitas.fit({"x": x, "y": y}, random_state=0).impute_draws({"x": x, "y": y}, 20, seed)
+    line = stats.linregress(x[y == y], y[y == y])
+    assert np.mean([own["y"].mean() for own in completions]) == pytest.approx(
+        line.intercept + line.slope * x.mean(), abs=0.15
+    )

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.special import ndtr
 
 from densitas.core.basis import Basis
 from densitas.numerics.arrays import Floats, Ints
@@ -25,7 +26,7 @@ Candidates: TypeAlias = Callable[[Floats, int], Floats]
 MODEL_DRAWS = 40_000
 _FEWEST_FEATURES, _MOST_FEATURES, _ROWS_A_FEATURE = 12, 60, 4
 _LABEL_FEATURES, _FEWEST_HOLDERS = 8, 5  # of one column, and the training rows that a label needs
-_FARTHEST = 5.0  # sds
+_KNOTS = np.linspace(-3.7, 3.7, 75)  # normal scores
 _RIDGE = 1e-3  # for features that others give exactly
 _OWN_CANDIDATES = 8  # for each completion of a new row
 _SHARED_CANDIDATES = 32, 96  # the least and the most, for all completions of a training row
@@ -40,7 +41,8 @@ class Imputer:
         self._schema, self._basis, self._rng, self._count = schema, basis, rng, count
         recorded = np.array([basis.recorded.get(name, 1.0) for name in schema.names])
         columns, labels = _features_of(schema, draws, basis.effective * recorded)
-        raw = _raw(draws, columns, labels)
+        self._scores = {j: _normal_scores(draws[:, j]) for j in schema.numbers}
+        raw = self._raw(draws, columns, labels)
         known = ~np.isnan(raw)
         self._means = np.nansum(raw, axis=0) / np.maximum(known.sum(0), 1)
         self._sds = np.maximum(
@@ -121,10 +123,17 @@ class Imputer:
         own = _whitener(self._moments)
         return np.asarray(own.T @ own - whitener.T @ whitener) / 2
 
+    def _raw(self, matrix: Floats, columns: Ints, labels: Ints) -> Floats:
+        """Numbers enter as normal scores. On their own scale, a wider normal would run away into a heavy tail."""
+        values = matrix[..., columns]
+        for place in np.flatnonzero(labels < 0).tolist():
+            own = values[..., place]
+            values[..., place] = np.where(np.isnan(own), np.nan, np.interp(own, *self._scores[columns[place]]))
+        return np.where((labels < 0) | np.isnan(values), values, values == labels)
+
     def _features(self, matrix: Floats) -> Floats:
         """With a constant first."""
-        scores = np.nan_to_num((_raw(matrix, self._columns, self._labels) - self._means) / self._sds)
-        scores = np.where(self._labels < 0, np.clip(scores, -_FARTHEST, _FARTHEST), scores)
+        scores = np.nan_to_num((self._raw(matrix, self._columns, self._labels) - self._means) / self._sds)
         return np.concatenate([np.ones((*matrix.shape[:-1], 1)), scores], axis=-1, dtype=np.float32)
 
 
@@ -144,9 +153,12 @@ def _features_of(schema: Schema, draws: Floats, rows: Floats) -> tuple[Ints, Int
     return columns, labels
 
 
-def _raw(matrix: Floats, columns: Ints, labels: Ints) -> Floats:
-    values = matrix[..., columns]
-    return np.where((labels < 0) | np.isnan(values), values, values == labels)
+def _normal_scores(draws: Floats) -> tuple[Floats, Floats]:
+    """Rising values, and the score of each."""
+    known = draws[~np.isnan(draws)] if not np.isnan(draws).all() else np.zeros(1)
+    values, places = np.unique(np.quantile(known, ndtr(_KNOTS), method="nearest"), return_inverse=True)
+    densities = np.exp(-(_KNOTS**2) / 2)
+    return values, np.bincount(places, densities * _KNOTS) / np.bincount(places, densities)
 
 
 def _most_useful(scores: Floats, recorded: Floats, rows: float) -> Ints:
