@@ -177,16 +177,14 @@ def test_dask_gives_the_same_scores():
 
 
 @pytest.mark.skipif(workers.thread_count() < 2, reason="needs two cores")
-def test_long_work_moves_to_processes_unless_it_cannot_be_sent(monkeypatch):
+def test_n_jobs_moves_work_to_processes_unless_it_cannot_be_sent():
     def places(scoring, **options):
         return evaluate(GaussianNB(), *two_classes(), scoring=scoring, **options).scores == os.getpid()
 
-    monkeypatch.setattr(workers, "_WORTH_PROCESSES", 0.0)
-    monkeypatch.setattr(workers, "_ALREADY_PARALLEL", np.inf)
-    assert places(process_id).tolist() == [True] + [False] * 9
+    assert places(process_id).all() and not places(process_id, n_jobs=2).any()
     assert places(process_id, n_jobs=1).all()
     lock = threading.Lock()
-    assert places(lambda *_: os.getpid() + lock.locked()).all()
+    assert places(lambda *_: os.getpid() + lock.locked(), n_jobs=2).all()
 
 
 def test_a_model_that_raises_on_one_split_is_named():
