@@ -2,18 +2,26 @@
 
 import shlex
 import sys
-from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from densitas import display
-from densitas.cli.common import Json, Seed, announce_compiling, check_output, emit, named, note, open_model, print_json
+from densitas.cli.common import (
+    Json,
+    Seed,
+    announce_compiling,
+    check_output,
+    emit,
+    named,
+    note,
+    open_model,
+    print_summary,
+)
 from densitas.cli.fit import Bounds, Types, overrides
 from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError
-from densitas.io.destinations import descriptor_of
 
 
 @reads_data
@@ -62,10 +70,5 @@ def check(
             "check", result, report, shlex.join(["densitas", *sys.argv[1:]]), None if model_file else seed
         )
         note(f"Wrote {named(report)}")
-    is_taken = any(descriptor_of(path) == 1 for path in (output, report) if path is not None)
-    with redirect_stdout(sys.stderr) if is_taken else nullcontext():
-        if as_json:
-            print_json(result.summary())
-        else:
-            print(result)
+    print_summary(result, as_json, output, report)
     raise typer.Exit(0 if result.passed else 1)

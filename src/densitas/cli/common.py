@@ -6,6 +6,7 @@ import os
 import stat
 import sys
 from collections.abc import Iterable
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -112,6 +113,16 @@ def print_json(summary: Any) -> None:
         return None if isinstance(value, float) and not math.isfinite(value) else value
 
     print(json.dumps(finite(summary), indent=2, ensure_ascii=False))
+
+
+def print_summary(result: Any, as_json: bool, *written: Path | None) -> None:
+    """Where a file that is `written` goes to standard output, the summary must not follow it there."""
+    is_taken = any(descriptor_of(path) == 1 for path in written if path is not None)
+    with redirect_stdout(sys.stderr) if is_taken else nullcontext():
+        if as_json:
+            print_json(result.summary())
+        else:
+            print(result)
 
 
 def as_output(table: "Table", model: "Model | None", output: Path | None) -> "pl.DataFrame":

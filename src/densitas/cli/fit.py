@@ -2,17 +2,16 @@
 
 import shlex
 import sys
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from densitas.cli.common import Json, Seed, announce_compiling, check_output, named, note, print_json
+from densitas.cli.common import Json, Seed, announce_compiling, check_output, named, note, print_summary
 from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError
-from densitas.io.destinations import descriptor_of
 
 Types = Annotated[
     list[str] | None,
@@ -84,14 +83,8 @@ def fit(
         )
     model = replace(model, command=shlex.join(["densitas", *sys.argv[1:]]))
     model.save(output)
-    # Where a file goes to standard output, the summary must not follow it there.
-    is_taken = any(descriptor_of(path) == 1 for path in (output, report) if path is not None)
     try:
-        with redirect_stdout(sys.stderr) if is_taken else nullcontext():
-            if as_json:
-                print_json(model.summary())
-            else:
-                print(model)
+        print_summary(model, as_json, output, report)
     finally:  # the report is still due if nobody reads the summary
         note(f"Saved {named(output)}")
         if report is not None:

@@ -109,8 +109,9 @@ def _state(model: "Distribution", event: list[str], given: list[str], output: Pa
 
     from densitas.table.conditions import parse_conditions
 
-    probability = model.probability(parse_conditions(model.schema, event))
-    found = {"probability": probability, **model.uncertainty_of(probability, parse_conditions(model.schema, event))}
+    conditions = parse_conditions(model.schema, event)
+    probability = model.probability(conditions)
+    found = {"probability": probability, **model.uncertainty_of(probability, conditions)}
     if output:
         emit(pl.DataFrame([found]), output)
     if as_json:
@@ -126,13 +127,13 @@ def _describe(model: "Distribution", column: str, output: Path | None, as_json: 
     from densitas.core.distribution import description
     from densitas.io.frames import Table
 
-    facts, whole = description(alone := model.marginal(column)), model.breakdown_frame(column)
+    facts = description(alone := model.marginal(column))
     if as_json and not output:
         print_json(facts)
         return
     header = (column, "probability") if alone.schema.labels else ("statistic", column)
     answers = pl.DataFrame({header[0]: list(facts), header[1] + "_" * (header[0] == header[1]): list(facts.values())})
-    if len(whole):  # the interval is of the mean, or of each probability
+    if len(whole := model.breakdown_frame(column)):  # the interval is of the mean, or of each probability
         spelt = (
             whole[:, -3:]
             if answers[:, 1].dtype.is_float()

@@ -26,9 +26,9 @@ class Score(NamedTuple):
     leads: bool = False
 
 
-def leaderboard_scores(board: "Leaderboard", winner: str | None = None) -> list[Score]:
+def leaderboard_scores(board: "Leaderboard") -> list[Score]:
     return [
-        Score(e.name, e.score, e.score - Z * e.se, e.score + Z * e.se, e.name == (winner or board[0].name))
+        Score(e.name, e.score, e.score - Z * e.se, e.score + Z * e.se, e.name == board[0].name)
         for e in board
         if e.score is not None and e.se is not None
     ]
