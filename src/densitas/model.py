@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from densitas.core.leaderboard import Leaderboard
 from densitas.errors import DensitasError
 from densitas.io.sources import as_source
 from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import serial_blas
 from densitas.table.training import Sample
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -11,6 +10,7 @@ from densitas.checks.tails import Tail
 from densitas.core.dependence import dependence_of
 from densitas.core.validation import check_floats, check_indices, require
 from densitas.numerics.arrays import Floats, Ints, some_rows
+from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import distinct_rows
 from densitas.table.columns import Column, Labels, Number
 from densitas.table.progression import date_spans

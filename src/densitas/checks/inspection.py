@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -25,6 +24,7 @@ from densitas.errors import DensitasError, is_number
 from densitas.io.frames import Table
 from densitas.io.sources import Source
 from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.caching import cached_property
 from densitas.progress import progress_bar
 from densitas.table.progression import rewound
 from densitas.table.schema import Schema

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -11,6 +10,7 @@ import polars as pl
 from densitas import display
 from densitas.checks.drift import Drift
 from densitas.io.frames import to_library
+from densitas.numerics.caching import cached_property
 from densitas.text_table import plural, text_table
 
 _SHOWN = 10

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from densitas.core.views import Conditioned, Marginal, Recorded, fix_columns
 from densitas.errors import DensitasError, check_count, check_level, listing
 from densitas.io.frames import to_library
 from densitas.numerics.arrays import Floats, Ints, Seed, generator
+from densitas.numerics.caching import cached_property
 from densitas.numerics.special import wilson
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.conditions import in_words, parse_conditions

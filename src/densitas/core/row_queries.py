@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ from densitas.errors import DensitasError, check_choice, check_count, check_leve
 from densitas.io.frames import Table
 from densitas.io.sources import by_batch, is_dask
 from densitas.numerics.arrays import Floats, Seed, generator
+from densitas.numerics.caching import cached_property
 from densitas.table.columns import Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.extrapolation import warn_of_rows

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from densitas.core.validation import (
     require,
 )
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick
+from densitas.numerics.caching import cached_property
 from densitas.table.columns import Labels
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema

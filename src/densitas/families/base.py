@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from densitas.core.distribution import Distribution
 from densitas.errors import DensitasError
 from densitas.io.frames import Table
 from densitas.numerics.arrays import Floats
+from densitas.numerics.caching import cached_property
 from densitas.numerics.special import Real
 from densitas.table.columns import Column
 from densitas.table.schema import Schema

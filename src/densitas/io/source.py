@@ -6,11 +6,11 @@ import os
 import re
 import sys
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, cast
 
 from densitas.errors import DensitasError
+from densitas.numerics.caching import cached_property
 
 SAVE_AS = "Save the table as CSV, Excel, Parquet or JSON Lines."
 _SIGNATURES = {

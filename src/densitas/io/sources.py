@@ -6,7 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial, reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ from densitas.io.formats import plain_errors
 from densitas.io.frames import Table
 from densitas.io.source import expanded
 from densitas.io.stacking import stacked
+from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import parallel_map, thread_count
 from densitas.progress import progress_bar
 

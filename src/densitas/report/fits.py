@@ -1,7 +1,6 @@
 """The leading families of a parametric fit against the data: density, CDF, Q-Q, P-P and tail."""
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,6 +9,7 @@ from densitas.families.univariate import Univariate
 from densitas.models.parametric.empirical import Empirical
 from densitas.models.parametric.observations import Observations
 from densitas.numerics.arrays import Floats
+from densitas.numerics.caching import cached_property
 from densitas.report import style
 from densitas.report.columns import bin_count
 from densitas.report.scales import Scale

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from densitas.io.labels import folded
+from densitas.numerics.caching import cached_property
 from densitas.report.columns import ReportRows
 from densitas.table.columns import Column, Labels
 from densitas.table.identifiers import are_personal, personal_reason

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Ints
+from densitas.numerics.caching import cached_property
 
 
 class Split(NamedTuple):

@@ -9,7 +9,6 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -24,6 +23,7 @@ from densitas.io.numerals import CURRENCIES
 from densitas.io.text import TRUTH, Interpreter
 from densitas.io.zones import Zone
 from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.caching import cached_property
 from densitas.table.kinds import BY_STORAGE, NUMBERS, Kind, as_floats
 
 Label: TypeAlias = str | int | float | bool

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from densitas.io.frames import Table
 from densitas.io.labels import trimmed
 from densitas.io.respelling import spelt_like
 from densitas.numerics.arrays import Bools, Floats, column_major
+from densitas.numerics.caching import cached_property
 from densitas.table.columns import PRECISION, Column, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.kinds import check_finite, is_moderate

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -10,6 +9,7 @@ from scipy.linalg import block_diag
 from densitas.core.validation import Sizes, check_floats, require
 from densitas.models.explained.factor import Completions, Weight, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.caching import cached_property
 from densitas.numerics.jit import jit
 from densitas.numerics.search import search
 from densitas.table.schema import Schema

@@ -1,7 +1,6 @@
 """Training rows as the parents of a regression: bins for its trees, and terms for its linear start."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.special import ndtr, ndtri
 
 from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.caching import cached_property
 from densitas.table.columns import Labels
 from densitas.table.training import Sample
 

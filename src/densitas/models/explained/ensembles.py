@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from densitas.models.explained.design import Design, Scale
 from densitas.models.explained.linear import Start, label_start, number_start, robust_sd
 from densitas.models.explained.predictor import Forest, Predictor
 from densitas.numerics.arrays import Floats, Ints, log_sum, some_rows
+from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import parallel_map
 
 _MOST_ROWS = 60_000  # for the trees, and for a start without random effects

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from densitas.models.explained.predictor import Predictor
 from densitas.models.explained.regression import LabelLaws, LabelRegression, NumberLaws, NumberRegression, Regression
 from densitas.models.mixture.independent import Independent
 from densitas.numerics.arrays import Floats, Ints, log_sum, some_rows
+from densitas.numerics.caching import cached_property
 from densitas.table.columns import PRECISION, Number
 from densitas.table.schema import Schema
 from densitas.table.training import Sample

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from densitas.models.explained.ensembles import Bags, fit_logits
 from densitas.models.explained.fitting import QUICK, Recipe, margin_of
 from densitas.models.explained.regression import Missingness
 from densitas.numerics.arrays import Floats
+from densitas.numerics.caching import cached_property
 from densitas.table.training import Sample
 
 _MOST_PARENTS = 8

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from densitas.models.kde.labels import label_probabilities, mixed_labels
 from densitas.models.kde.shapes import SHAPES, draw_within, fold
 from densitas.models.kde.sums import KernelSums
 from densitas.numerics.arrays import Bools, Floats, Ints, pick, quiet_log, sums_by
+from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.search import draw_by_log_weight, draw_indices
 from densitas.numerics.threads import chunks

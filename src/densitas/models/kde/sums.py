@@ -1,7 +1,6 @@
 """Evidence on some columns of a kernel mixture, turned into sums by whichever algorithm is the cheapest."""
 
 import math
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,6 +10,7 @@ from densitas.models.kde.condense import condense
 from densitas.models.kde.shapes import SHAPES
 from densitas.models.kde.tree import LEAF, Tree, grow
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
+from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import distinct_rows, merged, recurs
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence

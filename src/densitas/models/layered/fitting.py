@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -27,6 +26,7 @@ from densitas.models.layered.law import Layered
 from densitas.models.layered.layers import Layers
 from densitas.models.layered.pool import MOST_POOLED, Pool, pool_size
 from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.caching import cached_property
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map
 from densitas.table.rules.kinds import NEVER, Derived, Order

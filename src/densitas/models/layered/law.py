@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from densitas.models.layered.pool import MOST_POOLED, Pool
 from densitas.models.layered.regrouping import Regrouping
 from densitas.models.layered.sampling import draws_for_each, draws_for_one
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
+from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.columns import Labels
 from densitas.table.evidence import Evidence

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from densitas.models.explained.factor import Completions, Explained, Factor, Wei
 from densitas.models.explained.regression import Missingness, Regression
 from densitas.models.explained.rules import ByRule
 from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.caching import cached_property
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 

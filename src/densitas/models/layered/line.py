@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from densitas.models.explained.regression import Regression
 from densitas.models.layered.layers import Known, Layers, fill_implied, is_active, pending, settled_logs
 from densitas.models.layered.piecewise import Piecewise, RowBins, bin_edges
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
+from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import chunks
 from densitas.table.columns import Labels, Number
 from densitas.table.evidence import Evidence

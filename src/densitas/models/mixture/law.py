@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from densitas.models.mixture import boxes
 from densitas.models.mixture.condensing import FEW, condensed
 from densitas.numerics import gaussian
 from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
+from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import row_groups
 from densitas.numerics.search import pick_by_row
 from densitas.numerics.threads import chunks, parallel_map

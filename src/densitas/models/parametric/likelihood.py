@@ -1,7 +1,6 @@
 """Maximum likelihood for any family of one number, with fixed parameters, censoring and truncation."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from densitas.models.parametric.estimate import Estimate, NoEstimate, even_share
 from densitas.models.parametric.forms import WHOLE_LINE, Form
 from densitas.models.parametric.observations import Observations, Part
 from densitas.numerics.arrays import Floats
+from densitas.numerics.caching import cached_property
 from densitas.numerics.newton import Objective, Optimum, inverse_curvature_root, maximise
 
 _ZEROS = "zero_probability"

@@ -1,13 +1,13 @@
 """The values of one column, each exact or known only to lie in an interval, and their likelihood."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from densitas.families.univariate import Univariate
 from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import chunks
 from densitas.table.grid import centre_and_spread
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -16,6 +15,7 @@ from densitas.core.validation import (
     require,
 )
 from densitas.numerics.arrays import Floats, Ints, inner_points, quiet_log
+from densitas.numerics.caching import cached_property
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
 from densitas.table.evidence import Evidence

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from densitas.core.validation import (
 )
 from densitas.models.tree.messages import collect, descend, draw_states
 from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.evidence import Evidence
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from densitas.core.leaderboard import Entry
 from densitas.core.stack import Stack
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Floats, Ints, some_rows
+from densitas.numerics.caching import cached_property
 from densitas.numerics.clock import time_allowed
 from densitas.numerics.threads import parallel_map, thread_count, thread_limit
 from densitas.selection.fit.candidates import CandidateSet

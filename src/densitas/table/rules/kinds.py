@@ -1,12 +1,12 @@
 """The kinds of rule. They name columns by name and labels by value, since a training fold has fewer labels."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.caching import cached_property
 from densitas.table.columns import Column, Label, Labels, Number
 from densitas.table.rules import printing
 from densitas.table.rules.values import Part, by_code, codes_of, date_part, looked_up, nearest_label, quantities

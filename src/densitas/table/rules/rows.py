@@ -1,11 +1,11 @@
 """A table in the forms that the searches share. They screen on a random sample, and verify on every row."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.caching import cached_property
 from densitas.table.columns import Labels
 from densitas.table.rules.chance import variety
 from densitas.table.rules.values import is_quantity, quantities
