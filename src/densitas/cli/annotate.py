@@ -135,8 +135,6 @@ def predict(
     check_output(output, model_file, data.path)
     import polars as pl
 
-    from densitas.core.conditionals import central_interval
-
     model, share = open_model(model_file), 0.9 if level is None else level
     check_level(share)
     check_choice("statistic", statistic, ("median", "mean"))
@@ -154,9 +152,7 @@ def predict(
             results = {f"{name}_predicted": estimates(table)}
             results |= {f"p({name}={shares.name})": shares for shares in model.predict_proba(table, name)}
         else:
-            low, high = (
-                model.predict_coded(table, name, lambda law, _: central_interval(law, share), 2).reshape(-1, 2).T
-            )
+            low, high = model.interval_coded(table, name, share).T
             results = {
                 f"{name}_predicted": estimates(table),
                 f"{name}_low": column.decode(low),

@@ -88,7 +88,10 @@ class Calendar:
         whole = (days - day) / CYCLE * self._before_day[-1] + self._before_day[day]
         return whole + self._paces[day] * share, self._paces[day] * pace
 
-    def forward(self, x: Floats) -> tuple[Floats, Floats]:
+    def forward(self, x: Floats) -> Floats:
+        return self._paced(x)[0]
+
+    def _paced(self, x: Floats) -> tuple[Floats, Floats]:
         """Warped positions and the pace there. Missing and infinite ones stay as they are."""
         y, pace, finite = x.copy(), np.ones(len(x)), np.isfinite(x)
         piece = np.searchsorted(self.breaks, x[finite], "right")
@@ -98,7 +101,7 @@ class Calendar:
 
     def inverse(self, y: Floats) -> Floats:
         x, finite, count = y.copy(), np.isfinite(y), self.slots.shape[1]
-        piece = np.searchsorted(self.forward(self.breaks)[0], y[finite], "right")
+        piece = np.searchsorted(self.forward(self.breaks), y[finite], "right")
         cycles, elapsed = np.divmod(y[finite] - self._lifts[piece], self._before_day[-1])
         day = np.searchsorted(self._before_day[1:-1], elapsed, "right")
         weekday = (day + 3) % 7
@@ -110,14 +113,14 @@ class Calendar:
 
     def limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:
         """The warped limits, and what to add to their log-probability."""
-        (low, pace), high = self.forward(lower), self.forward(upper)[0]
+        (low, pace), high = self._paced(lower), self.forward(upper)
         added = np.where(lower == upper, np.log(pace), 0.0)
         # So narrow an interval has the density of a wider one around it.
         least = _NARROWEST * np.maximum(1, np.abs(low) / CYCLE)
         with np.errstate(invalid="ignore"):
             narrow = np.flatnonzero((lower < upper) & (high - low < least) & np.isfinite(low))
         if len(narrow):
-            middle, pace = self.forward((lower[narrow] + upper[narrow]) / 2)
+            middle, pace = self._paced((lower[narrow] + upper[narrow]) / 2)
             low[narrow], high[narrow] = middle - least[narrow] / 2, middle + least[narrow] / 2
             added[narrow] = np.minimum(np.log(pace * (upper[narrow] - lower[narrow]) / least[narrow]), 0)
         return low, high, added

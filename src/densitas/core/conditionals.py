@@ -1,26 +1,18 @@
 """One column's law in each of some rows, given the rest of its row. Every one-column query rests on this."""
 
-from collections.abc import Callable, Sequence
-from typing import TypeAlias, TypeVar
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
-from densitas.core.applicability import implied_limits, with_limits, within
 from densitas.core.law import Law, Profile, is_rough
 from densitas.errors import DensitasError
-from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
+from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
 from densitas.numerics.roots import rising_roots
-from densitas.numerics.threads import chunks, parallel_map, serial_blas
-from densitas.progress import progress_bar
 from densitas.table.columns import Column, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_CHUNK_ROWS, _ESTIMATED_ROWS = 4096, 1500
-_CHUNK_CELLS = 2_000_000
 _LARGEST_LOGIT = 760.0  # past it, a probability underflows
 _ROUNDING = 1e-10
 _FINE_SCORE, _ROUGH_SCORE = 1e-11, 1e-3  # the error of a quantile, as a normal score
@@ -101,12 +93,15 @@ def _normal_score(log_shares: Floats) -> Floats:
 
 
 class LabelGiven:
-    def __init__(self, profile: Profile, column: Labels, rows: int) -> None:
-        self.column, self.rows = column, np.arange(rows)
-        codes = np.tile(np.arange(len(column.labels), dtype=float), rows)
-        joint = profile(self.rows.repeat(len(column.labels)), codes, codes).reshape(rows, -1)
-        self.log_total = log_sum(joint, axis=1)
+    def __init__(self, joint: Floats, column: Labels) -> None:
+        """From the (row, label) log-probabilities, up to a constant in each row."""
+        self.column, self.rows, self.log_total = column, np.arange(len(joint)), log_sum(joint, axis=1)
         self.log_probs = joint - np.where(np.isfinite(self.log_total), self.log_total, 0)[:, None]
+
+    @classmethod
+    def of(cls, profile: Profile, column: Labels, rows: int) -> "LabelGiven":
+        codes = np.tile(np.arange(len(column.labels), dtype=float), rows)
+        return cls(profile(np.arange(rows).repeat(len(column.labels)), codes, codes).reshape(rows, -1), column)
 
     @property
     def order(self) -> Ints:
@@ -142,91 +137,11 @@ Question: TypeAlias = Callable[[Given, Floats], Floats]
 
 
 def given_rest(law: Law, schema: Schema, index: int, evidence: Evidence) -> Given:
-    return _given(law.profile(evidence, index), schema.columns[index], len(evidence))
+    return given_by(law.profile(evidence, index), schema.columns[index], len(evidence))
 
 
-def _given(profile: Profile, column: Column, rows: int) -> Given:
-    return NumberGiven(profile, column, rows) if isinstance(column, Number) else LabelGiven(profile, column, rows)
-
-
-def ask(law: Law, schema: Schema, matrix: Floats, rows: Ints, index: int, question: Question) -> Floats:
-    """Put `question` to a column's law in each of `rows`: in chunks, on every core."""
-    column = schema.columns[index]
-    size = _chunk_rows(law, [column])
-
-    def answer(part: slice) -> Floats:
-        some = matrix[rows[part]]
-        limits = implied_limits(schema, some, index)
-        profile = law.conditional(with_limits(schema.conditions(some), limits), index)
-        given = _given(within(profile, limits.select([index])), column, len(some))
-        check_possible(given.log_total, rows[part])
-        return question(given, some[:, index])
-
-    with serial_blas:
-        return np.concatenate(_with_progress(answer, chunks(len(rows), size))) if len(rows) else np.empty(0)
-
-
-def _with_progress(answer: Callable[[Item], Result], parts: Sequence[Item]) -> list[Result]:
-    with progress_bar("Answering", len(parts)) as tick:
-
-        def of(part: Item) -> Result:
-            found = answer(part)
-            tick()
-            return found
-
-        return parallel_map(of, parts)
-
-
-def ask_where_known(law: Law, schema: Schema, matrix: Floats, columns: Sequence[int], question: Question) -> Floats:
-    """The (row, column) answers about each value that `columns` hold, given the rest of its row; and NaN elsewhere."""
-    found, tasks = np.full(matrix.shape, np.nan), []
-    for j in columns:
-        rows = np.flatnonzero(~np.isnan(matrix[:, j]))
-        tasks += [(j, rows[part]) for part in chunks(len(rows), _chunk_rows(law, [schema.columns[j]]))]
-
-    def answer(task: tuple[int, Ints]) -> None:
-        found[task[1], task[0]] = ask(law, schema, matrix, task[1], task[0], question)
-
-    with serial_blas:
-        _with_progress(answer, tasks)
-    return found
-
-
-def ask_where_missing(
-    law: Law, schema: Schema, matrix: Floats, is_wanted: Bools, question: Question, size: int
-) -> Floats:
-    """The (row, column, `size`) answers to a question about each wanted value, and NaN elsewhere."""
-    found = np.full((*matrix.shape, size), np.nan)
-    # What is asked of a column changes what is known of those that decide whether it applies.
-    deciding = [source for j in schema.applicability for source in schema.deciding(j)]
-    is_apart = (
-        np.isnan(schema.unsurprising(matrix)[:, deciding]).any(1) | (is_wanted.sum(1) < 2) | (not law.is_estimated)
-    )
-
-    def answer(task: tuple[int | None, Ints]) -> None:
-        alone, rows = task
-        if alone is not None:
-            found[rows, alone] = ask(law, schema, matrix, rows, alone, question).reshape(len(rows), size)
-            return
-        wanted = {j: np.flatnonzero(is_wanted[rows, j]) for j in np.flatnonzero(is_wanted[rows].any(0)).tolist()}
-        for j, profile in law.profiles(schema.conditions(matrix[rows]), wanted).items():
-            own, given = rows[wanted[j]], _given(profile, schema.columns[j], len(wanted[j]))
-            check_possible(given.log_total, own)
-            found[own, j] = question(given, matrix[own, j]).reshape(len(own), size)
-
-    together, step = np.flatnonzero(~is_apart), _chunk_rows(law, schema.columns)
-    tasks: list[tuple[int | None, Ints]] = [(None, together[part]) for part in chunks(len(together), step)]
-    for j in range(len(schema)):
-        rows = np.flatnonzero(is_wanted[:, j] & is_apart)
-        tasks += [(j, rows[part]) for part in chunks(len(rows), step)]
-    with serial_blas:
-        _with_progress(answer, tasks)
-    return found
-
-
-def _chunk_rows(law: Law, columns: Sequence[Column]) -> int:
-    labels = max(len(column.labels) if isinstance(column, Labels) else 1 for column in columns)
-    return max(1, min(_ESTIMATED_ROWS if law.is_estimated else _CHUNK_ROWS, _CHUNK_CELLS // labels))
+def given_by(profile: Profile, column: Column, rows: int) -> Given:
+    return NumberGiven(profile, column, rows) if isinstance(column, Number) else LabelGiven.of(profile, column, rows)
 
 
 def central_interval(given: Given, level: float) -> Floats:

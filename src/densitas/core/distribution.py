@@ -1,7 +1,7 @@
 """A law with a schema, and the one vocabulary of queries that every model answers."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,11 +15,12 @@ from densitas.core.breakdown import BinSpec, Population
 from densitas.core.dice import Dice
 from densitas.core.law import Law, Profile
 from densitas.core.row_queries import Name, Names, RowQueries
+from densitas.core.tables import Tables, Wanted
 from densitas.core.validation import Sizes, require, sizes_of
 from densitas.core.views import Conditioned, Marginal, Recorded, fix_columns
 from densitas.errors import DensitasError, check_count, check_level, listing
 from densitas.io.frames import to_library
-from densitas.numerics.arrays import Floats, Ints, Seed, generator
+from densitas.numerics.arrays import Floats, Seed, generator
 from densitas.numerics.caching import cached_property
 from densitas.numerics.special import wilson
 from densitas.numerics.threads import chunks, parallel_map
@@ -486,8 +487,8 @@ class Bound(Distribution):
     def conditional(self, evidence: Evidence, column: int) -> Profile:
         return self.law.conditional(evidence, column)
 
-    def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
-        return self.law.profiles(evidence, wanted)
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables | None:
+        return self.law.tabulate(evidence, wanted)
 
     def weighted_draws(self) -> tuple[Floats, Floats] | None:
         return self.law.weighted_draws()

@@ -3,9 +3,9 @@
 import numpy as np
 
 from densitas.core.applicability import blanked, implied_limits, with_limits
-from densitas.core.conditionals import Given, Question, ask, ask_where_missing
+from densitas.core.asking import Asker
+from densitas.core.conditionals import Given
 from densitas.core.dice import Dice
-from densitas.core.law import Law
 from densitas.numerics.arrays import Bools, Floats
 from densitas.table.rules.kinds import Derived, Formula, OnlyIf, Rule
 from densitas.table.schema import Schema
@@ -13,33 +13,18 @@ from densitas.table.schema import Schema
 _DRAWS = 16
 
 
-def answers_where_missing(
-    law: Law, schema: Schema, matrix: Floats, question: Question, columns: list[int], size: int
-) -> Floats:
-    """The (row, column, `size`) answers for each missing value of `columns` that may apply, and NaN elsewhere."""
-    is_wanted = np.zeros(matrix.shape, bool)
-    for j in columns:
-        is_wanted[:, j] = np.isnan(matrix[:, j]) & ~schema.is_inapplicable(j, matrix)
-    if len(columns) > 1:
-        return ask_where_missing(law, schema, matrix, is_wanted, question, size)[:, columns]
-    found = np.full((len(matrix), len(columns), size), np.nan)
-    for j in columns:
-        rows = np.flatnonzero(is_wanted[:, j])
-        found[rows, 0] = ask(law, schema, matrix, rows, j, question).reshape(len(rows), size)
-    return found
-
-
-def typical_values(law: Law, schema: Schema, matrix: Floats, columns: list[int]) -> Floats:
+def typical_values(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
     """The median or mode of each missing value of at least `columns`, except that together they keep the rules."""
+    schema = asker.schema
     tied = {schema.index(name) for rule in schema.rules for name in rule.names}
     columns = sorted({*columns, *tied}) if tied.intersection(columns) else columns
     found = np.full(matrix.shape, np.nan)
-    found[:, columns] = answers_where_missing(law, schema, matrix, _typical, columns, 1)[..., 0]
+    found[:, columns] = asker.missing(matrix, columns, _typical)[..., 0]
     filled = _worked_out(schema, matrix, np.where(np.isnan(matrix), found, matrix))
     if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled))):
-        filled[rows] = _in_turn(law, schema, matrix[rows], filled[rows])
+        filled[rows] = _in_turn(asker, matrix[rows], filled[rows])
     if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled, near_too=False))):
-        filled[rows] = _nearest_draws(law, schema, matrix[rows], filled[rows])
+        filled[rows] = _nearest_draws(asker, matrix[rows], filled[rows])
     return blanked(schema, filled)
 
 
@@ -69,25 +54,28 @@ def _worked_out(schema: Schema, matrix: Floats, filled: Floats) -> Floats:
     return filled
 
 
-def _in_turn(law: Law, schema: Schema, matrix: Floats, filled: Floats) -> Floats:
+def _in_turn(asker: Asker, matrix: Floats, filled: Floats) -> Floats:
     """Fill the columns of rules again, each given the ones before it, and derived ones last."""
-    rules, rows = _binding(schema), matrix.copy()
+    schema, rules, rows = asker.schema, _binding(asker.schema), matrix.copy()
     for j, column in schema.numbers.items():  # a point mass is likely to be just right, where a median is only near
         rows[:, j] = np.where(column.is_point_mass(filled[:, j]), filled[:, j], rows[:, j])
     rows = np.where(_breaks_anew(schema, matrix, rows)[:, None], matrix, rows)
     derived = [schema.index(rule.column) for rule in rules if isinstance(rule, Derived)]
     for j in [*sorted({schema.index(name) for rule in rules for name in rule.names} - {*derived}), *derived]:
-        found = answers_where_missing(law, schema, rows, _typical, [j], 1)[:, 0, 0]
+        found = asker.missing(rows, [j], _typical)[:, 0, 0]
         rows[:, j] = np.where(np.isnan(rows[:, j]), found, rows[:, j])
     return _worked_out(schema, matrix, np.where(np.isnan(rows), filled, rows))
 
 
-def _nearest_draws(law: Law, schema: Schema, matrix: Floats, filled: Floats) -> Floats:
+def _nearest_draws(asker: Asker, matrix: Floats, filled: Floats) -> Floats:
     """A median may fall where no solution lies, as between two roots. Then take the most central of some draws."""
+    schema = asker.schema
     evidence = with_limits(schema.conditions(matrix), implied_limits(schema, matrix))
     given = matrix.repeat(_DRAWS, axis=0)
     draws = np.where(
-        np.isnan(given), law.draw_many(evidence, Dice.random(len(matrix), _DRAWS, np.random.default_rng(0))), given
+        np.isnan(given),
+        asker.law.draw_many(evidence, Dice.random(len(matrix), _DRAWS, np.random.default_rng(0))),
+        given,
     )
     is_sound = ~_breaks_anew(schema, given, draws, near_too=False).reshape(len(matrix), _DRAWS)
     bound = sorted({schema.index(name) for rule in schema.rules for name in rule.names})

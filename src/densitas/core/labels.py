@@ -17,6 +17,11 @@ def label_profile(log_weights: Floats, table: Floats) -> Profile:
     return lambda rows, codes, _: log_probs[rows, codes.astype(int)]
 
 
+def label_likelihoods(table: Floats, codes: Floats) -> Floats:
+    """The (row, state) probabilities of each row's label, or 1 where it is missing."""
+    return np.vstack([table.T, np.ones(len(table))])[np.fmin(codes, table.shape[1]).astype(np.intp)]
+
+
 def draw_labels(table: Floats, states: Ints, known: Evidence, dice: Dice) -> Floats:
     """A label for each draw, from its state's row of `table`, given what is `known` of that column in its row."""
     if known.masks:

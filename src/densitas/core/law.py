@@ -1,7 +1,7 @@
 """The contract that every model meets. It sees only coded matrices; `Distribution` adds names and queries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeAlias
@@ -10,6 +10,7 @@ import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.registry import REGISTERED
+from densitas.core.tables import Tables, Wanted
 from densitas.core.validation import Sizes, require
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.threads import chunks
@@ -79,12 +80,12 @@ class Law(ABC):
         """`profile` up to a constant in each row, which spares a law the work on the parts that do not vary."""
         return self.profile(evidence, column)
 
-    def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
-        """For each column, its `conditional` in the `wanted` rows, in which nothing is known of it.
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables | None:
+        """The wanted columns' laws on fixed bins, each given the rest of its row. None if there is no quick way.
 
-        A law that integrates by draws overrides this, so that a row's columns share them.
+        `evidence` holds rows of a table, without spans or masks. It may know the wanted values, which are set aside.
         """
-        return {column: self.profile(evidence.take(rows), column) for column, rows in wanted.items()}
+        return None
 
     def weighted_draws(self) -> tuple[Floats, Floats] | None:
         """Many complete rows and their weights, which sum to 1, if the law keeps some that are cheaper than `draw`."""

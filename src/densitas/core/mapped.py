@@ -9,6 +9,7 @@ import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
     check_numbers,
@@ -19,6 +20,8 @@ from densitas.table.evidence import Evidence
 
 class RisingMap(Protocol):
     def limits(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]: ...
+
+    def forward(self, x: Floats, /) -> Floats: ...
 
     def inverse(self, y: Floats, /) -> Floats: ...
 
@@ -37,8 +40,8 @@ class Mapped(ManyDraws):
     def _maps(self) -> Sequence[RisingMap]: ...
 
     def log_prob(self, evidence: Evidence) -> Floats:
-        warped, log_jacobian = self._warped(evidence)
-        return self.inner.log_prob(warped) + log_jacobian
+        warped, log_jacobians = self._warped(evidence)
+        return self.inner.log_prob(warped) + log_jacobians.sum(0)
 
     def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
         is_blank = evidence.is_blank
@@ -51,8 +54,8 @@ class Mapped(ManyDraws):
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
-        warped, of_others = self._warped(evidence.with_column(column, np.nan, np.nan))
-        inner = self.inner.profile(warped, column)
+        warped, log_jacobians = self._warped(evidence.with_column(column, np.nan, np.nan))
+        inner, of_others = self.inner.profile(warped, column), log_jacobians.sum(0)
 
         def log_prob(rows: Ints, lower: Floats, upper: Floats) -> Floats:
             if column not in self.places:
@@ -62,13 +65,25 @@ class Mapped(ManyDraws):
 
         return log_prob
 
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables | None:
+        warped, log_jacobians = self._warped(evidence)
+        if not (inner := self.inner.tabulate(warped, wanted)):
+            return None
+        total, maps = log_jacobians.sum(0), dict(zip(self.places, self._maps, strict=True))
+
+        def table(column: int, grid: Grid) -> Table:
+            found = inner(column, grid.mapped(maps[column].forward) if column in maps else grid)
+            return found.scaled(lambda: (total - log_jacobians[column])[wanted[column]])
+
+        return table
+
     def _warped(self, evidence: Evidence) -> tuple[Evidence, Floats]:
-        lower, upper, total = evidence.lower.copy("F"), evidence.upper.copy("F"), np.zeros(len(evidence))
+        """Also the (column, row) log-Jacobians."""
+        lower, upper, logs = evidence.lower.copy("F"), evidence.upper.copy("F"), np.zeros(evidence.lower.T.shape)
         for j, warp in zip(self.places, self._maps, strict=True):
-            lower[:, j], upper[:, j], log_jacobian = warp.limits(lower[:, j], upper[:, j])
-            total += log_jacobian
+            lower[:, j], upper[:, j], logs[j] = warp.limits(lower[:, j], upper[:, j])
         spans = self._spans(evidence, lower, upper)
-        return Evidence(lower, lower if evidence.is_exact else upper, spans, evidence.masks), total
+        return Evidence(lower, lower if evidence.is_exact else upper, spans, evidence.masks), logs
 
     def _spans(self, evidence: Evidence, lower: Floats, upper: Floats) -> Bools | None:
         """Which of the mapped limits are spans."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
     check_numbers,
@@ -21,6 +22,11 @@ from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 
 
+def _label_of(column: Number) -> Labels:
+    codes = tuple(range(len(column.point_masses) + 1))
+    return Labels(f"point mass of {column.name}", "categorical", codes, declared=True)
+
+
 class Separation:
     """A schema's point masses moved into label columns of their own, and back."""
 
@@ -30,9 +36,7 @@ class Separation:
         for j, column in self._split.items():
             count = len(column.point_masses)
             columns[j] = replace(column, point_masses=(), upper=column.upper - count * column.resolution)
-            columns.append(
-                Labels(f"point mass of {column.name}", "categorical", tuple(range(count + 1)), declared=True)
-            )
+            columns.append(_label_of(column))
         self.schema = Schema(tuple(columns)) if self._split else schema
 
     def matrix(self, matrix: Floats) -> Floats:
@@ -117,6 +121,42 @@ class PointMasses(ManyDraws):
             return _sum_by_owner(log_probs, index, len(rows))
 
         return log_prob
+
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables | None:
+        branches, owners = self._branches(evidence)
+        if not len(owners):
+            return None
+        is_plain = np.bincount(owners, minlength=len(evidence)) == 1  # a value off the grid may have two branches
+        branches = branches.take(np.searchsorted(owners[:-1], np.arange(len(evidence))))
+        others = {j: rows for j, rows in wanted.items() if j not in self.places}
+        found = {j: self._tabulate_split(branches.take(wanted[j]), j) for j in wanted if j in self.places}
+        found |= dict.fromkeys(others, self.inner.tabulate(branches, others) if others else None)
+
+        def table(column: int, grid: Grid) -> Table:
+            tables = found[column]
+            assert tables
+            own = tables(column, grid)
+            own.masses[~is_plain[wanted[column]]] = np.nan
+            return own
+
+        return table if all(found.values()) else None
+
+    def _tabulate_split(self, branches: Evidence, column: int) -> Tables | None:
+        """For a column with point masses, whose number and label must both be set aside."""
+        number, rows = self.columns[self.places.index(column)], np.arange(len(branches))
+        label, none = branches.lower.shape[1] - len(self.places) + self.places.index(column), len(number.point_masses)
+        rest = branches.with_column(column, np.nan, np.nan).with_column(label, none, none)
+        if not (inner := self.inner.tabulate(rest, {column: rows, label: rows})):
+            return None
+
+        def table(_: int, grid: Grid) -> Table:
+            of_label = inner(label, Grid.of(_label_of(number), np.empty(0)))
+            masses = inner(column, grid.mapped(lambda edges: _cut(number, edges))).masses
+            masses *= (of_label.masses[:, none] / masses.sum(1))[:, None]
+            masses[:, grid.index(np.array(number.point_masses))] = of_label.masses[:, :none]
+            return replace(of_label, masses=masses)
+
+        return table
 
     def _branches(self, evidence: Evidence) -> tuple[Evidence, Ints]:
         """The evidence as disjoint rows for the inner law, and the row that each came from."""

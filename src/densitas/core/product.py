@@ -1,11 +1,13 @@
 """Independent groups of columns."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
     check_cover,
@@ -38,6 +40,25 @@ class Product(ManyDraws):
             else:
                 others += law.log_prob(evidence.select(own))
         return lambda rows, lower, upper: others[rows] + varying(rows, lower, upper)
+
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables | None:
+        homes: dict[int, tuple[int, int, Tables]] = {}
+        for index, (law, own) in enumerate(self._parts):
+            if inner := {place: wanted[j] for place, j in enumerate(own) if j in wanted}:
+                if not (tables := law.tabulate(evidence.select(own), inner)):
+                    return None
+                homes |= {own[place]: (index, place, tables) for place in inner}
+
+        @cache
+        def of_others(index: int) -> Floats:
+            others = (law.log_prob(evidence.select(own)) for k, (law, own) in enumerate(self._parts) if k != index)
+            return sum(others, np.zeros(len(evidence)))
+
+        def table(column: int, grid: Grid) -> Table:
+            index, place, tables = homes[column]
+            return tables(place, grid).scaled(lambda: of_others(index)[wanted[column]])
+
+        return table
 
     @property
     def _parts(self) -> list[tuple[Law, tuple[int, ...]]]:

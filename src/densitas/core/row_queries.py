@@ -10,13 +10,15 @@ import polars as pl
 
 from densitas.core.anomaly import DRAWS, SIMULATED_ROWS, Detector, tail_shares
 from densitas.core.applicability import blanked, implied_limits, with_limits
+from densitas.core.asking import Asker
 from densitas.core.basis import Basis
-from densitas.core.conditionals import Question, ask_where_known, central_interval, check_possible, given_rest
+from densitas.core.conditionals import Question, central_interval, check_possible, given_rest
 from densitas.core.dice import Dice
-from densitas.core.imputation import answers_where_missing, typical_values
+from densitas.core.imputation import typical_values
 from densitas.core.law import roughly
 from densitas.core.one_number import OneNumberQueries
 from densitas.core.spread import means_and_sds
+from densitas.core.tables import Grid
 from densitas.errors import DensitasError, check_choice, check_count, check_level
 from densitas.io.frames import Table
 from densitas.io.sources import by_batch, is_dask
@@ -117,7 +119,7 @@ class RowQueries(OneNumberQueries):
         table = Table.of(rows)
         matrix = self.schema.encode(table)
         with roughly(self.is_estimated):
-            return self._filled(table, matrix, typical_values(self, self.schema, matrix, columns), columns)
+            return self._filled(table, matrix, typical_values(self.asker(self.is_estimated), matrix, columns), columns)
 
     def impute_interval(self, rows: Any, level: float = 0.9, columns: Names | None = None) -> tuple[Any, Any]:
         """The ends of a central interval for each missing value.
@@ -149,7 +151,7 @@ class RowQueries(OneNumberQueries):
         table = Table.of(rows)
         matrix = self.schema.encode(table)
         ordered = [j for j in self._indices(columns) if self.schema.columns[j].kind != "categorical"]
-        ends = answers_where_missing(self, self.schema, matrix, partial(_interval, level), ordered, 2)
+        ends = self.asker(self.is_estimated).missing(matrix, ordered, partial(_interval, level), 2)
         low, high = np.full((2, *matrix.shape), np.nan)
         low[:, ordered], high[:, ordered] = ends[..., 0], ends[..., 1]
         return self._filled(table, matrix, low, ordered), self._filled(table, matrix, high, ordered)
@@ -279,7 +281,7 @@ class RowQueries(OneNumberQueries):
         with roughly(self.is_estimated):
             if statistic == "mean":
                 return self.predict_coded(rows, name, lambda given, _: means_and_sds(given, "mean", mean_only=True)[0])
-            return self.predict_coded(rows, name, lambda given, _: given.typical())
+            return self.predict_coded(rows, name, lambda given, _: given.typical(), is_quantile=True)
 
     def _predicted(self, column: Name | None) -> str:
         if (name := self._target if column is None else column) is None:
@@ -318,8 +320,11 @@ class RowQueries(OneNumberQueries):
         """
         check_level(level)
         name = self._predicted(column)
-        ends = by_batch(rows, lambda own: self.predict_coded(own, name, partial(_interval, level), 2).reshape(-1, 2))
+        ends = by_batch(rows, lambda own: self.interval_coded(own, name, level))
         return self.schema[name].to_array(ends[:, 0]), self.schema[name].to_array(ends[:, 1])
+
+    def interval_coded(self, rows: Any, name: str, level: float) -> Floats:
+        return self.predict_coded(rows, name, partial(_interval, level), 2, is_quantile=True).reshape(-1, 2)
 
     def predict_proba(self, rows: Any, column: Name | None = None) -> Any:
         """The probability of each label of one column, or of each value of a coarsely rounded number, in each row.
@@ -348,7 +353,9 @@ class RowQueries(OneNumberQueries):
 
     def _predict_proba(self, rows: Any, name: str) -> Any:
         table, wanted = Table.of(rows), self.schema[name]
-        codes = np.arange(len(wanted.labels), dtype=float) if isinstance(wanted, Labels) else self._grid(wanted)
+        codes = (
+            np.arange(len(wanted.labels), dtype=float) if isinstance(wanted, Labels) else self._likely_values(wanted)
+        )
         found = self.predict_coded(table, name, lambda given, _: given.probabilities(codes), len(codes))
         values = wanted.decode(codes).to_list()
         frame = table.like(
@@ -356,20 +363,40 @@ class RowQueries(OneNumberQueries):
         )
         return frame.set_axis(values, axis=1) if table.library == "pandas" else frame
 
-    def _grid(self, column: Number) -> Floats:
+    def _likely_values(self, column: Number) -> Floats:
         alone = given_rest(self, self.schema, self.schema.index(column.name), Evidence.nothing(1, len(self.schema)))
         low, high = alone.quantile(np.zeros(2, int), np.array([1e-6, 1 - 1e-6]))
         if not high - low < _MOST_VALUES * column.resolution:
             raise DensitasError(f"Column {column.name!r} has too many values to list. Use predict_interval instead.")
         return column.nearest(np.arange(low, high + column.resolution / 2, column.resolution))
 
-    def predict_coded(self, rows: Any, column: Name, question: Question, size: int = 1) -> Floats:
+    def predict_coded(
+        self, rows: Any, column: Name, question: Question, size: int = 1, is_quantile: bool = False
+    ) -> Floats:
         """Each row's answer, or `size` answers, to a question about a column. NaN where that does not apply."""
         j = self.schema.index(column)
         matrix = self.schema.encode(rows, optional=[self.schema.names[j]])
         warn_of_rows(self.schema, matrix, rows.first_row if isinstance(rows, Table) else 0)
-        answers = answers_where_missing(self, self.schema, matrix, question, [j], size)[:, 0]
+        answers = self.asker(is_quantile and self.is_estimated).missing(matrix, [j], question, size)[:, 0]
         return answers[:, 0] if size == 1 else answers
+
+    def asker(self, by_tables: bool) -> Asker:
+        return Asker(self, self.schema, self._grid_of if by_tables else None)
+
+    def _grid_of(self, j: int) -> Grid:
+        if j not in self._grids:
+            self._grids[j] = Grid.of(
+                self.schema.columns[j], self._draws[:, j] if j in self.schema.numbers else np.empty(0)
+            )
+        return self._grids[j]
+
+    @cached_property
+    def _grids(self) -> dict[int, Grid]:
+        return {}
+
+    @cached_property
+    def _draws(self) -> Floats:
+        return self.sample_coded(DRAWS, 0)
 
     def explain(self, rows: Any, columns: Names | None = None) -> Any:
         """How surprising each value is, given the rest of its row.
@@ -413,8 +440,9 @@ class RowQueries(OneNumberQueries):
     def explain_coded(self, matrix: Floats, columns: list[int] | None = None) -> Floats:
         from densitas.core.surprise import surprise  # it needs the compiler, which a plain family does not
 
-        schema, columns = self.schema, self._indices(columns)
-        found = ask_where_known(self, schema, earlier := rewound(schema, matrix), columns, surprise)
+        schema, columns, earlier = self.schema, self._indices(columns), rewound(self.schema, matrix)
+        found = np.full(matrix.shape, np.nan)
+        found[:, columns] = self.asker(len(schema) > 1).known(earlier, columns, surprise)[..., 0]
         found[np.isnan(earlier) & ~np.isnan(matrix)] = 0.0
         for rule in (rule for rule in schema.rules if isinstance(rule, OnlyIf)):
             found[rule.breaks(schema, matrix), schema.index(rule.column)] = -np.log(rule.chance_of_breaking)
@@ -483,14 +511,14 @@ class RowQueries(OneNumberQueries):
 
     @cached_property
     def _detector(self) -> Detector:
-        return Detector(self.schema, self.sample_coded(DRAWS, 0))
+        return Detector(self.schema, self._draws)
 
     @cached_property
     def _simulated(self) -> Floats:
         return self.sample_coded(SIMULATED_ROWS, 1)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_detector", "_simulated")}
+        return {name: value for name, value in vars(self).items() if name not in ("_detector", "_draws", "_simulated")}
 
 
 def _called(method: Callable[..., Any], model: RowQueries, arguments: tuple[Any, ...], rows: Any) -> Any:

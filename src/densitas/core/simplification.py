@@ -35,7 +35,7 @@ class Simplification:
         inner = self._separation.matrix(matrix)
         inner = inner.copy("F") if self._dates and inner is matrix else inner
         for j, (column, calendar) in self._dates.items():
-            low, high = (calendar.forward(inner[:, j] + side * column.resolution)[0] for side in (-0.5, 0.5))
+            low, high = (calendar.forward(inner[:, j] + side * column.resolution) for side in (-0.5, 0.5))
             rng = np.random.default_rng(zlib.crc32(np.r_[calendar.anchor, calendar.weekdays, column.spread].tobytes()))
             inner[:, j] = self.schema.numbers[j].settle(low + rng.random(len(inner)) * (high - low))
         return inner
@@ -54,7 +54,7 @@ def _learned(alone: Sample) -> Calendar | None:
 
 def _warped(column: Number, calendar: Calendar) -> Number:
     """The column in warped time, on a grid whose outermost cells end at its bounds."""
-    low, high = calendar.forward(np.array(column.support))[0].tolist()
+    low, high = calendar.forward(np.array(column.support)).tolist()
     step = column.resolution / _FINER
     if step and np.isfinite(high - low):
         step = (high - low) / np.ceil((high - low) / step)

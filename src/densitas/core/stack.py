@@ -1,17 +1,18 @@
 """A weighted average of laws. It is a mixture, so its queries are as exact as its members'."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.tables import Tables, Wanted, blended
 from densitas.core.validation import (
     Sizes,
     check_probabilities,
 )
-from densitas.numerics.arrays import Floats, Ints, log_sum
+from densitas.numerics.arrays import Floats, log_sum
 from densitas.numerics.search import pick_by_row
 from densitas.table.evidence import Evidence
 
@@ -48,11 +49,14 @@ class Stack(ManyDraws):
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
-        return self._mixed([member.profile(evidence, column) for member in self.members])
+        profiles = [member.profile(evidence, column) for member in self.members]
+        return lambda *limits: log_sum(np.array([profile(*limits) for profile in profiles]) + self._log_weights)
 
-    def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
-        found = [member.profiles(evidence, wanted) for member in self.members]
-        return {column: self._mixed([own[column] for own in found]) for column in wanted}
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables | None:
+        found = [own for member in self.members if (own := member.tabulate(evidence, wanted))]
+        if len(found) < len(self.members):
+            return None
+        return lambda column, grid: blended([tables(column, grid) for tables in found], self.weights)
 
     def weighted_draws(self) -> tuple[Floats, Floats] | None:
         found = [own for member in self.members if (own := member.weighted_draws())]
@@ -60,9 +64,6 @@ class Stack(ManyDraws):
             return None
         weights = [share * own for share, (_, own) in zip(self.weights, found, strict=True)]
         return np.concatenate([matrix for matrix, _ in found]), np.concatenate(weights)
-
-    def _mixed(self, profiles: Sequence[Profile]) -> Profile:
-        return lambda *limits: log_sum(np.array([profile(*limits) for profile in profiles]) + self._log_weights)
 
     def _joint(self, evidence: Evidence) -> Floats:
         return np.array([member.log_prob(evidence) for member in self.members]) + self._log_weights

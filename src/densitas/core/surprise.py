@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densitas.core.conditionals import Given, LabelGiven, NumberGiven
+from densitas.core.gridded import GridGiven
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
 from densitas.numerics.jit import jit
 from densitas.numerics.scalar import fast_exp
@@ -68,10 +69,12 @@ def _log_share_below(given: NumberGiven, values: Floats) -> Floats:
     if not held.all():
         level[~held] = log_rest[~held] = _log_level_mass(given, rows[~held], values[~held])
     parts = np.column_stack([log_masses, log_rest])
-    return log_sum(np.where(parts <= level[:, None] + _TIE, parts, -np.inf), axis=1)
+    return log_sum(np.where(parts > level[:, None] + _TIE, -np.inf, parts), axis=1)
 
 
 def _log_level_mass(given: NumberGiven, rows: Ints, values: Floats) -> Floats:
+    if isinstance(given, GridGiven):
+        return given.log_level_mass(rows, values)
     column, step = given.column, given.column.resolution
     log_step = math.log(step) if step else 0.0
     places = np.arange(len(rows))

@@ -7,6 +7,7 @@ import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import Law, Profile
+from densitas.core.tables import Tables, Wanted
 from densitas.core.validation import (
     Sizes,
     check_floats,
@@ -57,10 +58,10 @@ class Marginal(Law):
     def conditional(self, evidence: Evidence, column: int) -> Profile:
         return self.joint.conditional(evidence.embed(self.columns, self.width), self.columns[column])
 
-    def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables | None:
         inner = {self.columns[j]: rows for j, rows in wanted.items()}
-        found = self.joint.profiles(evidence.embed(self.columns, self.width), inner)
-        return {j: found[self.columns[j]] for j in wanted}
+        tables = self.joint.tabulate(evidence.embed(self.columns, self.width), inner)
+        return tables and (lambda column, grid: tables(self.columns[column], grid))
 
     def weighted_draws(self) -> tuple[Floats, Floats] | None:
         found = self.joint.weighted_draws()

@@ -11,16 +11,21 @@ from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import jit
 from densitas.numerics.scalar import (
     LOG_2PI,
+    SQRT_2PI,
     fast_exp,
     fast_log,
     is_narrow,
     narrow_interval,
     normal_interval,
     normal_interval_quantile,
+    rough_exp,
+    rough_mills_ratio,
     wide_interval,
 )
+from densitas.numerics.search import bin_of
 
 _TILE = 128
+_REACH = 12.0  # sds, past which a component adds nothing to a table
 
 
 @jit
@@ -70,7 +75,7 @@ def absorb(
                     for i in range(count):
                         covariance[a * size + b, i] = shared[a, b]
             for j in range(exact, known):
-                _observe(
+                observe(
                     lower[j, start:stop], upper[j, start:stop], mean[j], covariance[j * size + j], total, pull, shrink
                 )
                 for a in range(j + 1, size):
@@ -97,7 +102,7 @@ def _all_equal(lower: Floats, upper: Floats) -> bool:
 
 
 @jit
-def _observe(
+def observe(
     lower: Floats, upper: Floats, mean: Floats, variance: Floats, total: Floats, pull: Floats, shrink: Floats
 ) -> None:
     """Score one coordinate of each row, and say how far that moves the others' means and shrinks their covariance."""
@@ -156,7 +161,7 @@ def mixture_log_probs(
         for k in range(len(means)):
             for i, row in enumerate(rows[start:stop]):
                 terms[k, i], mean[i], variance[i] = log_weights[k, row], means[k, row], variances[k, row]
-            _observe(lower[start:stop], upper[start:stop], mean, variance, terms[k], top, total)
+            observe(lower[start:stop], upper[start:stop], mean, variance, terms[k], top, total)
         for i in range(_TILE):
             top[i], total[i] = -1e308, 0.0
         for k in range(len(means)):
@@ -168,6 +173,28 @@ def mixture_log_probs(
         for i in range(stop - start):
             result[start + i] = top[i] + math.log(total[i])
     return result
+
+
+@jit
+def mixture_masses(laws: Floats, edges: Floats) -> Floats:
+    """The (row, bin) probabilities under each row's mixture: the (row, 3, component) weights, means and variances."""
+    masses, tails = np.zeros((len(laws), len(edges) - 1)), np.empty(len(edges))
+    for i in range(len(laws)):
+        for k in range(laws.shape[2]):
+            weight, mean, sd = laws[i, 0, k], laws[i, 1, k], math.sqrt(laws[i, 2, k])
+            if weight == 0:
+                continue
+            first = bin_of(edges, mean - _REACH * sd)
+            near, own = edges[first : bin_of(edges, mean + _REACH * sd) + 2], masses[i, first:]
+            scale = 1 / sd
+            for g in range(len(near)):  # the CDF, less one above the mean, so that both tails keep their digits
+                z = abs(near[g] - mean) * scale
+                z = z if z < 40.0 else 40.0
+                tail = weight / SQRT_2PI * rough_exp(-0.5 * z * z) * rough_mills_ratio(z)
+                tails[g] = tail if near[g] < mean else -tail
+            for g in range(len(near) - 1):
+                own[g] += tails[g + 1] - tails[g] + (weight if (near[g] < mean) & (near[g + 1] >= mean) else 0.0)
+    return masses
 
 
 @jit

@@ -24,7 +24,7 @@ SQRT_2PI = math.sqrt(2 * math.pi)
 _MILLS_SCALE = 5.0
 
 
-def _mills_series() -> tuple[float, ...]:
+def _mills_series(degree: int) -> tuple[float, ...]:
     """(z + c) times Mills' ratio is smooth in t = (z - c) / (z + c), so one polynomial covers every z >= 0."""
 
     def exact(t: float) -> float:
@@ -35,10 +35,11 @@ def _mills_series() -> tuple[float, ...]:
         return (z + _MILLS_SCALE) * ratio
 
     chebyshev = np.polynomial.chebyshev
-    return tuple(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(exact), 21))[::-1].tolist())
+    return tuple(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(exact), degree))[::-1].tolist())
 
 
-_MILLS_SERIES = np.array(_mills_series())  # a loop over so long a tuple is not unrolled, and stops vectorisation
+_MILLS_SERIES = np.array(_mills_series(21))  # a loop over so long a tuple is not unrolled, and stops vectorisation
+_ROUGH_MILLS_SERIES = np.array(_mills_series(9))
 
 
 @inline
@@ -106,13 +107,24 @@ def narrow_interval(middle: float, width: float) -> tuple[float, float, float]:
 
 
 @inline
-def mills_ratio(z: float) -> float:
-    """P(Z > z) over the density at z, to 1e-14 for finite z >= 0."""
+def _mills(z: float, series: Any) -> float:
     inverse = 1 / (z + _MILLS_SCALE)
     total, t = 0.0, (z - _MILLS_SCALE) * inverse
-    for power in range(len(_MILLS_SERIES)):
-        total = total * t + _MILLS_SERIES[power]
+    for power in range(len(series)):
+        total = total * t + series[power]
     return total * inverse
+
+
+@inline
+def mills_ratio(z: float) -> float:
+    """P(Z > z) over the density at z, to 1e-14 for finite z >= 0."""
+    return _mills(z, _MILLS_SERIES)
+
+
+@inline
+def rough_mills_ratio(z: float) -> float:
+    """`mills_ratio` to 1e-6, for half the work."""
+    return _mills(z, _ROUGH_MILLS_SERIES)
 
 
 @inline

@@ -48,6 +48,17 @@ def index_of_share(running: Floats, row: int, share: float) -> int:
     return found
 
 
+@inline
+def bin_of(edges: Floats, value: float) -> int:
+    """Bins include their upper edge. A value past the outer edges gets the nearest bin."""
+    found, left = 0, len(edges) - 1
+    while left > 1:
+        half = left >> 1
+        found += half * (edges[np.uint64(found + half)] < value)
+        left -= half
+    return found
+
+
 def pick_by_row(log_weights: Floats, rows: Ints, uniforms: Floats) -> Ints:
     """For each of `rows`, a choice in proportion to that row's (choice, row) weights."""
     top = log_weights.max(0)
@@ -75,3 +86,16 @@ def counts_below(rising: Floats, rows: Ints, values: Floats) -> Ints:
             counts[i] += half * (rising[rows[i], counts[i] + half - 1] < values[i])
             left -= half
     return counts
+
+
+@jit
+def row_sums(table: Floats, picks: Ints, start: Floats) -> Floats:
+    """For each row of `picks`, `start` plus the rows of `table` that it names."""
+    sums = np.empty((len(picks), len(start)))
+    for i in range(len(picks)):
+        for k in range(len(start)):
+            sums[i, k] = start[k]
+        for pick in picks[i]:
+            for k in range(len(start)):
+                sums[i, k] += table[pick, k]
+    return sums

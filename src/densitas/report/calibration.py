@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy.special import kolmogorov, ndtr
 
-from densitas.core.conditionals import Given, LabelGiven, ask
+from densitas.core.conditionals import Given, LabelGiven
 from densitas.core.distribution import Distribution
 from densitas.numerics.arrays import Floats
 from densitas.numerics.special import wilson
@@ -72,7 +72,7 @@ def calibrate(
         answers, weights, column = [], [], parts[0][0].schema.columns[j]
         for model, matrix, own in parts:
             rows = np.flatnonzero(~np.isnan(matrix[:, j]))
-            answers.append(ask(model, model.schema, matrix, rows, j, _forecast).reshape(-1, 2))
+            answers.append(model.asker(by_tables=False).known(matrix, [j], _forecast, 2)[rows, 0])
             weights.append(own[rows])
         first, second = np.concatenate(answers).T
         if not len(first):

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import block_diag
 
+from densitas.core.tables import Grid
 from densitas.core.validation import Sizes, check_floats, require
-from densitas.models.explained.factor import Completions, Weight, unknown_if_shown
+from densitas.models.explained.factor import Completions, Weigher, Weight, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.caching import cached_property
 from densitas.numerics.jit import jit
+from densitas.numerics.scalar import rough_exp
 from densitas.numerics.search import search
+from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 
 _TILE = 2048
@@ -48,14 +51,16 @@ class Features:
     def bins(self, rows: Completions) -> Ints:
         """The (column, row) bins, numbered through all columns."""
         bins = np.empty((len(self.columns), len(rows)), np.int32)
-        for place, (j, cuts, merged) in enumerate(zip(self.columns, self.cuts, self.merged, strict=True)):
-            values, last = np.ascontiguousarray(rows.shown(j)), len(self.tables[place]) - 1
-            if len(merged):
-                own = np.append(merged, last)[np.fmin(values, len(merged)).astype(np.intp)]
-            else:
-                own = np.where(np.isnan(values), last, search(np.nextafter(cuts, np.inf), values))
-            bins[place] = own + self.bin_starts[place]
+        for place, j in enumerate(self.columns):
+            bins[place] = self.bins_of(place, np.ascontiguousarray(rows.shown(j))) + self.bin_starts[place]
         return bins
+
+    def bins_of(self, place: int, values: Floats) -> Ints:
+        """Of one column, numbered from 0."""
+        merged, last = self.merged[place], len(self.tables[place]) - 1
+        if len(merged):
+            return np.append(merged, last)[np.fmin(values, len(merged)).astype(np.intp)]
+        return np.where(np.isnan(values), last, search(np.nextafter(self.cuts[place], np.inf), values))
 
     def values(self, bins: Ints, dtype: type = np.float64) -> Floats:
         """The (row, feature) matrix. A bin of -1 gives zeros."""
@@ -115,6 +120,37 @@ def _sum_over_pairs(bins: Ints, runs: Ints, table: Floats) -> Floats:
     return totals
 
 
+@jit
+def _weigh(
+    bins: Ints,
+    logits: Floats,
+    table: Floats,
+    place: int,
+    first: int,
+    end: int,
+    nodes: Ints,
+    which: Ints,
+    masses: Floats,
+    places: Ints,
+) -> None:
+    """A `Weigher` for the column at `place`, whose bins run from `first` to `end`. `bins` are (row, column)."""
+    weights = np.empty(end - first)
+    for index, i in enumerate(which):
+        for a in range(len(weights)):
+            weights[a] = table[first + a, first + a]
+        for other in range(bins.shape[1]):
+            if other != place:
+                own = table[bins[i, other], first:end]
+                for a in range(len(weights)):
+                    weights[a] += own[a]
+        rest = logits[i] - weights[bins[i, place] - first]
+        for a in range(len(weights)):
+            weights[a] = 1 / (1 + rough_exp(min(-rest - weights[a], 600.0)))
+        row = masses[places[index]]
+        for g in range(len(nodes)):
+            row[g] *= weights[np.uint64(nodes[g])]
+
+
 @dataclass(frozen=True, eq=False)
 class Calibration(Weight):
     """The weight ceiling / (1 + exp(-f)), with f = zᵀ `pairs` z + the sum of the bins' `levels`, for features z.
@@ -140,6 +176,18 @@ class Calibration(Weight):
 
     def log_weight(self, rows: Completions) -> Floats:
         return self.log_weight_of(self.features.bins(rows), rows.owners)
+
+    def weigher(self, rows: Completions, known: Evidence) -> Weigher:
+        bins, columns = self.features.bins(rows), self.features.columns
+        logits, by_row = self.logits(bins), bins.T.copy()
+
+        def weigh(column: int, which: Ints, grid: Grid, masses: Floats, places: Ints) -> None:
+            place = columns.index(column)
+            first, end = self.features.bin_starts[place : place + 2]
+            nodes = self.features.bins_of(place, grid.nodes)
+            _weigh(by_row, logits, self._of_bins, place, first, end, nodes, which, masses, places)
+
+        return weigh
 
     def log_weight_of(self, bins: Ints, owners: Ints | None = None) -> Floats:
         logits = self.logits(bins, owners)

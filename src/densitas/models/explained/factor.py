@@ -1,13 +1,15 @@
 """What the outer layers of a model are made of: factors of a row's probability."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import Law
+from densitas.core.tables import Grid
 from densitas.core.validation import Sizes, require
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.evidence import Evidence
@@ -55,6 +57,13 @@ class Completions:
         return (self.matrix[:, indicator] == 1) | (False if is_hidden is None else is_hidden)
 
 
+Weigher: TypeAlias = Callable[[int, Ints, Grid, Floats, Ints], None]
+"""Takes a column, which rows, its grid, a table's masses, and the places of those rows in it.
+
+It multiplies the masses by a factor's value at each node, up to a constant in each row.
+"""
+
+
 class Factor(ABC):
     """A function of some columns of a row."""
 
@@ -69,6 +78,10 @@ class Factor(ABC):
             unknown[:, j] = np.isnan(rows.matrix[:, j])
         return unknown
 
+    def shows_on_nodes(self, column: int) -> bool:
+        """Whether its values at a grid's nodes show where along a number it is high, if perhaps not how high."""
+        return True
+
     @property
     def is_tight(self) -> bool:
         """Whether it can confine one input, given the others, to a range that draws would seldom hit."""
@@ -82,6 +95,23 @@ class Factor(ABC):
         """More values of a number, for each row, between which it changes little."""
         return None
 
+    def weigher(self, rows: Completions, known: Evidence) -> Weigher:
+        """What the factor does to tables of its inputs. This is the plain way, which tries every node in every row."""
+
+        def weigh(column: int, which: Ints, grid: Grid, masses: Floats, places: Ints) -> None:
+            tried = np.empty((len(which) * len(grid.nodes), len(rows.schema)), order="F")
+            for j in self.inputs(rows.schema):
+                own = grid.nodes if j == column else rows.matrix[which, j, None]
+                tried[:, j].reshape(len(which), -1)[...] = own
+            logs = self.log_value(Completions(rows.schema, tried, which.repeat(len(grid.nodes))), known)
+            masses[places] *= np.exp(logs).reshape(len(which), -1)
+
+        return weigh
+
+    @abstractmethod
+    def log_value(self, rows: Completions, known: Evidence) -> Floats:
+        """In rows that hold every input. What is `known` of their owners matters only to an explained column."""
+
     @abstractmethod
     def validate(self, sizes: Sizes) -> None:
         """As `Law.validate`."""
@@ -94,10 +124,13 @@ class Factor(ABC):
 def unknown_if_shown(rows: Completions, columns: tuple[int, ...], indicators: tuple[int, ...] = ()) -> Bools:
     """`Factor.unknown_inputs` for one that reads columns as `Completions.shown` gives them."""
     unknown = np.zeros(rows.matrix.shape, bool, order="F")
-    for j, indicator in zip(columns, indicators or [-1] * len(columns), strict=True):
-        is_hidden = rows.is_hidden(j, indicator)
-        for needed in (j, *rows.schema.deciding(j), *[indicator] * (indicator >= 0)):
-            unknown[:, needed] |= np.isnan(rows.matrix[:, needed]) & (True if is_hidden is None else ~is_hidden)
+    pairs = list(zip(columns, indicators or [-1] * len(columns), strict=True))
+    always = [j for j, indicator in pairs if indicator < 0 and j not in rows.schema.applicability]
+    unknown[:, always] = np.isnan(rows.matrix[:, always])
+    for j, indicator in pairs:
+        if (is_hidden := rows.is_hidden(j, indicator)) is not None:
+            for needed in (j, *rows.schema.deciding(j), *[indicator] * (indicator >= 0)):
+                unknown[:, needed] |= np.isnan(rows.matrix[:, needed]) & ~is_hidden
     return unknown
 
 
@@ -106,6 +139,9 @@ class Weight(Factor):
 
     @abstractmethod
     def log_weight(self, rows: Completions) -> Floats: ...
+
+    def log_value(self, rows: Completions, known: Evidence) -> Floats:
+        return self.log_weight(rows)
 
 
 class RowLaws(ABC):
@@ -121,6 +157,10 @@ class RowLaws(ABC):
     @abstractmethod
     def draw(self, known: Evidence, dice: Dice) -> Floats:
         """A valid value in each row, given what is known."""
+
+    def masses(self, grid: Grid) -> Floats | None:
+        """The (row, bin) probabilities, or None if the laws may be far narrower than a bin."""
+        return None
 
     def widened(self, owners: Ints, is_wanted: Bools, share: float) -> Self:
         """Laws that are at least `share` as wide as their centres vary within each wanted owner.
@@ -142,6 +182,9 @@ class Explained(Factor):
 
     @abstractmethod
     def describe(self, schema: Schema) -> str: ...
+
+    def log_value(self, rows: Completions, known: Evidence) -> Floats:
+        return self.given(rows).log_prob(known.select([self.column]), rows.owners)
 
     @property
     def can_fail(self) -> bool:

@@ -14,7 +14,7 @@ from densitas.core.validation import Sizes, check_floats, check_indices, require
 from densitas.models.explained.factor import Completions, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.caching import cached_property
-from densitas.numerics.jit import summing_jit
+from densitas.numerics.jit import inline, summing_jit
 from densitas.table.schema import Schema
 
 MOST_LEAVES = 32
@@ -44,7 +44,7 @@ class Forest:
     left_labels: Ints
 
 
-class _Tables(NamedTuple):
+class Lookups(NamedTuple):
     """Every parent's bins end to end, each parent's last being for a missing value."""
 
     starts: Ints
@@ -82,15 +82,19 @@ class Predictor:
 
     def __call__(self, rows: Completions) -> Floats:
         """The (output, row) values."""
+        return self.at(self.values(rows), rows.owners)
+
+    def values(self, rows: Completions) -> Floats:
+        """(parent, row)"""
         values = np.empty((len(self.parents), len(rows)))
         for place, (j, indicator) in enumerate(zip(self.parents, self.indicators, strict=True)):
             values[place] = rows.shown(j, indicator)
-        return self.at(values, rows.owners)
+        return values
 
     def at(self, values: Floats, owners: Ints) -> Floats:
         """From the (parent, row) values."""
         runs = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
-        return _evaluate(values, runs, np.array(self.intercepts), *self._tables)
+        return _evaluate(values, runs, np.array(self.intercepts), *self.lookups)
 
     def inputs(self, schema: Schema) -> tuple[int, ...]:
         deciding = (source for j in self.parents for source in schema.deciding(j))
@@ -103,7 +107,7 @@ class Predictor:
         return self.knots[self.parents.index(column)] if column in self.parents else np.empty(0)
 
     @cached_property
-    def _tables(self) -> _Tables:
+    def lookups(self) -> Lookups:
         trees, outputs = len(self.forest.leaves), len(self.intercepts)
         levels: list[Floats] = [np.empty((0, outputs))]
         masks: list[Ints] = [np.full((1, trees), _ALL_LEAVES)]
@@ -121,7 +125,7 @@ class Predictor:
             masks += [] if found is None else [found]
         leaves = np.empty((trees, MOST_LEAVES))
         leaves[:, _SLOT_OF_LEAF] = self.forest.leaves
-        return _Tables(
+        return Lookups(
             np.cumsum([len(part) for part in levels]),
             np.concatenate(knots),
             np.array([len(own) > 0 for own in self.knots], bool),
@@ -168,6 +172,29 @@ class Predictor:
         require((forest.left_labels[:, 1] < labels).all(), "a split's labels")
 
 
+@inline
+def locate(x: float, start: int, end: int, is_number: bool, knots: Floats) -> tuple[int, float]:
+    """A value's bin among its parent's, which run from `start` to `end`, and how far it is past that bin's knot."""
+    entry, left = start, end - start - 1
+    if math.isnan(x):
+        return entry + left, 0.0
+    if not is_number:
+        return entry + int(min(max(x, 0.0), left)), 0.0
+    while left > 1:
+        half = left >> 1
+        entry += half * (knots[entry + half] < x)
+        left -= half
+    return entry, min(max(x - knots[entry], -1e300), 1e300)
+
+
+@inline
+def leaf_of(tree: int, possible: np.uint32) -> np.uint64:
+    """The place in `Lookups.leaves` of the lowest leaf that is `possible`."""
+    lowest = possible & np.uint32(~possible + np.uint32(1))
+    slot = np.uint32(lowest * np.uint32(_DE_BRUIJN)) >> np.uint32(27)
+    return np.uint64(np.uint64(tree) * np.uint64(MOST_LEAVES) + slot)
+
+
 @summing_jit
 def _evaluate(
     values: Floats,
@@ -204,17 +231,7 @@ def _evaluate(
                 possible[own, t] = possible[0, t] if own else _ALL_LEAVES
             for place in range(fixed if own else 0, parents if own else fixed):
                 j = order[place]
-                x, entry, left, past = values[j, i], starts[j], starts[j + 1] - starts[j] - 1, 0.0
-                if math.isnan(x):
-                    entry += left
-                elif is_number[j]:
-                    while left > 1:
-                        half = left >> 1
-                        entry += half * (knots[entry + half] < x)
-                        left -= half
-                    past = min(max(x - knots[entry], -1e300), 1e300)
-                else:
-                    entry += int(min(max(x, 0.0), left))
+                entry, past = locate(values[j, i], starts[j], starts[j + 1], is_number[j], knots)
                 for output in range(outputs):
                     totals[own, output] += levels[entry, output] + slopes[entry, output] * past
                 row = mask_rows[entry]
@@ -223,9 +240,7 @@ def _evaluate(
             for output in range(outputs if own else 0):
                 total = totals[1, output]
                 for t in range(np.uint64(tree_starts[output]), np.uint64(tree_starts[output + 1])):
-                    lowest = possible[1, t] & np.uint32(~possible[1, t] + np.uint32(1))
-                    slot = np.uint32(lowest * np.uint32(_DE_BRUIJN)) >> np.uint32(27)
-                    total += leaves[np.uint64(t * np.uint64(MOST_LEAVES) + slot)]
+                    total += leaves[leaf_of(t, possible[1, t])]
                 result[output, i] = total
         for output in range(outputs if fixed == parents else 0):
             result[output, first + 1 : last] = result[output, first]

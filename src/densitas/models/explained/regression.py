@@ -1,5 +1,6 @@
 """The laws of a number and of a label whose parameters a `Predictor` gives."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,11 +10,13 @@ from scipy.special import ndtri
 
 from densitas.core.dice import Dice
 from densitas.core.law import is_rough
+from densitas.core.tables import Grid
 from densitas.core.validation import Sizes, require
 from densitas.core.warp import Warp
 from densitas.errors import listing
-from densitas.models.explained.factor import Completions, Explained, RowLaws, spread_within
+from densitas.models.explained.factor import Completions, Explained, RowLaws, Weigher, spread_within
 from densitas.models.explained.predictor import Predictor
+from densitas.models.explained.scanning import Outcomes, Scan, residual_masses, tabulated_tails, weigh_by_regression
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
@@ -47,6 +50,18 @@ class Regression(Explained):
         knots = self.predictor.cuts(column)
         return knots[:: 1 + len(knots) // _ROUGH_CUTS] if is_rough() else knots
 
+    def weigher(self, rows: Completions, known: Evidence) -> Weigher:
+        values, outcomes = self.predictor.values(rows), self._outcomes(rows, known)
+
+        def weigh(column: int, which: Ints, grid: Grid, masses: Floats, places: Ints) -> None:
+            scan = Scan.of(self.predictor, self.predictor.parents.index(column), grid.nodes)
+            weigh_by_regression(self.predictor.lookups, scan, outcomes, values, which, masses, places)
+
+        return weigh
+
+    @abstractmethod
+    def _outcomes(self, rows: Completions, known: Evidence) -> Outcomes: ...
+
     def describe(self, schema: Schema, parents: Sequence[int] | None = None) -> str:
         """`parents` are those to name, if not all."""
         names = [schema.names[j] for j in (self.predictor.parents if parents is None else parents)]
@@ -66,6 +81,10 @@ class LabelRegression(Regression):
         logits = self.predictor(rows)
         return LabelLaws(logits - log_sum(logits))
 
+    def _outcomes(self, rows: Completions, known: Evidence) -> Outcomes:
+        nothing = np.full(len(rows), np.nan)
+        return Outcomes(0, np.fmax(known.lower[:, self.column], -1).astype(np.int64), nothing, nothing, np.empty(0))
+
     def validate(self, sizes: Sizes) -> None:
         super().validate(sizes)
         require(sizes[self.column], "a label's place")
@@ -84,6 +103,9 @@ class LabelLaws(RowLaws):
             return log_sum(self._allowed(known, owners))
         codes = known.lower[owners, 0]
         return np.where(np.isnan(codes), 0.0, self.log_probs[np.fmax(codes, 0).astype(int), np.arange(len(owners))])
+
+    def masses(self, grid: Grid) -> Floats:
+        return np.exp(self.log_probs).T.copy()
 
     def draw(self, known: Evidence, dice: Dice) -> Floats:
         log_probs = self.log_probs if known.is_blank else self._allowed(known, dice.rows)
@@ -125,6 +147,21 @@ class NumberRegression(Regression):
     def given(self, rows: Completions) -> "NumberLaws":
         offsets = rows.matrix[:, self.offset].copy() if self.offset >= 0 else np.zeros(len(rows))
         return NumberLaws.of(rows.schema.numbers[self.column], self.link, self.residual, self.predictor(rows), offsets)
+
+    def shows_on_nodes(self, column: int) -> bool:
+        return column != self.offset
+
+    def _outcomes(self, rows: Completions, known: Evidence) -> Outcomes:
+        column, offsets = rows.schema.numbers[self.column], rows.matrix[:, self.offset] if self.offset >= 0 else 0.0
+        lower, upper = known.lower[:, self.column], known.upper[:, self.column]
+        half = (lower == upper) * PRECISION * column.spread  # an exact value counts as a very narrow cell
+        limits = np.fmax(lower - half, column.support[0]), np.fmin(upper + half, column.support[1])
+        low, high = (self.link.forward(end - offsets) for end in limits)
+        classes = np.full(len(rows), 2 + len(column.point_masses) if column.point_masses else -1)
+        for output, mass in enumerate(column.point_masses, 2):
+            is_held = (lower <= mass) & (mass <= upper)
+            classes[is_held], low[is_held] = output, np.nan
+        return Outcomes(2, classes, low, high, tabulated_tails(self.residual))
 
     def own_cuts(self, rows: Completions) -> Floats:
         laws = self.given(rows)
@@ -210,6 +247,15 @@ class NumberLaws(RowLaws):
     def log_prob(self, known: Evidence, owners: Ints) -> Floats:
         parts = self._parts(*self._limits(known, owners))[0]
         return parts[0] if len(parts) == 1 else log_sum(parts)
+
+    def masses(self, grid: Grid) -> Floats:
+        edges = grid.edges - (self.offsets[:, None] if self.offsets.any() else np.zeros((1, 1)))
+        edges, shares = self.link.forward(edges.ravel()).reshape(edges.shape), np.exp(self.log_masses)
+        masses = residual_masses(
+            tabulated_tails(self.residual), edges, np.array(self.locations), self.scales, shares[-1].copy()
+        )
+        masses[:, grid.index(np.array(self.column.point_masses))] += shares[:-1].T
+        return masses
 
     def draw(self, known: Evidence, dice: Dice) -> Floats:
         if known.is_blank and not self.offsets.any():

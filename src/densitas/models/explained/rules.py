@@ -8,6 +8,7 @@ import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import Law
+from densitas.core.tables import Grid
 from densitas.core.validation import Sizes, require
 from densitas.models.explained.factor import Completions, Explained, RowLaws, Weight, spread_within
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
@@ -54,6 +55,9 @@ class ByRule(Explained):
     @property
     def is_tight(self) -> bool:
         return True
+
+    def shows_on_nodes(self, column: int) -> bool:
+        return False
 
     @property
     def can_fail(self) -> bool:
@@ -168,6 +172,12 @@ class RuleLaws(RowLaws):
         least = share * spread_within(self.values, owners) / min(self.error, 0.5) * is_wanted
         is_hit = least < 2 * self.column.resolution  # a cell this wide is hit often enough, and stays exact
         return replace(self, slacks=np.where(is_hit, self.slacks, np.maximum(self.slacks, least)))
+
+    def masses(self, grid: Grid) -> Floats | None:
+        if isinstance(self.column, Number):
+            return None
+        rows, codes = np.indices((len(self.values), len(grid.nodes))).reshape(2, -1)
+        return np.exp(self.take(rows).log_prob(Evidence.exact(grid.nodes[:, None]), codes)).reshape(-1, len(grid.nodes))
 
     def log_prob(self, known: Evidence, owners: Ints) -> Floats:
         return np.logaddexp(*self._parts(known, owners))

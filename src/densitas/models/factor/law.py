@@ -7,9 +7,10 @@ import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import ManyDraws, Profile
+from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import Sizes, check_floats, require
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.gaussian import interval_quantiles, mixture_log_probs
+from densitas.numerics.gaussian import interval_quantiles, mixture_log_probs, mixture_masses
 from densitas.numerics.jit import summing_jit
 from densitas.numerics.scalar import LOG_2PI, normal_interval
 from densitas.numerics.threads import chunks, parallel_map
@@ -37,6 +38,27 @@ class CommonFactors(ManyDraws):
         return lambda rows, lower, upper: mixture_log_probs(
             log_rest[None], means[None], variances[None], np.array(rows), np.array(lower), np.array(upper)
         )
+
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables:
+        log_probs, centres, covariances = self._posterior(evidence)
+
+        def table(column: int, grid: Grid) -> Table:
+            """A column's own part is divided out of the factors' posterior, with its cell as more noise."""
+            rows, loading, noise = wanted[column], self.loadings[column], self.noise[column]
+            lower, upper = evidence.lower[rows, column], evidence.upper[rows, column]
+            means, shared = self.means[column] + centres[rows] @ loading, covariances[rows] @ loading @ loading
+            precisions = np.nan_to_num(1 / (noise + (upper - lower) ** 2 / 12))
+            shared /= 1 - shared * precisions
+            means += shared * precisions * np.nan_to_num(means - (lower + upper) / 2, posinf=0, neginf=0)
+            laws = np.column_stack([np.ones(len(rows)), means, shared + noise])
+
+            def log_scales() -> Floats:
+                parameters = np.zeros((1, len(rows))), means[None], (shared + noise)[None]
+                return log_probs[rows] - mixture_log_probs(*parameters, np.arange(len(rows)), lower, upper)
+
+            return Table(mixture_masses(laws[:, :, None], grid.edges), log_scales)
+
+        return table
 
     def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
         size = self.loadings.shape[1]

@@ -1,7 +1,7 @@
 """The layered law. Each row is integrated in the cheapest way that its evidence allows."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,8 +9,10 @@ import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import Law, Profile, is_rough
+from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import Sizes, require, sizes_of
 from densitas.models.explained.regression import LabelRegression, Missingness
+from densitas.models.layered.correcting import RowDraws
 from densitas.models.layered.draws import Draws, Effort, enough_draws
 from densitas.models.layered.layers import Known, Layers, is_given, needed, pending, settled_logs
 from densitas.models.layered.line import Line, can_scan
@@ -18,6 +20,7 @@ from densitas.models.layered.narrowing import narrowed
 from densitas.models.layered.pool import MOST_POOLED, Pool
 from densitas.models.layered.regrouping import Regrouping
 from densitas.models.layered.sampling import draws_for_each, draws_for_one
+from densitas.models.layered.tabulation import Tabulation
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
@@ -142,30 +145,44 @@ class Layered(Law):
         by_label = line.is_partial & (labels <= np.where(matters, _SOME_LABELS, _FEW_LABELS)) & (not is_rough())
         return _joined(
             (by_label, lambda rows: Law.profile(self, rest.take(rows), column)),
-            (
-                ~by_label,
-                lambda rows: self._profiles(known.take(rows), {column: np.arange(len(rows))}, is_relative)[column],
-            ),
+            (~by_label, lambda rows: self._by_nodes_and_draws(known.take(rows), column, is_relative)),
         )
 
-    def profiles(self, evidence: Evidence, wanted: Mapping[int, Ints]) -> dict[int, Profile]:
-        is_asked = np.zeros(evidence.lower.shape, bool)
+    def _by_nodes_and_draws(self, given: Known, column: int, is_relative: bool) -> Profile:
+        line = Line.through(self.layers, given.with_implied(self.layers), column, is_relative)
+        is_wanted = np.outer(line.is_partial, np.arange(len(self.layers.schema)) == column)
+        with serial_blas:
+            regrouping = Regrouping(line)
+            for draws, log_totals, is_from_line in self._draws_for(given, is_wanted):
+                regrouping.add(draws, log_totals, is_from_line)
+            return regrouping.profile(self.log_total)
+
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables | None:
+        layers, is_asked = self.layers, np.zeros(evidence.lower.shape, bool)
         for column, rows in wanted.items():
             is_asked[rows, column] = True
-        return self._profiles(Known.of(self.layers, evidence, is_asked), wanted, is_relative=True)
+        of_core = {place: wanted[j] for place, j in enumerate(layers.core_columns) if j in wanted}
+        core = layers.core.tabulate(evidence.select(layers.core_columns), of_core) if of_core else None
+        if of_core and not core:
+            return None
+        given = Known.of(layers, evidence, is_asked)
+        tabulation = Tabulation(layers, self.log_total, given.with_implied(layers), wanted, core)
+        is_partial = np.zeros(is_asked.shape, bool)
+        for column, rows in wanted.items():
+            is_partial[rows, column] = tabulation.standings[column].is_partial
+        is_missing = np.isnan(evidence.lower)
+        draws = RowDraws.of(len(evidence), self._draws_for(given, is_partial & is_missing))
 
-    def _profiles(self, given: Known, wanted: Mapping[int, Ints], is_relative: bool) -> dict[int, Profile]:
-        implied = given.with_implied(self.layers)
-        lines = {j: Line.through(self.layers, implied.take(rows), j, is_relative) for j, rows in wanted.items()}
-        with serial_blas:
-            groups = {j: Regrouping(line) for j, line in lines.items()}
-            places = np.full(given.values.shape, -1)  # of each row among those of each column that need draws
-            for j, rows in wanted.items():
-                places[rows[lines[j].is_partial], j] = np.flatnonzero(lines[j].is_partial)
-            for draws, log_totals, is_from_line in self._draws_for(given, places >= 0):
-                for j, own in groups.items():
-                    own.add(places[draws.rows, j], draws, log_totals, is_from_line)
-            return {j: own.profile(self.log_total) for j, own in groups.items()}
+        def table(column: int, grid: Grid) -> Table:
+            found, rows = tabulation.table(column, grid, draws), wanted[column]
+            # The draws that correct a known value's law must be made without it.
+            if not len(places := np.flatnonzero((is_partial & ~is_missing)[rows, column])):
+                return found
+            rest = evidence.take(rows[places]).with_column(column, np.nan, np.nan)
+            tables = self.tabulate(rest, {column: np.arange(len(places))})
+            return found.with_rows(places, tables(column, grid)) if tables else found
+
+        return table
 
     def _draws_for(self, given: Known, is_wanted: Bools) -> Iterator[tuple[Draws, Floats, Bools]]:
         """Draws for each row that wants some, with its log-probability, and whether they follow its own evidence."""

@@ -56,6 +56,12 @@ class Layers:
         pairs = (zip(law.predictor.parents, law.predictor.indicators, strict=True) for law in laws)
         return {j: indicator for own in pairs for j, indicator in own if indicator >= 0}
 
+    @cached_property
+    def readers(self) -> list[list[int]]:
+        """For each column, the factors that have it as an input."""
+        inputs = [{*factor.inputs(self.schema)} for factor in self.factors]
+        return [[k for k, own in enumerate(inputs) if j in own] for j in range(len(self.schema))]
+
     def affected_by(self, column: int) -> list[int]:
         """The factors that change with a column, or with one that it fixes. Its own law is not among them."""
         changing = {column}
@@ -173,10 +179,7 @@ def settled_logs(layers: Layers, rows: Completions, evidence: Evidence, among: C
     for k in range(len(waiting)) if among is None else among:
         factor = layers.factors[k]
         if len(own := np.flatnonzero(is_active(factor, evidence)[rows.owners] & ~waiting[k])):
-            if isinstance(factor, Explained):
-                total[own] += factor.given(rows.take(own)).log_prob(evidence.select([factor.column]), rows.owners[own])
-            elif isinstance(factor, Weight):
-                total[own] += factor.log_weight(rows.take(own))
+            total[own] += factor.log_value(rows.take(own), evidence)
     return total
 
 

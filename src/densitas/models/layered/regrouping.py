@@ -11,9 +11,9 @@ from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.search import counts_below
 from densitas.table.columns import PRECISION, Number
 
-_PRIOR_DRAWS = 0.3  # so that a group which no draw reached keeps some probability
-_SCORES = {False: np.linspace(-2.4, 2.4, 13), True: np.linspace(-3.8, 3.8, 31)}  # of the cuts, for rows and events
-_PLAIN_LEVELS = np.array([0, 0.15, 0.5, 0.85, 1])
+PRIOR_DRAWS = 0.3  # so that a group which no draw reached keeps some probability
+ROW_SCORES, _EVENT_SCORES = np.linspace(-2.4, 2.4, 13), np.linspace(-3.8, 3.8, 31)  # of the cuts
+PLAIN_LEVELS = np.array([0, 0.15, 0.5, 0.85, 1])
 
 
 class Regrouping:
@@ -27,29 +27,24 @@ class Regrouping:
         self._line, self._column, self._levels = (
             line,
             layers.schema.columns[line.column],
-            ndtr(_SCORES[line.known.is_event]),
+            ndtr(_EVENT_SCORES if line.known.is_event else ROW_SCORES),
         )
         if isinstance(self._column, Number):
             steps = [own.cuts(layers.schema, line.column) for own in layers.weights if line.known.is_event]
             self._steps = np.concatenate([np.empty(0), *(own for own in steps if own is not None)])
             self._edges = bin_edges(
-                self._column, np.zeros((rows, len(self._levels) + len(_PLAIN_LEVELS) + 1 + len(self._steps)))
+                self._column, np.zeros((rows, len(self._levels) + len(PLAIN_LEVELS) + 1 + len(self._steps)))
             )
         groups = self._edges.shape[1] + 1 if isinstance(self._column, Number) else len(self._column.labels)
         self._shares, self._line_shares = np.zeros((2, rows * line.is_partial.any(), groups))
         self._counts, self._log_totals, self._is_counted = np.ones(rows), np.full(rows, -np.inf), np.ones(rows, bool)
 
-    def add(self, places: Ints, draws: Draws, log_totals: Floats, is_from_line: Bools) -> None:
-        """`places` has the line's row for each row of `draws`, or -1."""
-        if not len(own := np.flatnonzero(places >= 0)):
-            return
-        rows, logs = (
-            places[own],
-            draws.logs.reshape(len(draws.logs), len(places), len(draws.matrix) // len(places))[:, own],
-        )
-        values = draws.matrix[:, self._line.column].reshape(len(places), -1)[own]
-        self._counts[rows], self._log_totals[rows] = values.shape[1], log_totals[own]
-        self._is_counted[rows] = ~is_from_line[own] | self._line.lacks_parents[rows]
+    def add(self, draws: Draws, log_totals: Floats, is_from_line: Bools) -> None:
+        rows = draws.rows
+        logs = draws.logs.reshape(len(draws.logs), len(rows), len(draws.matrix) // len(rows))
+        values = draws.matrix[:, self._line.column].reshape(len(rows), -1)
+        self._counts[rows], self._log_totals[rows] = values.shape[1], log_totals
+        self._is_counted[rows] = ~is_from_line | self._line.lacks_parents[rows]
         weights, size = _normalised(logs.sum(0)), self._shares.shape[1]
         groups = self._grouped(rows, values, weights) if isinstance(self._column, Number) else values.astype(int)
         keys = (groups + size * np.arange(len(rows))[:, None]).ravel()
@@ -67,7 +62,7 @@ class Regrouping:
         ranks = counts_below(np.ascontiguousarray(running[:, :-1].cumsum(1)), *asked).reshape(len(rows), -1)
         cuts = [
             np.take_along_axis(ordered, ranks, axis=1),
-            ordered[:, (_PLAIN_LEVELS * (values.shape[1] - 1)).astype(int)],
+            ordered[:, (PLAIN_LEVELS * (values.shape[1] - 1)).astype(int)],
             ordered[:, :1] - max(self._column.resolution, PRECISION * self._column.spread),
             np.tile(self._steps, (len(rows), 1)),
         ]
@@ -88,7 +83,7 @@ class Regrouping:
         else:
             rows, codes = np.indices(self._shares.shape).reshape(2, -1)
             log_masses = base(rows, codes * 1.0, codes * 1.0).reshape(self._shares.shape)
-        exact, prior = _normalised(log_masses), _PRIOR_DRAWS / self._counts[:, None]
+        exact, prior = _normalised(log_masses), PRIOR_DRAWS / self._counts[:, None]
         counted = quiet_log(self._shares + prior * exact) - np.log(np.maximum(exact, 1e-300))
         corrected = np.log((self._shares + prior) / (self._line_shares + prior))
         log_ratios = np.where(self._is_counted[:, None], counted, corrected)

@@ -11,42 +11,48 @@ from densitas.numerics.scalar import rough_exp
 _PLACES = 6  # bands of the mean, each 0.8 of the whole mixture's sd wide
 _NARROW, _WIDE = 0.2, 1.0  # shares of the whole mixture's variance, which cut each band in three
 FEW = 3 * _PLACES
+_FAINT = 1e-12
 
 
 @summing_jit
-def condensed(log_weights: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
-    """For each row's (component, row) parameters, `FEW` that each merge components alike in place and width."""
-    count, rows = means.shape
-    top, total, centre, spread = np.full(rows, -1e300), np.zeros(rows), np.zeros(rows), np.zeros(rows)
-    weights, sums = np.empty((count, rows)), np.zeros((3, FEW, rows))
+def condense(logs: Floats, means: Floats, variances: Floats, by_sd: bool, merged: Floats, work: Floats) -> float:
+    """Fill `merged` with the weights, means and variances of `FEW` that each join components alike in place and width.
+
+    The weights are exp(`logs`), times the sds if `by_sd`. Returns the log of what scales the merged ones.
+    """
+    count, weights, slots = len(logs), work[0], work[1]
+    top, total, centre, spread = -1e300, 1e-300, 0.0, 0.0
     for k in range(count):
-        for i in range(rows):
-            top[i] = log_weights[k, i] if log_weights[k, i] > top[i] else top[i]
+        top = logs[k] if logs[k] > top else top
     for k in range(count):
-        for i in range(rows):
-            weights[k, i] = rough_exp(log_weights[k, i] - top[i])
-            total[i] += weights[k, i]
-            centre[i] += weights[k, i] * means[k, i]
-    centre /= total + 1e-300
+        weights[k] = rough_exp(logs[k] - top) * (math.sqrt(variances[k]) if by_sd else 1.0)
+        total += weights[k]
+        centre += weights[k] * means[k]
+    centre /= total
     for k in range(count):
-        for i in range(rows):
-            spread[i] += weights[k, i] * (variances[k, i] + (means[k, i] - centre[i]) ** 2)
-    spread = spread / (total + 1e-300) + 1e-300
-    bands = 1 / (0.8 * np.sqrt(spread))
+        spread += weights[k] * (variances[k] + (means[k] - centre) ** 2)
+    spread = spread / total + 1e-300
+    bands = 1 / (0.8 * math.sqrt(spread))
     for k in range(count):
-        for i in range(rows):
-            if weights[k, i] > 1e-12:
-                offset, variance = means[k, i] - centre[i], variances[k, i]
-                slot = 3 * int(min(max(offset * bands[i] + _PLACES / 2, 0.0), _PLACES - 1.0))
-                slot += (variance > _NARROW * spread[i]) + (variance > _WIDE * spread[i])
-                sums[0, slot, i] += weights[k, i]
-                sums[1, slot, i] += weights[k, i] * offset
-                sums[2, slot, i] += weights[k, i] * (variance + offset * offset)
+        band = (means[k] - centre) * bands + _PLACES / 2
+        band = np.floor(band if band < _PLACES - 1.0 else _PLACES - 1.0) if band > 0 else 0.0
+        own = 3 * band + (variances[k] > _NARROW * spread) + (variances[k] > _WIDE * spread)
+        slots[k] = own if count > FEW else k
     for slot in range(FEW):
-        for i in range(rows):
-            weight = sums[0, slot, i]
-            offset = sums[1, slot, i] / weight if weight else 0.0
-            variance = sums[2, slot, i] / weight - offset * offset if weight else spread[i]
-            sums[0, slot, i] = top[i] + math.log(weight)
-            sums[1, slot, i], sums[2, slot, i] = centre[i] + offset, max(variance, 1e-14 * spread[i])
-    return sums[0], sums[1], sums[2]
+        merged[0, slot] = merged[1, slot] = merged[2, slot] = 0.0
+    for k in range(count):
+        if not weights[k] <= _FAINT * total:
+            slot, offset = np.uint32(slots[k]), means[k] - centre
+            merged[0, slot] += weights[k]
+            merged[1, slot] += weights[k] * offset
+            merged[2, slot] += weights[k] * (variances[k] + offset * offset)
+    for slot in range(FEW):
+        weight = merged[0, slot]
+        offset = merged[1, slot] / weight if weight else 0.0
+        variance = merged[2, slot] / weight - offset * offset if weight else spread
+        merged[0, slot], merged[1, slot], merged[2, slot] = (
+            weight / total,
+            centre + offset,
+            max(variance, 1e-14 * spread),
+        )
+    return top + math.log(total)

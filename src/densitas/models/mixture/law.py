@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.labels import draw_labels, label_profile
+from densitas.core.labels import draw_labels, label_likelihoods, label_profile
 from densitas.core.law import ManyDraws, Profile, is_rough
+from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
     check_cover,
@@ -17,18 +18,18 @@ from densitas.core.validation import (
     require,
 )
 from densitas.models.mixture import boxes
-from densitas.models.mixture.condensing import FEW, condensed
+from densitas.models.mixture.condensing import FEW
+from densitas.models.mixture.sweeping import Precisions, sweep
 from densitas.numerics import gaussian
 from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
 from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import row_groups
-from densitas.numerics.search import pick_by_row
+from densitas.numerics.search import pick_by_row, row_sums
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
 _CHUNK = 4096
 _MOST_PATHS = 16_384
-_MANY_COLUMNS, _NARROW = 6, 0.8  # sds, within which an interval adds 5% to a variance
 _FAINT = 20.0  # nats below the heaviest path, past which one is left out
 
 
@@ -91,7 +92,11 @@ class GaussianMixture(ManyDraws):
         if spans and len(rest) > 1:
             return super().profile(evidence, column)
         joint = self._joint(rest, skip=home)
-        means, covariances = self._absorb(home, block, [*spans, place], joint)
+        if is_rough() and len(joint) > FEW and not spans:
+            laws, log_scales = self._sweep(home, block, joint.T.copy(), {place: np.arange(len(rest))})[place]
+            weights, means, variances = laws.transpose(1, 2, 0).copy()
+            return _profile_of(quiet_log(weights) + log_scales, means, variances)
+        means, covariances = self._absorb(home, block, [*spans, place], joint := np.ascontiguousarray(joint))
         parameters = joint, means[..., -1].copy(), covariances[..., -1, -1].copy()
         if spans:  # within intervals of other columns, each component becomes one for each path through them
             count = int(np.clip(_MOST_PATHS // len(joint), 32 * 4 ** min(len(spans) - 1, 1), 4096))
@@ -101,11 +106,41 @@ class GaussianMixture(ManyDraws):
             log_weights += joint + log_masses
             kept = log_weights >= log_weights.max() - _FAINT
             parameters = log_weights[kept, None], ends[kept, None], variances[np.nonzero(kept)[0], None]
-        if is_rough() and len(parameters[0]) > FEW:
-            parameters = condensed(*map(np.ascontiguousarray, parameters))
-        return lambda rows, lower, upper: gaussian.mixture_log_probs(
-            *parameters, np.array(rows), np.array(lower), np.array(upper)
-        )
+        return _profile_of(*parameters)
+
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables:
+        joint = self._of_labels(evidence).T
+        parts = [(block, evidence.select(own)) for block, own in enumerate(self._blocks) if own]
+        if len(parts) > 1:  # a number's weights must hold every other block
+            for block, part in parts:
+                self._sweep(block, part, joint, {})
+        laws = {}
+        for block, part in parts:
+            inner = {place: wanted[j] for place, j in enumerate(self._blocks[block]) if j in wanted}
+            if len(parts) > 1:
+                self._sweep(block, part, own := np.zeros(joint.shape), {})
+                joint -= own
+            laws |= {self._blocks[block][j]: law for j, law in self._sweep(block, part, joint, inner).items()}
+        top = joint.max(1)
+        weights = np.exp(joint - top[:, None]) if set(wanted) - set(laws) else joint
+
+        def table(column: int, grid: Grid) -> Table:
+            if column in laws:
+                return Table(gaussian.mixture_masses(laws[column][0], grid.edges), lambda: laws[column][1])
+            rows, own = wanted[column], self.tables[self.labels.index(column)]
+            return Table(weights[rows] / label_likelihoods(own, evidence.lower[rows, column]) @ own, lambda: top[rows])
+
+        return table
+
+    def _sweep(self, block: int, evidence: Evidence, joint: Floats, wanted: Wanted) -> dict[int, tuple[Floats, Floats]]:
+        """`sweep` of a block, with its results for each wanted place in it."""
+        places, starts = np.full(evidence.lower.shape, -1), np.cumsum([0, *map(len, wanted.values())])
+        own = {j: slice(start, start + len(rows)) for (j, rows), start in zip(wanted.items(), starts, strict=False)}
+        for j, rows in wanted.items():
+            places[rows, j] = np.arange(own[j].start, own[j].stop)
+        lower, upper = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
+        laws, log_scales = sweep(lower, upper, places, joint, *self._precisions[block])
+        return {j: (laws[part], log_scales[part]) for j, part in own.items()}
 
     def dense_moments(self) -> tuple[Floats, Floats]:
         """The means and whole covariance matrices, with the numbers in the table's order."""
@@ -119,21 +154,38 @@ class GaussianMixture(ManyDraws):
         return np.reshape(np.array(self.numbers, int), self.means.shape[1:]).tolist()
 
     @cached_property
-    def _log_tables(self) -> list[Floats]:
-        """With a last column of zeros, for missing values."""
-        return [np.pad(quiet_log(table), ((0, 0), (0, 1))) for table in self.tables]
+    def _log_tables(self) -> Floats:
+        """(label, component), through all columns, with a last row of zeros for missing values."""
+        return quiet_log(np.vstack([*(table.T for table in self.tables), np.ones(len(self.weights))])).copy("C")
+
+    @cached_property
+    def _label_starts(self) -> Ints:
+        return np.cumsum([0, *(table.shape[1] for table in self.tables)])
+
+    @cached_property
+    def _precisions(self) -> list[Precisions]:
+        blocks = range(len(self._blocks))
+        return [Precisions.of(self.weights, self.means[:, block], self.covariances[:, block]) for block in blocks]
 
     def _joint(self, evidence: Evidence, skip: int | None = None) -> Floats:
         """The log-probability of each (component, row), leaving out the block `skip`."""
-        joint = np.repeat(quiet_log(self.weights)[:, None], len(evidence), axis=1)
-        for j, table, log_table in zip(self.labels, self.tables, self._log_tables, strict=True):
-            if j in evidence.masks:
-                joint += quiet_log(table @ evidence.masks[j].T)
-            else:
-                joint += log_table.take(np.fmin(evidence.lower[:, j], table.shape[1]).astype(int), axis=1)
+        joint = self._of_labels(evidence)
+        if is_rough() and len(joint) > FEW and len(self._blocks) == 1 and not evidence.span_flags.any():
+            if skip is None and self.numbers:
+                self._sweep(0, evidence.select(self.numbers), joint.T, {})
+            return joint
+        joint = np.ascontiguousarray(joint)
         for block, columns in enumerate(self._blocks):
             if block != skip:
                 self._add_block(block, evidence.select(columns), joint)
+        return joint
+
+    def _of_labels(self, evidence: Evidence) -> Floats:
+        """`_joint` without the numbers. Its memory runs along the components."""
+        codes = np.fmin(evidence.lower[:, self.labels] + self._label_starts[:-1], self._label_starts[-1])
+        joint = row_sums(self._log_tables, np.ascontiguousarray(codes, np.intp), quiet_log(self.weights)).T
+        for j, mask in evidence.masks.items():
+            joint += quiet_log(self.tables[self.labels.index(j)] @ mask.T)
         return joint
 
     def _add_block(self, block: int, evidence: Evidence, joint: Floats) -> None:
@@ -158,25 +210,8 @@ class GaussianMixture(ManyDraws):
         means = np.ascontiguousarray(self.means[:, block, order])
         covariances = np.ascontiguousarray(self.covariances[:, block, order[:, None], order])
         rest, spread = np.empty((*joint.shape, len(kept))), np.empty((*joint.shape, len(kept), len(kept)))
-        if not is_rough() or evidence.is_exact or len(known) < _MANY_COLUMNS:
-            gaussian.absorb(lower, upper, means, covariances, joint, rest, spread)
-            return rest, spread
-        # While a row's intervals are narrow, their middles will do. Rows of points share one covariance, which saves
-        # a factor of their length, so those with equally many come together.
-        widths = upper - lower
-        is_point = np.logical_and.accumulate(widths <= _NARROW * self._conditional_sds[block, known, None], axis=0)
-        rows = np.argsort(is_point.sum(0), kind="stable")
-        with np.errstate(invalid="ignore"):
-            lower, upper = (np.where(is_point, lower + widths / 2, ends).take(rows, axis=1) for ends in (lower, upper))
-        found, back = np.zeros(joint.shape), np.argsort(rows)
-        gaussian.absorb(lower, upper, means, covariances, found, rest, spread)
-        joint += found[:, back] + np.log(np.where(is_point & (widths > 0), widths, 1)).sum(0)
-        return rest[:, back], spread[:, back]
-
-    @cached_property
-    def _conditional_sds(self) -> Floats:
-        """Of each (block, number) given the others, from the components' mean precision."""
-        return np.asarray(np.einsum("k,kbii->bi", self.weights, np.linalg.inv(self.covariances)) ** -0.5)
+        gaussian.absorb(lower, upper, means, covariances, joint, rest, spread)
+        return rest, spread
 
     def _draw_block(self, block: int, evidence: Evidence, components: Ints, dice: Dice) -> Floats:
         means, covariances = self.means[:, block].copy(), self.covariances[:, block].copy()
@@ -200,3 +235,10 @@ class GaussianMixture(ManyDraws):
         require((np.diagonal(self.covariances, axis1=2, axis2=3) > 0).all(), "a variance")
         for j, table in zip(self.labels, self.tables, strict=True):
             check_probabilities(table, count, sizes[j])
+
+
+def _profile_of(log_weights: Floats, means: Floats, variances: Floats) -> Profile:
+    """Of a mixture in one dimension, with (component, row) parameters."""
+    return lambda rows, lower, upper: gaussian.mixture_log_probs(
+        log_weights, means, variances, np.array(rows), np.array(lower), np.array(upper)
+    )

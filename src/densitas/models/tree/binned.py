@@ -1,13 +1,14 @@
 """Numbers for a law of labels: the law says which bin, and a standard normal says where in the bin."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from densitas.core.dice import Dice
 from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
     check_numbers,
@@ -33,7 +34,7 @@ class Binned(ManyDraws):
 
     def log_prob(self, evidence: Evidence) -> Floats:
         labelled, log_within = self._labelled(evidence)
-        return self.inner.log_prob(labelled) + log_within
+        return self.inner.log_prob(labelled) + log_within.sum(0)
 
     def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
         draws = self.inner.draw_many(evidence if evidence.is_blank else self._labelled(evidence)[0], dice.part(0))
@@ -52,8 +53,8 @@ class Binned(ManyDraws):
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
-        labelled, of_others = self._labelled(evidence.with_column(column, np.nan, np.nan))
-        inner = self.inner.profile(labelled, column)
+        labelled, log_within = self._labelled(evidence.with_column(column, np.nan, np.nan))
+        inner, of_others = self.inner.profile(labelled, column), log_within.sum(0)
         if column not in self.places:
             return lambda rows, lower, upper: inner(rows, lower, upper) + of_others[rows]
         axis = self._axes[column]
@@ -78,13 +79,30 @@ class Binned(ManyDraws):
 
         return log_prob
 
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables | None:
+        labelled, log_within = self._labelled(evidence)
+        if not (inner := self.inner.tabulate(labelled, wanted)):
+            return None
+        total = log_within.sum(0)
+
+        def table(column: int, grid: Grid) -> Table:
+            found = inner(column, grid)
+            if column in self.places:
+                found = replace(found, masses=found.masses @ self._axes[column].shares_of(grid.edges))
+            return found.scaled(lambda: (total - log_within[column])[wanted[column]])
+
+        return table
+
     @cached_property
     def _axes(self) -> dict[int, "_BinAxis"]:
         return {j: _BinAxis(edges) for j, edges in zip(self.places, self.edges, strict=True)}
 
     def _labelled(self, evidence: Evidence) -> tuple[Evidence, Floats]:
-        """Limits within one bin become its label, and wider ones a mask weighted by each bin's share within them."""
-        codes, masks, total = evidence.lower.copy("F"), dict(evidence.masks), np.zeros(len(evidence))
+        """Limits within one bin become its label, and wider ones a mask weighted by each bin's share within them.
+
+        Also gives the (column, row) log-probabilities of the limits, given those.
+        """
+        codes, masks, logs = evidence.lower.copy("F"), dict(evidence.masks), np.zeros(evidence.lower.T.shape)
         for j, axis in self._axes.items():
             known = np.flatnonzero(~np.isnan(codes[:, j]))
             lower, upper = evidence.lower[known, j], evidence.upper[known, j]
@@ -97,8 +115,8 @@ class Binned(ManyDraws):
                 shares[rows, first], shares[rows, last] = np.exp(log_shares - top), np.exp(log_ends - top)
                 masks[j] = np.ones((len(evidence), axis.size))  # type: ignore[assignment]
                 masks[j][known], codes[:, j], log_shares = shares, np.nan, top
-            total[known] += log_shares
-        return Evidence(codes, codes, None, masks), total
+            logs[j, known] = log_shares
+        return Evidence(codes, codes, None, masks), logs
 
     def validate(self, sizes: Sizes) -> None:
         check_numbers(self.places, sizes)
@@ -120,6 +138,12 @@ class _BinAxis:
         slack = _OVERHANG * np.where(upper - lower < np.inf, np.minimum(upper - lower, 0.01), 0)
         first = np.searchsorted(self._edges[1:-1], lower + slack, side="right")
         return first, np.maximum(first, np.searchsorted(self._edges[1:-1], upper - slack))
+
+    def shares_of(self, edges: Floats) -> Floats:
+        """Each bin's share in each of the intervals between other `edges`."""
+        within = np.clip(edges, self._edges[:-1, None], self._edges[1:, None])
+        sides = np.where(self._edges[1:] > -self._edges[:-1], -1.0, 1.0)[:, None]  # the nearer tail keeps its digits
+        return np.abs(np.diff(ndtr(sides * within), axis=1)) / np.exp(self._log_masses)[:, None]
 
     def log_share(self, bins: Ints, lower: Floats, upper: Floats) -> Floats:
         """The log-probability of the limits given each bin, or the log-density of an exact value."""

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.labels import draw_labels, label_profile
+from densitas.core.labels import draw_labels, label_likelihoods, label_profile
 from densitas.core.law import ManyDraws, Profile
+from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
     check_cover,
     check_indices,
     check_probabilities,
 )
-from densitas.models.tree.messages import collect, descend, draw_states
+from densitas.models.tree.messages import collect, distribute, draw_states
 from densitas.numerics.arrays import Floats, Ints, quiet_log
 from densitas.numerics.caching import cached_property
-from densitas.numerics.threads import chunks, parallel_map, serial_blas
+from densitas.numerics.threads import Result, chunks, parallel_map, serial_blas
 from densitas.table.evidence import Evidence
 
 _WORK_CELLS = 100_000  # states of all nodes in a chunk of rows: about what the cache holds
@@ -37,24 +38,38 @@ class HiddenTree(ManyDraws):
     tables: tuple[Floats, ...]
 
     def log_prob(self, evidence: Evidence) -> Floats:
-        return self._in_chunks(evidence, lambda log_probs, *_: log_probs)
+        return np.concatenate(self._in_chunks(evidence, lambda part: self._collect(part)[0]))
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
-        path = [self.columns.index(column)]
-        while path[0]:
-            path.insert(0, int(self.parents[path[0]]))
+        log_probs, (states,) = self._states(evidence.with_column(column, np.nan, np.nan), [column])
+        return label_profile(quiet_log(states) + log_probs, self.tables[self.columns.index(column)])
 
-        def posterior(log_probs: Floats, beliefs: Floats, messages: Floats) -> Floats:
-            beliefs[0] *= self.transitions[0, 0, :, None] / messages[0, 0]
-            work = np.empty(beliefs.shape[1:])
-            for node in path[1:]:
-                descend(node, self.parents[node], self.transitions, beliefs, messages, work)
-                beliefs[node] *= work
-            return quiet_log(beliefs[path[-1]]) + log_probs
+    def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables:
+        log_probs, states = self._states(evidence, list(wanted))
+        posteriors = dict(zip(wanted, states, strict=True))
 
-        return label_profile(
-            self._in_chunks(evidence.with_column(column, np.nan, np.nan), posterior), self.tables[path[-1]]
-        )
+        def table(column: int, _: Grid) -> Table:
+            rows, emissions = wanted[column], self.tables[self.columns.index(column)]
+            known = evidence.select([column]).take(rows)
+            own = known.masks[0] @ emissions.T if known.masks else label_likelihoods(emissions, known.lower[:, 0])
+            return Table(posteriors[column].T[rows] / own @ emissions, lambda: log_probs[rows])
+
+        return table
+
+    def _states(self, evidence: Evidence, columns: list[int]) -> tuple[Floats, Floats]:
+        """Each row's log-probability, and the (column, state, row) posteriors of some columns' nodes."""
+        nodes, is_needed = list(map(self.columns.index, columns)), np.zeros(len(self.columns), bool)
+        is_needed[nodes] = True
+        for node in range(len(self.columns) - 1, 0, -1):
+            is_needed[self.parents[node]] |= is_needed[node]
+
+        def of(part: Evidence) -> tuple[Floats, Floats]:
+            log_probs, beliefs, messages = self._collect(part)
+            distribute(is_needed, self.parents, self.transitions, beliefs, messages)
+            return log_probs, beliefs[nodes]
+
+        log_probs, states = zip(*self._in_chunks(evidence, of), strict=True)
+        return np.concatenate(log_probs), np.concatenate(states, axis=-1)
 
     def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
         is_wanted = np.isnan(evidence.lower[:, self.columns])
@@ -77,11 +92,9 @@ class HiddenTree(ManyDraws):
     def _chunk_rows(self) -> int:
         return max(64, _WORK_CELLS // self.transitions[..., 0].size)
 
-    def _in_chunks(self, evidence: Evidence, finish: Callable[[Floats, Floats, Floats], Floats]) -> Floats:
-        size = self._chunk_rows
+    def _in_chunks(self, evidence: Evidence, answer: Callable[[Evidence], Result]) -> list[Result]:
         with serial_blas:
-            parts = parallel_map(lambda rows: finish(*self._collect(evidence.take(rows))), chunks(len(evidence), size))
-        return np.concatenate(parts, axis=-1)
+            return parallel_map(lambda rows: answer(evidence.take(rows)), chunks(len(evidence), self._chunk_rows))
 
     @cached_property
     def _emissions(self) -> tuple[Floats, Ints]:

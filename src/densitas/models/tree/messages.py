@@ -67,6 +67,22 @@ def descend(node: int, parent: int, transitions: Floats, beliefs: Floats, messag
 
 
 @jit
+def distribute(is_needed: Bools, parents: Ints, transitions: Floats, beliefs: Floats, messages: Floats) -> None:
+    """After `collect`, from the root down: turn the belief of each needed node into its posterior."""
+    nodes, states, rows = beliefs.shape
+    work = np.empty((states, rows))
+    for s in range(states):
+        for i in range(rows):
+            beliefs[0, s, i] *= transitions[0, 0, s] / messages[0, 0, i]
+    for node in range(1, nodes):
+        if is_needed[node]:
+            descend(node, parents[node], transitions, beliefs, messages, work)
+            for s in range(states):
+                for i in range(rows):
+                    beliefs[node, s, i] *= work[s, i]
+
+
+@jit
 def draw_states(
     parents: Ints,
     transitions: Floats,

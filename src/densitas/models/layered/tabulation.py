@@ -1,0 +1,132 @@
+"""Tables of a layered law: a column's base law, times the factors that are known, corrected by draws for the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from densitas.core.tables import Grid, Table, Tables, Wanted
+from densitas.models.explained.factor import Completions, Weigher
+from densitas.models.layered.correcting import RowDraws
+from densitas.models.layered.layers import Known, Layers, is_active, is_given, settled_logs
+from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.caching import cached_property
+from densitas.table.evidence import Evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """How a column stands in its wanted rows.
+
+    Attributes
+    ----------
+    left_out
+        Marks the (factor, row) pairs that count, but need another unknown value.
+    lacks_parents
+        The rows in which an explained column has no law yet, and takes its margin.
+    is_hidden
+        The rows in which nodes may miss what a factor does.
+    """
+
+    left_out: Bools
+    lacks_parents: Bools
+    is_hidden: Bools
+
+    @property
+    def is_partial(self) -> Bools:
+        return self.left_out.any(0) | self.lacks_parents
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulation:
+    """`known` has the values that rules give, and `core` gives the core's tables, by the places of its columns."""
+
+    layers: Layers
+    log_total: float
+    known: Known
+    wanted: Wanted
+    core: Tables | None
+
+    @cached_property
+    def standings(self) -> dict[int, Standing]:
+        layers, evidence = self.layers, self.known.evidence
+        unknown = np.array([factor.unknown_inputs(self._rows).T for factor in layers.factors])
+        counts, active = unknown.sum(1), np.array([is_active(factor, evidence) for factor in layers.factors])
+        deciding = {source for j in layers.schema.applicability for source in layers.schema.deciding(j)}
+        found = {}
+        for j, rows in self.wanted.items():
+            left_out = (active & (counts > unknown[:, j]))[:, rows]
+            is_hidden, lacks_parents = np.full(len(rows), j in deciding), np.zeros(len(rows), bool)
+            for k in layers.readers[j]:
+                if j in layers.schema.numbers and not layers.factors[k].shows_on_nodes(j):
+                    is_hidden |= active[k, rows] & ~left_out[k]
+                if k < len(layers.explained) and layers.explained[k].is_determined:  # another value follows from it
+                    is_hidden |= (
+                        ~is_given(evidence, layers.explained[k].column)[rows] & (counts[k] == unknown[k, j])[rows]
+                    )
+            if law := layers.law_of.get(j):
+                k = layers.explained.index(law)
+                lacks_parents, left_out[k] = counts[k, rows] > 0, False
+                is_hidden |= law.is_determined and j in layers.schema.numbers
+            found[j] = Standing(left_out, lacks_parents, is_hidden)
+        return found
+
+    def table(self, column: int, grid: Grid, draws: RowDraws) -> Table:
+        """`draws` holds at least the rows in which the column is missing and partial."""
+        layers, rows, standing = self.layers, self.wanted[column], self.standings[column]
+        base = self._base(column, grid)
+        masses = base.masses.copy() if layers.readers[column] else base.masses
+        for k in layers.readers[column]:
+            is_weighed = is_active(layers.factors[k], self.known.evidence)[rows] & ~standing.left_out[k]
+            if len(places := np.flatnonzero(is_weighed & ~standing.is_hidden)):
+                self._weigher(k)(column, rows[places], grid, masses, places)
+        is_drawn = standing.is_partial & ~is_given(self.known.evidence, column)[rows]
+        masses[(standing.is_hidden | standing.is_partial) & ~is_drawn] = np.nan
+        if len(places := np.flatnonzero(is_drawn)):
+            is_counted = (standing.is_hidden | standing.lacks_parents)[places]
+            draws.correct(column, rows[places], standing.left_out[:, places], is_counted, grid, masses, places)
+
+        def log_scales() -> Floats:
+            """The factors were weighed up to a constant, which their values at each row's likeliest node give."""
+            each, best = np.arange(len(rows)), np.nan_to_num(masses).argmax(1)
+            part = self.known.take(rows)
+            at_best = part.rows(layers).with_column(column, grid.nodes[best])
+            others = [k for k, factor in enumerate(layers.factors) if factor is not layers.law_of.get(column)]
+            found = base.log_scales() + settled_logs(layers, at_best, part.evidence, others) - self.log_total
+            found += np.log(base.masses[each, best] / masses[each, best])
+            return np.where(is_drawn, draws.log_totals[rows] - np.log(masses.sum(1)), found)
+
+        def quantiles(asked: Ints, shares: Floats) -> Floats:
+            return np.where(is_drawn[asked], draws.quantiles(column, rows[asked], shares), np.nan)
+
+        return Table(masses, log_scales, quantiles)
+
+    def _base(self, column: int, grid: Grid) -> Table:
+        layers, rows = self.layers, self.wanted[column]
+        if (law := layers.law_of.get(column)) is None:
+            assert self.core
+            return self.core(layers.core_columns.index(column), grid)
+        lacks = self.standings[column].lacks_parents
+        masses = law.given(self._rows.take(rows[~lacks])).masses(grid) if not lacks.all() else None
+        if masses is None or lacks.any():
+            margin, own = law.margin.tabulate(Evidence.nothing(1, 1), {0: np.zeros(1, int)}), masses
+            masses = np.tile(margin(0, grid).masses if margin else np.nan * grid.nodes, (len(rows), 1))
+            if own is not None:
+                masses[~lacks] = own
+        return Table(masses, lambda: self._of_core[rows])
+
+    def _weigher(self, k: int) -> Weigher:
+        if k not in self._weighers:
+            self._weighers[k] = self.layers.factors[k].weigher(self._rows, self.known.evidence)
+        return self._weighers[k]
+
+    @cached_property
+    def _weighers(self) -> dict[int, Weigher]:
+        return {}
+
+    @cached_property
+    def _rows(self) -> Completions:
+        return self.known.rows(self.layers)
+
+    @cached_property
+    def _of_core(self) -> Floats:
+        return self.layers.core_log_prob(self.known.evidence)
