@@ -11,13 +11,14 @@ from densitas.numerics.arrays import Bools, Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Dice:
-    """One entry for each draw: the row that it completes, in ascending order, and where its random numbers come from.
+    """One entry for each draw: the row that it completes, in ascending order, and its place in the result.
 
-    They come from `rng`, or else from a fixed Latin hypercube of `count` points, of which each draw has one by its
+    Random numbers come from `rng`, or else from a fixed Latin hypercube of `count` points, of which each draw has one by its
     `points`. Every row then meets the same numbers, so its answer does not depend on the rows around it.
     """
 
     rows: Ints
+    places: Ints
     rng: np.random.Generator | None = None
     points: Ints | None = None
     count: int = 0
@@ -25,11 +26,12 @@ class Dice:
 
     @classmethod
     def random(cls, rows: int, each: int, rng: np.random.Generator) -> "Dice":
-        return cls(np.arange(rows).repeat(each), rng)
+        return cls(np.arange(rows).repeat(each), np.arange(rows * each), rng)
 
     @classmethod
     def fixed(cls, rows: int, each: int, seed: int) -> "Dice":
-        return cls(np.arange(rows).repeat(each), None, np.tile(np.arange(each), rows), each, (seed,))
+        points = np.tile(np.arange(each), rows)
+        return cls(np.arange(rows).repeat(each), np.arange(rows * each), None, points, each, (seed,))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -40,6 +42,12 @@ class Dice:
             return self.rng.random(len(self))
         return _stratified((*self.path, use), self.count)[0][self.points]
 
+    def uniforms(self, size: int) -> tuple[Floats, Ints]:
+        """The uses below `size` as a (use, point) table, with each draw's point in it."""
+        if self.points is None:
+            return np.array([self.uniform() for _ in range(size)]), np.arange(len(self))
+        return np.array([_stratified((*self.path, use), self.count)[0] for use in range(size)]), self.points
+
     def normal(self, size: int) -> Floats:
         """A standard normal vector for each draw, in place of the uses below `size`."""
         if self.rng is not None:
@@ -49,10 +57,20 @@ class Dice:
 
     def part(self, index: int) -> "Dice":
         """For one part of a law: numbers that are independent of these, and of the other parts'."""
-        return replace(self, path=(*self.path, index))
+        return Dice(self.rows, self.places, self.rng, self.points, self.count, (*self.path, index))
 
-    def take(self, draws: Ints | Bools) -> "Dice":
-        return replace(self, rows=self.rows[draws], points=None if self.points is None else self.points[draws])
+    def take(self, draws: Ints | slice) -> "Dice":
+        points = None if self.points is None else self.points[draws]
+        return Dice(self.rows[draws], self.places[draws], self.rng, points, self.count, self.path)
+
+    def among(self, is_wanted: Bools) -> Ints | slice:
+        """The draws of the wanted rows, for `take`."""
+        return slice(None) if is_wanted.all() else np.flatnonzero(is_wanted.take(self.rows))
+
+    def of_rows(self, rows: slice) -> tuple[slice, "Dice"]:
+        """The draws of a run of rows, and the same with those rows numbered from 0."""
+        draws = slice(*np.searchsorted(self.rows, [rows.start, rows.stop]))
+        return draws, replace(self.take(draws), rows=self.rows[draws] - rows.start)
 
     def compact(self) -> tuple[Ints, "Dice"]:
         """The rows that have a draw, and the same draws with those rows numbered from 0."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import Profile
-from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.search import pick_from
 from densitas.table.evidence import Evidence
 
@@ -22,13 +22,15 @@ def label_likelihoods(table: Floats, codes: Floats) -> Floats:
     return np.vstack([table.T, np.ones(len(table))])[np.fmin(codes, table.shape[1]).astype(np.intp)]
 
 
-def draw_labels(table: Floats, states: Ints, known: Evidence, dice: Dice) -> Floats:
-    """A label for each draw, from its state's row of `table`, given what is `known` of that column in its row."""
-    if known.masks:
-        pairs, which = np.unique(dice.rows * len(table) + states, return_inverse=True)
-        allowed = table[pairs % len(table)] * known.masks[0][pairs // len(table)]
-        return pick_from(np.ascontiguousarray(allowed).cumsum(1), which, dice.uniform()).astype(float)
-    codes = known.lower[dice.rows, 0]
-    if len(free := np.flatnonzero(np.isnan(codes))):
-        codes[free] = pick_from(np.ascontiguousarray(table).cumsum(1), states[free], dice.uniform()[free])
-    return codes
+def fill_labels(
+    table: Floats, states: Ints, evidence: Evidence, j: int, is_wanted: Bools, dice: Dice, column: Floats
+) -> None:
+    """As a `Sampler` fills column j: each wanted label from its draw's state's row of `table`, within what is known."""
+    draws = dice.among(is_wanted)
+    dice, states = dice.part(j).take(draws), states[draws].astype(np.int64)
+    if j in evidence.masks:
+        pairs, states = np.unique(dice.rows * len(table) + states, return_inverse=True)
+        table = table[pairs % len(table)] * evidence.masks[j][pairs // len(table)]
+    codes = pick_from(np.ascontiguousarray(table).cumsum(1), states, dice.uniform())
+    is_limited = not np.isnan(evidence.lower[is_wanted, j]).all()  # as a span is that lies within one bin
+    column[dice.places] = np.fmax(np.fmin(codes, known := evidence.lower[dice.rows, j]), known) if is_limited else codes

@@ -1,10 +1,11 @@
 """The contract that every model meets. It sees only coded matrices; `Distribution` adds names and queries."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeAlias
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,14 +13,25 @@ from densitas.core.dice import Dice
 from densitas.core.registry import REGISTERED
 from densitas.core.tables import Tables, Wanted
 from densitas.core.validation import Sizes, require
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Bools, Floats, Ints, inner_points
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
 
 Profile: TypeAlias = Callable[[Ints, Floats, Floats], Floats]
 """One column's law in each row: maps (rows, lower, upper), three equally long vectors, to log-probabilities."""
 
-_CHUNK_ROWS = 4096
+_CHUNK_ROWS, _CHUNK_VALUES = 4096, 50_000
+
+
+class Sampler(NamedTuple):
+    """A law's work on some rows, done once however many draws they get.
+
+    `fill` takes dice and an array for each column. It writes each draw's wanted values at its place in those, and
+    leaves all else as it is.
+    """
+
+    log_probs: Callable[[], Floats]
+    fill: Callable[[Dice, Sequence[Floats]], None]
 
 
 _is_rough = ContextVar("densitas_is_rough", default=False)
@@ -62,6 +74,19 @@ class Law(ABC):
             own = dice.rows == row
             draws[own] = self.draw(evidence.take(dice.rows[own]), np.random.default_rng(dice.path))
         return draws
+
+    def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
+        """For the wanted (row, column) values, each of which is missing or known only within a span or a mask."""
+
+        def fill(dice: Dice, columns: Sequence[Floats]) -> None:
+            if len(dice := dice.take(dice.among(is_wanted.any(1)))):
+                rows, compact = dice.compact()
+                draws = self.draw_many(evidence.take(rows), compact)
+                for j in wanted_columns(is_wanted):
+                    own = dice.among(is_wanted[:, j])
+                    columns[j][dice.places[own]] = draws[own, j]
+
+        return Sampler(lambda: self.log_prob(evidence), fill)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         """`log_prob` as a function of one column's limits, with the rest of each row held as it is.
@@ -114,3 +139,28 @@ class ManyDraws(Law):
             return self.draw_many(evidence.take(slice(1)), Dice.random(1, len(evidence), rng))
         parts = (evidence.take(rows) for rows in chunks(len(evidence), _CHUNK_ROWS))
         return np.concatenate([self.draw_many(part, Dice.random(len(part), 1, rng)) for part in parts])
+
+
+class Sampled(ManyDraws):
+    """A law whose draws all come from its `sampler`."""
+
+    @abstractmethod
+    def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler: ...
+
+    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+        is_wanted, dice = np.isnan(evidence.lower) | evidence.span_flags, replace(dice, places=np.arange(len(dice)))
+        draws = np.empty((is_wanted.shape[1], len(dice)))
+        for j in wanted_columns(~is_wanted):  # where in its own cell a rounded value lies matters to no one
+            draws[j] = inner_points(evidence.lower[:, j], evidence.upper[:, j])[dice.rows]
+        for rows in chunks(len(evidence), rows_a_sampler(evidence)):
+            self.sampler(evidence.take(rows), is_wanted[rows]).fill(dice.of_rows(rows)[1], list(draws))
+        return draws.T
+
+
+def rows_a_sampler(evidence: Evidence) -> int:
+    """A sampler keeps dozens of numbers for each value."""
+    return max(_CHUNK_VALUES // evidence.lower.shape[1], 64)
+
+
+def wanted_columns(is_wanted: Bools) -> list[int]:
+    return np.flatnonzero(is_wanted.any(0)).tolist()

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.law import Law, Profile, Sampled, Sampler, wanted_columns
 from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
@@ -29,7 +29,7 @@ class RisingMap(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Mapped(ManyDraws):
+class Mapped(Sampled):
     """`inner` models the table with each of the columns at `places` passed through its map."""
 
     inner: Law
@@ -43,15 +43,23 @@ class Mapped(ManyDraws):
         warped, log_jacobians = self._warped(evidence)
         return self.inner.log_prob(warped) + log_jacobians.sum(0)
 
-    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
+    def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
         is_blank = evidence.is_blank
-        draws = self.inner.draw_many(evidence if is_blank else self._warped(evidence)[0], dice)
-        for j, warp in zip(self.places, self._maps, strict=True):
-            draws[:, j] = warp.inverse(draws[:, j])
-            lower, upper = evidence.lower[:, j], evidence.upper[:, j]
-            if not is_blank and not np.isnan(lower).all():
-                draws[:, j] = np.fmin(np.fmax(draws[:, j], lower[dice.rows]), upper[dice.rows])
-        return draws
+        warped, log_jacobians = (evidence, np.zeros((1, 1))) if is_blank else self._warped(evidence)
+        inner, maps = self.inner.sampler(warped, is_wanted), dict(zip(self.places, self._maps, strict=True))
+        is_limited = (is_wanted & ~np.isnan(evidence.lower)).any(0)
+
+        def fill(dice: Dice, columns: Sequence[Floats]) -> None:
+            inner.fill(dice, columns)
+            for j in (j for j in wanted_columns(is_wanted) if j in maps):
+                own = dice.among(is_wanted[:, j])
+                values = maps[j].inverse(columns[j][places := dice.places[own]])
+                if is_limited[j]:
+                    rows = dice.rows[own]
+                    values = np.fmin(np.fmax(values, evidence.lower[rows, j]), evidence.upper[rows, j])
+                columns[j][places] = values
+
+        return Sampler(lambda: inner.log_probs() + log_jacobians.sum(0), fill)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         warped, log_jacobians = self._warped(evidence.with_column(column, np.nan, np.nan))

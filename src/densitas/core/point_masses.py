@@ -4,12 +4,14 @@ A column with point masses becomes two: a label that says which point mass holds
 is a gap whenever one does. In a rounded column the point masses' cells are cut out of that number's axis.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.law import Law, Profile, Sampled, Sampler
 from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
@@ -55,7 +57,7 @@ class Separation:
 
 
 @dataclass(frozen=True, eq=False)
-class PointMasses(ManyDraws):
+class PointMasses(Sampled):
     """`inner` models the table followed by one label column for each of `columns`, which sit at `places`."""
 
     inner: Law
@@ -66,28 +68,35 @@ class PointMasses(ManyDraws):
         branches, owners = self._branches(evidence)
         return _sum_by_owner(self.inner.log_prob(branches) if len(owners) else np.empty(0), owners, len(evidence))
 
-    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
-        branches, owners = self._branches(evidence)
-        if len(owners) == len(evidence):
-            draws = self.inner.draw_many(branches, dice.part(0))
-        else:
-            from densitas.numerics.search import pick_by_row  # it needs the compiler, which a plain family does not
+    def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
+        from densitas.numerics.search import pick_by_row  # it needs the compiler, which a plain family does not
 
-            first = np.searchsorted(owners, np.arange(len(evidence)))
-            ranks = np.arange(len(owners)) - first[owners]
-            log_probs = np.full((ranks.max() + 1, len(evidence)), -np.inf)
-            log_probs[ranks, owners] = self.inner.log_prob(branches)
-            chosen = first[dice.rows] + pick_by_row(log_probs, dice.rows, dice.uniform())
-            order = np.argsort(chosen, kind="stable")
-            draws = np.empty((len(dice), branches.lower.shape[1]), order="F")
-            draws[order] = self.inner.draw_many(branches, replace(dice.part(0), rows=chosen).take(order))
-        width = evidence.lower.shape[1]
-        for which, j, column in zip(draws[:, width:].T.astype(int), self.places, self.columns, strict=True):
-            masses = np.array(column.point_masses)
-            passed = np.searchsorted(_cut(column, masses), draws[:, j], side="right")
-            restored = draws[:, j] + passed * column.resolution
-            draws[:, j] = np.where(which < len(masses), np.append(masses, np.nan)[which], restored)
-        return draws[:, :width]
+        (branches, owners), width = self._branches(evidence), is_wanted.shape[1]
+        is_split = is_wanted[np.ix_(owners, self.places)]
+        inner = self.inner.sampler(
+            branches, np.hstack([is_wanted[owners], is_split & np.isnan(branches.lower[:, width:])])
+        )
+        first, of_branches = np.searchsorted(owners, np.arange(len(evidence))), cache(inner.log_probs)
+
+        def fill(dice: Dice, columns: Sequence[Floats]) -> None:
+            if len(owners) != len(evidence):
+                ranks = np.arange(len(owners)) - first[owners]
+                log_probs = np.full((ranks.max() + 1, len(evidence)), -np.inf)
+                log_probs[ranks, owners] = of_branches()
+                chosen = np.minimum(
+                    first[dice.rows] + pick_by_row(log_probs, dice.rows, dice.uniform()), len(owners) - 1
+                )
+                dice = replace(dice, rows=chosen).take(np.argsort(chosen, kind="stable"))
+            labels = np.empty((len(self.places), len(columns[0])))
+            inner.fill(dice.part(0), [*columns, *labels])
+            for index, (j, column) in enumerate(zip(self.places, self.columns, strict=True)):
+                own, masses = dice.take(dice.among(is_split[:, index])), np.array(column.point_masses)
+                given, values = branches.lower[own.rows, width + index], columns[j][own.places]
+                which = np.where(np.isnan(given), labels[index, own.places], given).astype(int)
+                values += np.searchsorted(_cut(column, masses), values, side="right") * column.resolution
+                columns[j][own.places] = np.where(which < len(masses), np.append(masses, np.nan)[which], values)
+
+        return Sampler(lambda: _sum_by_owner(of_branches(), owners, len(evidence)), fill)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         rest = evidence.with_column(column, np.nan, np.nan)

@@ -1,23 +1,24 @@
 """Independent groups of columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.law import Law, Profile, Sampled, Sampler
 from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
     check_cover,
 )
-from densitas.numerics.arrays import Floats
+from densitas.numerics.arrays import Bools, Floats
 from densitas.table.evidence import Evidence
 
 
 @dataclass(frozen=True, eq=False)
-class Product(ManyDraws):
+class Product(Sampled):
     """Each of `factors` models its own tuple of `columns`, and together they cover every column once."""
 
     factors: tuple[Law, ...]
@@ -26,11 +27,14 @@ class Product(ManyDraws):
     def log_prob(self, evidence: Evidence) -> Floats:
         return np.sum([law.log_prob(evidence.select(own)) for law, own in self._parts], axis=0)
 
-    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
-        draws = np.empty((len(dice), evidence.lower.shape[1]), order="F")
-        for index, (law, own) in enumerate(self._parts):
-            draws[:, own] = law.draw_many(evidence.select(own), dice.part(index))
-        return draws
+    def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
+        parts = [law.sampler(evidence.select(own), is_wanted[:, own]) for law, own in self._parts]
+
+        def fill(dice: Dice, columns: Sequence[Floats]) -> None:
+            for index, (part, own) in enumerate(zip(parts, self.columns, strict=True)):
+                part.fill(dice.part(index), [columns[j] for j in own])
+
+        return Sampler(lambda: np.sum([part.log_probs() for part in parts], axis=0), fill)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         others = np.zeros(len(evidence))

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.law import Law, Profile, Sampled, Sampler
 from densitas.core.tables import Tables, Wanted, blended
 from densitas.core.validation import (
     Sizes,
     check_probabilities,
 )
-from densitas.numerics.arrays import Floats, log_sum
-from densitas.numerics.search import pick_by_row
+from densitas.numerics.arrays import Bools, Floats, log_sum
+from densitas.numerics.search import pick_from, running_weights
 from densitas.table.evidence import Evidence
 
 
 @dataclass(frozen=True, eq=False)
-class Stack(ManyDraws):
+class Stack(Sampled):
     members: tuple[Law, ...]
     weights: Floats
 
@@ -35,18 +35,21 @@ class Stack(ManyDraws):
         return any(member.is_estimated for member in self.members)
 
     def log_prob(self, evidence: Evidence) -> Floats:
-        return log_sum(self._joint(evidence))
+        return log_sum(np.array([member.log_prob(evidence) for member in self.members]) + self._log_weights)
 
-    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
-        is_blank = evidence.is_blank
-        joint = self._log_weights.repeat(len(evidence), axis=1) if is_blank else self._joint(evidence)
-        chosen = pick_by_row(joint, dice.rows, dice.uniform())
-        draws = np.empty((len(dice), evidence.lower.shape[1]), order="F")
-        for index, member in enumerate(self.members):
-            if len(own := np.flatnonzero(chosen == index)):
-                rows, thrown = dice.part(index).take(own).compact()
-                draws[own] = member.draw_many(evidence.take(rows), thrown)
-        return draws
+    def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
+        members = [member.sampler(evidence, is_wanted) for member in self.members]
+        of_rows = [np.zeros(len(evidence)) if evidence.is_blank else member.log_probs() for member in members]
+        joint = np.array(of_rows) + self._log_weights
+        running = running_weights(joint)
+
+        def fill(dice: Dice, columns: Sequence[Floats]) -> None:
+            chosen = pick_from(running, dice.rows, dice.uniform())
+            for index, member in enumerate(members):
+                if len(own := np.flatnonzero(chosen == index)):
+                    member.fill(dice.part(index).take(own), columns)
+
+        return Sampler(lambda: log_sum(joint), fill)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         profiles = [member.profile(evidence, column) for member in self.members]
@@ -64,9 +67,6 @@ class Stack(ManyDraws):
             return None
         weights = [share * own for share, (_, own) in zip(self.weights, found, strict=True)]
         return np.concatenate([matrix for matrix, _ in found]), np.concatenate(weights)
-
-    def _joint(self, evidence: Evidence) -> Floats:
-        return np.array([member.log_prob(evidence) for member in self.members]) + self._log_weights
 
     @property
     def _log_weights(self) -> Floats:

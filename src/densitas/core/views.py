@@ -1,19 +1,19 @@
 """Marginals and conditionals of any law: missing values give the one, and a ratio of joints the other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.law import Law, Profile
+from densitas.core.law import Law, Profile, Sampler
 from densitas.core.tables import Tables, Wanted
 from densitas.core.validation import (
     Sizes,
     check_floats,
     require,
 )
-from densitas.numerics.arrays import Floats, Ints, log_sum, pick
+from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, pick
 from densitas.numerics.caching import cached_property
 from densitas.table.columns import Labels
 from densitas.table.evidence import Evidence
@@ -51,6 +51,17 @@ class Marginal(Law):
 
     def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
         return self.joint.draw_many(evidence.embed(self.columns, self.width), dice)[:, self.columns]
+
+    def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
+        flags = np.zeros((len(evidence), self.width), bool)
+        flags[:, self.columns] = is_wanted
+        joint = self.joint.sampler(evidence.embed(self.columns, self.width), flags)
+
+        def fill(dice: Dice, columns: Sequence[Floats]) -> None:
+            own, unused = dict(zip(self.columns, columns, strict=True)), np.empty(len(columns[0]))
+            joint.fill(dice, [own.get(j, unused) for j in range(self.width)])
+
+        return Sampler(joint.log_probs, fill)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         return self.joint.profile(evidence.embed(self.columns, self.width), self.columns[column])

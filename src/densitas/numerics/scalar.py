@@ -39,7 +39,7 @@ def _mills_series(degree: int) -> tuple[float, ...]:
 
 
 _MILLS_SERIES = np.array(_mills_series(21))  # a loop over so long a tuple is not unrolled, and stops vectorisation
-_ROUGH_MILLS_SERIES = np.array(_mills_series(9))
+_ROUGH_MILLS_SERIES = _mills_series(9)
 
 
 @inline
@@ -107,24 +107,22 @@ def narrow_interval(middle: float, width: float) -> tuple[float, float, float]:
 
 
 @inline
-def _mills(z: float, series: Any) -> float:
-    inverse = 1 / (z + _MILLS_SCALE)
-    total, t = 0.0, (z - _MILLS_SCALE) * inverse
-    for power in range(len(series)):
-        total = total * t + series[power]
-    return total * inverse
-
-
-@inline
 def mills_ratio(z: float) -> float:
     """P(Z > z) over the density at z, to 1e-14 for finite z >= 0."""
-    return _mills(z, _MILLS_SERIES)
+    inverse = 1 / (z + _MILLS_SCALE)
+    total, t = 0.0, (z - _MILLS_SCALE) * inverse
+    for power in range(len(_MILLS_SERIES)):
+        total = total * t + _MILLS_SERIES[power]
+    return total * inverse
 
 
 @inline
 def rough_mills_ratio(z: float) -> float:
     """`mills_ratio` to 1e-6, for half the work."""
-    return _mills(z, _ROUGH_MILLS_SERIES)
+    inverse, total = 1 / (z + _MILLS_SCALE), 0.0
+    for coefficient in _ROUGH_MILLS_SERIES:
+        total = total * ((z - _MILLS_SCALE) * inverse) + coefficient
+    return total * inverse
 
 
 @inline

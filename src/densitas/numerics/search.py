@@ -61,10 +61,15 @@ def bin_of(edges: Floats, value: float) -> int:
 
 def pick_by_row(log_weights: Floats, rows: Ints, uniforms: Floats) -> Ints:
     """For each of `rows`, a choice in proportion to that row's (choice, row) weights."""
+    return pick_from(running_weights(log_weights), rows, uniforms)
+
+
+def running_weights(log_weights: Floats) -> Floats:
+    """The (row, choice) running sums that `pick_from` takes."""
     top = log_weights.max(0)
     weights = np.exp(log_weights - np.where(top > -math.inf, top, 0.0))
     weights[0] += top == -math.inf
-    return pick_from(np.ascontiguousarray(weights.T).cumsum(1), rows, uniforms)
+    return np.ascontiguousarray(weights.T).cumsum(1)
 
 
 @jit

@@ -1,14 +1,13 @@
 """Integration over several columns, by draws from the core's exact conditional that the other factors weight."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.models.layered.focus import Proposal
-from densitas.models.layered.layers import Known, Layers
-from densitas.models.layered.throwing import throw
+from densitas.models.layered.throwing import Thrower
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
 from densitas.numerics.threads import chunks, parallel_map
 
@@ -66,22 +65,25 @@ def many_draws(proposal: Proposal, count: int, seed: int) -> tuple[Floats, Float
 
 
 def enough_draws(
-    layers: Layers, known: Known, effort: Effort, wanted: Bools | None = None, rng: np.random.Generator | None = None
+    thrower: Thrower, effort: Effort, counts: Ints | None = None, rng: np.random.Generator | None = None
 ) -> Iterator[Draws]:
-    """Every row's draws, once. Without `rng`, they depend on nothing but the row."""
-    counts = np.full(len(known), effort.least)
+    """Every row's draws, once. Without `rng`, they depend on nothing but the row.
+
+    `counts` is how many each row starts with, if not the effort's least. A row with 0 gets none.
+    """
+    layers, known = thrower.layers, thrower.known
+    counts = np.full(len(known), effort.least) if counts is None else counts.copy()
 
     def thrown(rows: Ints) -> Draws:
-        count, part = int(counts[rows[0]]), known.take(rows)
-        own = None if wanted is None else np.broadcast_to(wanted, known.values.shape)[rows]
-        if count > _MOST_FIXED:
-            proposal = Proposal(layers, part, own)
+        if (count := int(counts[rows[0]])) > _MOST_FIXED:
+            wanted = None if thrower.wanted is None else np.broadcast_to(thrower.wanted, known.values.shape)[rows]
+            proposal = Proposal(layers, known.take(rows), wanted)
             if count > _PILOT:
                 matrix, logs = many_draws(proposal, _PILOT, 0)
                 proposal = proposal.focused(matrix, logs.sum(0))
             return Draws(rows, *many_draws(proposal, count, int(rng.integers(2**63)) if rng else count))
         dice = Dice.random(len(rows), count, rng) if rng else Dice.fixed(len(rows), count, 0)
-        return Draws(rows, *throw(layers, part, dice, own))
+        return Draws(rows, *thrower(replace(dice, rows=rows.repeat(count)), count))
 
     while counts.any():
         count = int(counts[counts > 0].min())

@@ -6,8 +6,9 @@ import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.models.layered.layers import Known, Layers
-from densitas.models.layered.throwing import throw
+from densitas.models.layered.throwing import Thrower
 from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.caching import cached_property
 from densitas.table.evidence import Evidence
 
 _TAIL = 0.01  # of the weight, that the box may leave out on each side of a column
@@ -27,17 +28,21 @@ class Proposal:
     log_share: float = 0.0
 
     def draws(self, count: int, rng: np.random.Generator, each: int = 0) -> tuple[Floats, Floats]:
-        """As `throw` gives them. Inside and outside the box are two strata, whose weights join the last factor's."""
-        layers, each = self.layers, each or count
+        """As a `Thrower` gives them. Inside and outside the box are two strata, whose weights join the last factor's."""
+        each = each or count
         if self.box is None:
-            return throw(layers, self.known, Dice.random(1, count, rng), self.wanted, each)
+            return self._plain(Dice.random(1, count, rng), each)
         outer, inner = count // 2, count - count // 2
-        matrix, logs = throw(layers, self.known, Dice.random(1, outer, rng), self.wanted, each)
+        matrix, logs = self._plain(Dice.random(1, outer, rng), each)
         logs[-1] += np.where(_is_within(self.box, matrix), -np.inf, np.log(count / outer))
         boxed = replace(self.known, evidence=self.known.evidence.intersect(self.box)[0])
-        more, more_logs = throw(layers, boxed, Dice.random(1, inner, rng), self.wanted, each)
+        more, more_logs = Thrower(self.layers, boxed, self.wanted)(Dice.random(1, inner, rng), each)
         more_logs[-1] += self.log_share + np.log(count / inner)
         return np.vstack([matrix, more]), np.hstack([logs, more_logs])
+
+    @cached_property
+    def _plain(self) -> Thrower:
+        return Thrower(self.layers, self.known, self.wanted)
 
     def focused(self, matrix: Floats, log_weights: Floats) -> "Proposal":
         """With the box that some unfocused draws suggest, if one is worth it."""

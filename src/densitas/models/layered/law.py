@@ -21,6 +21,7 @@ from densitas.models.layered.pool import MOST_POOLED, Pool
 from densitas.models.layered.regrouping import Regrouping
 from densitas.models.layered.sampling import draws_for_each, draws_for_one
 from densitas.models.layered.tabulation import Tabulation
+from densitas.models.layered.throwing import Thrower
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
@@ -80,17 +81,16 @@ class Layered(Law):
             found[row] = math.log(self.pool.weights[members].sum() / self.pool.weights.sum())
         if len(rows := np.flatnonzero(np.isnan(found))):
             known = narrowed(layers, given.take(rows)).with_implied(layers)
-            found[rows] = log_probs = self._log_settled(known)
+            found[rows] = log_probs = self._log_settled(known) + layers.core_log_prob(known.evidence)
             own = np.flatnonzero(pending(layers, known.rows(layers), known.evidence).any(0) & np.isfinite(log_probs))
-            for draws in enough_draws(
-                layers, known.take(own), _EVENT if known.is_event else _ROUGH if is_rough() else _ROW
-            ):
+            effort = _EVENT if known.is_event else _ROUGH if is_rough() else _ROW
+            for draws in enough_draws(Thrower(layers, known.take(own)), effort) if len(own) else ():
                 found[rows[own[draws.rows]]] += draws.log_means
         return found
 
     def _log_settled(self, known: Known) -> Floats:
-        of_factors = settled_logs(self.layers, known.rows(self.layers), known.evidence) + known.log_offset
-        return self.layers.core_log_prob(known.evidence) + of_factors - self.log_total
+        """The part of each row's log-probability that needs no draws, but for the core's."""
+        return settled_logs(self.layers, known.rows(self.layers), known.evidence) + known.log_offset - self.log_total
 
     def _pooled(self, known: Known, among: Bools) -> Iterator[tuple[int, Ints]]:
         """The events that are common in the pool, each with its draws."""
@@ -167,11 +167,12 @@ class Layered(Law):
             return None
         given = Known.of(layers, evidence, is_asked)
         tabulation = Tabulation(layers, self.log_total, given.with_implied(layers), wanted, core)
-        is_partial = np.zeros(is_asked.shape, bool)
+        is_partial, is_corrected = np.zeros(is_asked.shape, bool), np.ones(len(evidence), bool)
         for column, rows in wanted.items():
             is_partial[rows, column] = tabulation.standings[column].is_partial
+            is_corrected[rows] &= ~tabulation.standings[column].is_counted
         is_missing = np.isnan(evidence.lower)
-        draws = RowDraws.of(len(evidence), self._draws_for(given, is_partial & is_missing))
+        draws = RowDraws.of(len(evidence), self._draws_for(given, is_partial & is_missing, is_corrected))
 
         def table(column: int, grid: Grid) -> Table:
             found, rows = tabulation.table(column, grid, draws), wanted[column]
@@ -184,8 +185,13 @@ class Layered(Law):
 
         return table
 
-    def _draws_for(self, given: Known, is_wanted: Bools) -> Iterator[tuple[Draws, Floats, Bools]]:
-        """Draws for each row that wants some, with its log-probability, and whether they follow its own evidence."""
+    def _draws_for(
+        self, given: Known, is_wanted: Bools, is_corrected: Bools | None = None
+    ) -> Iterator[tuple[Draws, Floats, Bools]]:
+        """Draws for each row that wants some, with its log-probability, and whether they follow its own evidence.
+
+        `is_corrected` marks the rows whose draws will only correct exact laws, and not stand for any.
+        """
         is_left = np.asarray(is_wanted.any(1))
         for row, members in self._pooled(given, is_left.copy()):
             weights, is_left[row] = self.pool.weights[members], False
@@ -199,14 +205,13 @@ class Layered(Law):
         for j, mask in known.evidence.masks.items():
             is_plain &= (mask == before.evidence.allowed(j, mask.shape[1])).all(1)
         known, is_plain = known.with_implied(self.layers), is_plain & (not known.is_event)
-        log_settled, effort = (
-            self._log_settled(known),
-            _EVENT_PROFILE if known.is_event else _ROUGH_PROFILE if is_rough() else _ROW_PROFILE,
-        )
-        own = np.flatnonzero(np.isfinite(log_settled))
-        for draws in enough_draws(self.layers, known.take(own), effort, is_wanted[rows[own]]):
-            done = own[draws.rows]
-            yield replace(draws, rows=rows[done]), log_settled[done] + draws.log_means, is_plain[done]
+        effort = _EVENT_PROFILE if known.is_event else _ROUGH_PROFILE if is_rough() else _ROW_PROFILE
+        thrower = Thrower(self.layers, known, is_wanted[rows])
+        log_settled, counts = self._log_settled(known) + thrower.core.log_probs(), np.full(len(rows), effort.least)
+        if is_corrected is not None:  # such draws err only as far as their weights vary
+            counts[is_plain & is_corrected[rows]] //= 2
+        for draws in enough_draws(thrower, effort, counts * np.isfinite(log_settled)):
+            yield replace(draws, rows=rows[draws.rows]), log_settled[draws.rows] + draws.log_means, is_plain[draws.rows]
 
     def validate(self, sizes: Sizes) -> None:
         layers, schema = self.layers, self.layers.schema

@@ -9,6 +9,7 @@ from densitas.models.explained.rules import ByRule
 from densitas.models.layered.draws import CHUNK_DRAWS, Draws, Effort, enough_draws
 from densitas.models.layered.focus import Proposal
 from densitas.models.layered.layers import Known, Layers, is_given
+from densitas.models.layered.throwing import Thrower
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
 from densitas.numerics.search import pick_by_row
 from densitas.table.rules.kinds import Formula, Order
@@ -62,7 +63,7 @@ def draws_for_each(layers: Layers, known: Known, owners: Ints, rng: np.random.Ge
         # A row's picks fall in different strata of its proposals' weight, so that few are the same.
         counts, order = np.bincount(places), np.lexsort((rng.random(len(places)), places))
         shares = (np.argsort(order) - np.searchsorted(places, places) + rng.random(len(places))) / counts[places]
-        for draws in enough_draws(layers, part, effort, np.ones(len(layers.schema), bool), rng):
+        for draws in enough_draws(Thrower(layers, part, np.ones(len(layers.schema), bool)), effort, rng=rng):
             log_weights = np.nan_to_num(draws.log_weights, neginf=_IMPOSSIBLE)
             own = np.flatnonzero(np.isin(places, draws.rows))
             among = np.searchsorted(draws.rows, places[own])

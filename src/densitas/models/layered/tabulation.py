@@ -35,6 +35,11 @@ class Standing:
     def is_partial(self) -> Bools:
         return self.left_out.any(0) | self.lacks_parents
 
+    @property
+    def is_counted(self) -> Bools:
+        """The rows in which draws must stand for the law, if any are made."""
+        return self.is_hidden | self.lacks_parents
+
 
 @dataclass(frozen=True, eq=False)
 class Tabulation:
@@ -82,7 +87,7 @@ class Tabulation:
         is_drawn = standing.is_partial & ~is_given(self.known.evidence, column)[rows]
         masses[(standing.is_hidden | standing.is_partial) & ~is_drawn] = np.nan
         if len(places := np.flatnonzero(is_drawn)):
-            is_counted = (standing.is_hidden | standing.lacks_parents)[places]
+            is_counted = standing.is_counted[places]
             draws.correct(column, rows[places], standing.left_out[:, places], is_counted, grid, masses, places)
 
         def log_scales() -> Floats:

@@ -3,50 +3,56 @@
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.models.explained.factor import Completions, Explained, Weight
+from densitas.core.law import wanted_columns
+from densitas.models.explained.factor import Completions, Explained
 from densitas.models.layered.layers import Known, Layers, is_given, needed, pending
-from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.table.evidence import Evidence
+from densitas.numerics.arrays import Bools, Floats
 
 
-def throw(
-    layers: Layers, known: Known, dice: Dice, wanted: Bools | None = None, each: int = 0
-) -> tuple[Floats, Floats]:
-    """A completion for each of `dice`, as far as the factors and the `wanted` columns need one, and its logs.
+class Thrower:
+    """Completes what is `known` as far as the factors and the `wanted` values need."""
 
-    `each` is how many draws a row gets in all, if not just these.
-    """
-    evidence, waiting = known.evidence, pending(layers, known.rows(layers), known.evidence)
-    is_needed = needed(layers, known.rows(layers), waiting, wanted)
-    rows = Completions(layers.schema, known.values.T.take(dice.rows, axis=1).T, dice.rows)
-    if len(own := np.flatnonzero(np.take(is_needed[:, layers.core_columns].any(1), dice.rows))):
-        _draw_core(layers, known.for_drawing, dice.part(0).take(own), rows.matrix, own)
-    logs = np.zeros((len(waiting), len(dice)))
-    # The usual rate for a kernel's width: the error that it adds stays below that of the draws themselves.
-    widening = 0.5 * (each or len(dice) / len(known)) ** -0.3
-    for k, factor in enumerate(layers.factors):
-        is_drawn = is_needed[:, factor.column] if isinstance(factor, Explained) else False
-        if not len(own := np.flatnonzero((waiting[k] | is_drawn)[dice.rows])):
-            continue
-        if isinstance(factor, Weight):
-            logs[k, own] = factor.log_weight(rows.take(own))
-        elif isinstance(factor, Explained):
-            j, owners = factor.column, dice.rows[own]
-            laws, limits = factor.given(rows.take(own)), evidence.select([j])
-            if (is_point := waiting[k] & is_given(evidence, j) & ~np.isnan(known.values[:, j])).any():
-                laws = laws.widened(owners, is_point[owners], widening)
-            if len(part := np.flatnonzero(waiting[k, owners])):
-                logs[k, own[part]] = (laws if len(part) == len(own) else laws.take(part)).log_prob(limits, owners[part])
-            if len(part := np.flatnonzero(is_needed[owners, j])):
-                thrown = dice.part(k + 1).take(own[part])
-                rows.matrix[own[part], j] = (laws if len(part) == len(own) else laws.take(part)).draw(limits, thrown)
-    return rows.matrix, logs
+    def __init__(self, layers: Layers, known: Known, wanted: Bools | None = None) -> None:
+        self.layers, self.known, self.wanted = layers, known, wanted
+        self._waiting = pending(layers, known.rows(layers), known.evidence)
+        self._is_needed = np.asfortranarray(needed(layers, known.rows(layers), self._waiting, wanted))
+        of_core = known.for_drawing.select(layers.core_columns), self._is_needed[:, layers.core_columns]
+        self.core = layers.core.sampler(*of_core)
 
+    def __call__(self, dice: Dice, each: int) -> tuple[Floats, Floats]:
+        """The completions, and the (factor, draw) logs of the pending factors. A row gets `each` draws in all."""
+        layers, waiting = self.layers, self._waiting
+        rows = Completions(layers.schema, self.known.values.T.take(dice.rows, axis=1).T, dice.rows)
+        self._draw_core(dice.part(0), rows.matrix)
+        logs = np.zeros((len(waiting), len(dice)))
+        for k, factor in enumerate(layers.factors):
+            is_used = waiting[k] | self._is_needed[:, factor.column] if isinstance(factor, Explained) else waiting[k]
+            if len(own := np.flatnonzero(is_used.take(dice.rows))):
+                if isinstance(factor, Explained):
+                    self._explain(k, factor, rows, dice.part(k + 1).take(own), each, logs[k])
+                else:
+                    logs[k, own] = factor.log_value(rows.take(own), self.known.evidence)
+        return rows.matrix, logs
 
-def _draw_core(layers: Layers, evidence: Evidence, dice: Dice, matrix: Floats, places: Ints) -> None:
-    rows, dice = dice.compact()
-    draws = layers.core.draw_many(evidence.take(rows).select(layers.core_columns), dice)
-    for drawn, j in zip(draws.T, layers.core_columns, strict=True):
-        if len(free := np.flatnonzero(np.isnan(matrix[:, j][places]))):
-            column = layers.schema.numbers.get(j)
-            matrix[:, j][places[free]] = column.settle(drawn[free]) if column else drawn[free]
+    def _draw_core(self, dice: Dice, matrix: Floats) -> None:
+        layers = self.layers
+        self.core.fill(dice, [matrix[:, j] for j in layers.core_columns])
+        for j in wanted_columns(self._is_needed):
+            if j in layers.schema.numbers and j not in layers.law_of:
+                own = dice.among(self._is_needed[:, j])
+                matrix[:, j][own] = layers.schema.numbers[j].settle(matrix[:, j][own])
+
+    def _explain(self, k: int, law: Explained, rows: Completions, dice: Dice, each: int, logs: Floats) -> None:
+        """In the draws of `dice`, score an explained column where it is pending, and draw it where it is needed."""
+        j, waiting, evidence = law.column, self._waiting[k], self.known.evidence
+        laws, limits = law.given(rows.take(dice.places)), evidence.select([j])
+        if (is_point := waiting & is_given(evidence, j) & ~np.isnan(self.known.values[:, j])).any():
+            # The usual rate for a kernel's width: the error that it adds stays below that of the draws themselves.
+            laws = laws.widened(dice.rows, is_point[dice.rows], 0.5 * each**-0.3)
+        if len(part := np.flatnonzero(waiting.take(dice.rows))):
+            logs[dice.places[part]] = (laws if len(part) == len(dice) else laws.take(part)).log_prob(
+                limits, dice.rows[part]
+            )
+        if len(part := np.flatnonzero(self._is_needed[:, j].take(dice.rows))):
+            drawn = (laws if len(part) == len(dice) else laws.take(part)).draw(limits, dice.take(part))
+            rows.matrix[:, j][dice.places[part]] = drawn

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.labels import draw_labels, label_likelihoods, label_profile
-from densitas.core.law import ManyDraws, Profile, is_rough
+from densitas.core.labels import fill_labels, label_likelihoods, label_profile
+from densitas.core.law import Profile, Sampled, Sampler, is_rough, wanted_columns
 from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
@@ -21,10 +21,10 @@ from densitas.models.mixture import boxes
 from densitas.models.mixture.condensing import FEW
 from densitas.models.mixture.sweeping import Precisions, sweep
 from densitas.numerics import gaussian
-from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
+from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import row_groups
-from densitas.numerics.search import pick_by_row, row_sums
+from densitas.numerics.search import pick_from, row_sums, running_weights
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
@@ -34,7 +34,7 @@ _FAINT = 20.0  # nats below the heaviest path, past which one is left out
 
 
 @dataclass(frozen=True, eq=False)
-class GaussianMixture(ManyDraws):
+class GaussianMixture(Sampled):
     """Parameters are stacked along a leading axis of components.
 
     Attributes
@@ -71,15 +71,25 @@ class GaussianMixture(ManyDraws):
         tables = tuple(table[[k]] for table in self.tables)
         return GaussianMixture(np.ones(1), self.numbers, self.means[[k]], self.covariances[[k]], self.labels, tables)
 
-    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
-        components = pick_by_row(self._joint(evidence), dice.rows, dice.uniform())
-        draws = np.empty((len(dice), evidence.lower.shape[1]), order="F")
-        for block, columns in enumerate(self._blocks):
-            if columns:
-                draws[:, columns] = self._draw_block(block, evidence.select(columns), components, dice.part(columns[0]))
-        for j, table in zip(self.labels, self.tables, strict=True):
-            draws[:, j] = draw_labels(table, components, evidence.select([j]), dice.part(j))
-        return draws
+    def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
+        joint = self._joint(evidence)
+        running = running_weights(joint)
+
+        def fill(dice: Dice, columns: Sequence[Floats]) -> None:
+            components = pick_from(running, dice.rows, dice.uniform())
+            for block, numbers in enumerate(self._blocks):
+                if is_wanted[:, numbers].any():
+                    draws = dice.among(is_wanted[:, numbers].any(1))
+                    own = dice.part(numbers[0]).take(draws)
+                    values = self._draw_block(block, evidence.select(numbers), components[draws], own)
+                    for place in wanted_columns(is_wanted[:, numbers]):
+                        some = own.among(is_wanted[:, numbers[place]])
+                        columns[numbers[place]][own.places[some]] = values[some, place]
+            for j, table in zip(self.labels, self.tables, strict=True):
+                if is_wanted[:, j].any():
+                    fill_labels(table, components, evidence, j, is_wanted[:, j], dice, columns[j])
+
+        return Sampler(lambda: log_sum(joint), fill)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         rest = evidence.with_column(column, np.nan, np.nan)
@@ -170,7 +180,7 @@ class GaussianMixture(ManyDraws):
     def _joint(self, evidence: Evidence, skip: int | None = None) -> Floats:
         """The log-probability of each (component, row), leaving out the block `skip`."""
         joint = self._of_labels(evidence)
-        if is_rough() and len(joint) > FEW and len(self._blocks) == 1 and not evidence.span_flags.any():
+        if is_rough() and len(joint) > FEW and len(self._blocks) == 1:
             if skip is None and self.numbers:
                 self._sweep(0, evidence.select(self.numbers), joint.T, {})
             return joint

@@ -15,7 +15,7 @@ from densitas.numerics.gaussian import observe
 from densitas.numerics.jit import jit
 from densitas.numerics.scalar import LOG_2PI, fast_log
 
-_NARROW = 0.8  # sds, within which a cell adds 5% to a variance
+_NARROW = 1.5  # sds of the tightest components, within which a cell adds a fifth to their variance
 
 
 class Precisions(NamedTuple):

@@ -1,13 +1,14 @@
 """Numbers for a law of labels: the law says which bin, and a standard normal says where in the bin."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from densitas.core.dice import Dice
-from densitas.core.law import Law, ManyDraws, Profile
+from densitas.core.law import Law, Profile, Sampled, Sampler, wanted_columns
 from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
@@ -15,7 +16,7 @@ from densitas.core.validation import (
     check_rising,
     require,
 )
-from densitas.numerics.arrays import Floats, Ints, inner_points, quiet_log
+from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.caching import cached_property
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
@@ -25,7 +26,7 @@ _OVERHANG = 1e-4  # a cell that passes a bin's edge by this share of its width d
 
 
 @dataclass(frozen=True, eq=False)
-class Binned(ManyDraws):
+class Binned(Sampled):
     """`inner` models the table with each number at `places` replaced by its bin. `edges` run from -inf to inf."""
 
     inner: Law
@@ -36,21 +37,20 @@ class Binned(ManyDraws):
         labelled, log_within = self._labelled(evidence)
         return self.inner.log_prob(labelled) + log_within.sum(0)
 
-    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
-        draws = self.inner.draw_many(evidence if evidence.is_blank else self._labelled(evidence)[0], dice.part(0))
-        for j, edges in zip(self.places, self.edges, strict=True):
-            lower, upper = evidence.lower[:, j], evidence.upper[:, j]
-            bins, shares = draws[:, j].astype(int), dice.uniform(j)
-            if len(free := np.flatnonzero(np.isnan(lower)[dice.rows])) < len(dice):
-                # Where in its own cell a rounded value lies matters to no one.
-                draws[:, j] = inner_points(lower, upper)[dice.rows]
-                own = np.flatnonzero(evidence.span_flags[:, j][dice.rows])
-                low, high = np.fmax(edges[bins[own]], lower[dice.rows[own]]), upper[dice.rows[own]]
-                draws[own, j] = interval_quantiles(low, np.fmin(edges[bins[own] + 1], high), shares[own])
-            below, bins = ndtr(edges), bins[free]
-            levels = np.clip(below[bins] + shares[free] * np.diff(below)[bins], 1e-300, 1 - 1e-16)
-            draws[free, j] = np.clip(ndtri(levels), edges[bins], edges[bins + 1])
-        return draws
+    def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
+        labelled, log_within = (evidence, np.zeros((1, 1))) if evidence.is_blank else self._labelled(evidence)
+        inner = self.inner.sampler(labelled, is_wanted)
+
+        def fill(dice: Dice, columns: Sequence[Floats]) -> None:
+            inner.fill(dice.part(0), columns)
+            for j in (j for j in wanted_columns(is_wanted) if j in self._axes):
+                own = dice.take(dice.among(is_wanted[:, j]))
+                limits = evidence.lower[:, j].take(own.rows), evidence.upper[:, j].take(own.rows)
+                columns[j][own.places] = self._axes[j].points(
+                    columns[j][own.places].astype(int), *limits, own.uniform(j)
+                )
+
+        return Sampler(lambda: inner.log_probs() + log_within.sum(0), fill)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         labelled, log_within = self._labelled(evidence.with_column(column, np.nan, np.nan))
@@ -138,6 +138,15 @@ class _BinAxis:
         slack = _OVERHANG * np.where(upper - lower < np.inf, np.minimum(upper - lower, 0.01), 0)
         first = np.searchsorted(self._edges[1:-1], lower + slack, side="right")
         return first, np.maximum(first, np.searchsorted(self._edges[1:-1], upper - slack))
+
+    def points(self, bins: Ints, lower: Floats, upper: Floats, shares: Floats) -> Floats:
+        """The values that have `shares` of each bin below them, within the limits where there are any."""
+        below, low, high = ndtr(self._edges), self._edges[bins], self._edges[bins + 1]
+        levels = np.clip(below[bins] + shares * np.diff(below)[bins], 1e-300, 1 - 1e-16)
+        points = np.clip(ndtri(levels), low, high)
+        if len(own := np.flatnonzero(~np.isnan(lower))):
+            points[own] = interval_quantiles(np.fmax(low, lower)[own], np.fmin(high, upper)[own], shares[own])
+        return points
 
     def shares_of(self, edges: Floats) -> Floats:
         """Each bin's share in each of the intervals between other `edges`."""

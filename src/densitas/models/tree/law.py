@@ -1,13 +1,13 @@
 """A tree of hidden states, one behind each label column."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.labels import draw_labels, label_likelihoods, label_profile
-from densitas.core.law import ManyDraws, Profile
+from densitas.core.labels import fill_labels, label_likelihoods, label_profile
+from densitas.core.law import Profile, Sampled, Sampler, wanted_columns
 from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
     Sizes,
@@ -16,7 +16,7 @@ from densitas.core.validation import (
     check_probabilities,
 )
 from densitas.models.tree.messages import collect, distribute, draw_states
-from densitas.numerics.arrays import Floats, Ints, quiet_log
+from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import Result, chunks, parallel_map, serial_blas
 from densitas.table.evidence import Evidence
@@ -25,7 +25,7 @@ _WORK_CELLS = 100_000  # states of all nodes in a chunk of rows: about what the 
 
 
 @dataclass(frozen=True, eq=False)
-class HiddenTree(ManyDraws):
+class HiddenTree(Sampled):
     """Node i emits column `columns[i]` with the (state, label) probabilities `tables[i]`.
 
     Parents come before their children. `transitions` is (node, parent's state, state).
@@ -71,22 +71,27 @@ class HiddenTree(ManyDraws):
         log_probs, states = zip(*self._in_chunks(evidence, of), strict=True)
         return np.concatenate(log_probs), np.concatenate(states, axis=-1)
 
-    def draw_many(self, evidence: Evidence, dice: Dice) -> Floats:
-        is_wanted = np.isnan(evidence.lower[:, self.columns])
-        for node in range(len(self.columns) - 1, 0, -1):  # a state is drawn only on the way to an unknown label
-            is_wanted[:, self.parents[node]] |= is_wanted[:, node]
-        uniforms = np.array([dice.uniform(node) for node in range(len(self.columns))])
-        states = np.zeros(uniforms.shape, np.int64)
-        for rows in chunks(len(evidence), self._chunk_rows):
-            beliefs = self._collect(evidence.take(rows))[1]
-            first, last = np.searchsorted(dice.rows, [rows.start, rows.stop])
-            own = dice.rows[first:last] - rows.start
-            wanted = np.ascontiguousarray(is_wanted[rows])
-            draw_states(self.parents, self.transitions, beliefs, wanted, own, first, uniforms, states)
-        draws = np.empty((len(dice), len(self.columns)), order="F")
-        for j, table, state in zip(self.columns, self.tables, states, strict=True):
-            draws[:, j] = draw_labels(table, state, evidence.select([j]), dice.part(j))
-        return draws
+    def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
+        is_drawn = np.ascontiguousarray(is_wanted[:, self.columns])
+        for node in range(len(self.columns) - 1, 0, -1):  # a state is drawn only on the way to a wanted label
+            is_drawn[:, self.parents[node]] |= is_drawn[:, node]
+        parts = self._in_chunks(evidence, lambda part: self._collect(part)[:2])
+
+        def fill(dice: Dice, columns: Sequence[Floats]) -> None:
+            (uniforms, points), states = (
+                dice.uniforms(len(self.columns)),
+                np.empty((len(self.columns), len(dice)), np.int32),
+            )
+            firsts = np.searchsorted(dice.rows, np.arange(len(parts) + 1) * self._chunk_rows).tolist()
+            for index, (_, beliefs) in enumerate(parts):
+                if firsts[index] < firsts[index + 1]:
+                    draws = firsts[index], firsts[index + 1], index * self._chunk_rows, dice.rows, points
+                    draw_states(self.parents, self.transitions, beliefs, is_drawn, *draws, uniforms, states)
+            for j in wanted_columns(is_wanted):
+                node = self.columns.index(j)
+                fill_labels(self.tables[node], states[node], evidence, j, is_wanted[:, j], dice, columns[j])
+
+        return Sampler(lambda: np.concatenate([log_probs for log_probs, _ in parts]), fill)
 
     @property
     def _chunk_rows(self) -> int:
@@ -111,7 +116,7 @@ class HiddenTree(ManyDraws):
             codes[node] = emissions.shape[1] + np.arange(len(evidence))
             emissions = np.ascontiguousarray(np.hstack([emissions, self.tables[node] @ mask.T / size]))
             log_scale += np.log(size)
-        beliefs, messages = np.empty((2, *self.transitions.shape[:2], len(evidence)))
+        beliefs, messages = (np.empty((*self.transitions.shape[:2], len(evidence))) for _ in range(2))
         log_probs = np.empty(len(evidence))
         collect(codes, self.parents, self.transitions, emissions, beliefs, messages, log_probs)
         return log_probs + log_scale, beliefs, messages

@@ -88,22 +88,31 @@ def draw_states(
     transitions: Floats,
     beliefs: Floats,
     is_wanted: Bools,
-    rows: Ints,
     first: int,
+    end: int,
+    first_row: int,
+    rows: Ints,
+    points: Ints,
     uniforms: Floats,
     states: Ints,
 ) -> None:
-    """From the root down, the wanted states of the draws from `first` on, which belong to the ascending `rows`."""
+    """From the root down, the wanted states of the draws from `first` to `end`. `beliefs` start at `first_row`."""
     nodes, count = transitions.shape[:2]
-    running, made_for = np.empty((count, count)), np.empty(count, np.int64)
-    for node in range(nodes):
-        made_for[:] = -1
-        for i, row in enumerate(rows):
+    running, made_for, belief = np.empty((count, count)), np.empty(count, np.bool_), np.empty(count)
+    while first < end:
+        row, last = rows[first], first
+        while last < end and rows[last] == row:
+            last += 1
+        for node in range(nodes):
             if is_wanted[row, node]:
-                above = states[parents[node], first + i] if node else 0
-                if made_for[above] != row:
-                    made_for[above], total = row, 0.0
-                    for s in range(count):
-                        total += transitions[node, above, s] * beliefs[node, s, row]
-                        running[above, s] = total
-                states[node, first + i] = index_of_share(running, above, uniforms[node, first + i])
+                for s in range(count):
+                    made_for[s], belief[s] = False, beliefs[node, s, row - first_row]
+                for i in range(first, last):
+                    above = states[parents[node], i] if node else 0
+                    if not made_for[above]:
+                        made_for[above], total = True, 0.0
+                        for s in range(count):
+                            total += transitions[node, above, s] * belief[s]
+                            running[above, s] = total
+                    states[node, i] = index_of_share(running, above, uniforms[node, points[i]])
+        first = last
