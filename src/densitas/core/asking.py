@@ -2,30 +2,33 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from densitas.core.applicability import implied_limits, with_limits, within
 from densitas.core.conditionals import Given, LabelGiven, Question, check_possible, given_by
-from densitas.core.law import Law
+from densitas.core.law import Law, wanted_columns
 from densitas.core.tables import Grid, Table
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
-from densitas.numerics.threads import Item, chunks, parallel_map, serial_blas
+from densitas.numerics.threads import Item, parallel_map, serial_blas
 from densitas.progress import progress_bar
 from densitas.table.columns import Column, Labels
 from densitas.table.schema import Schema
 
-_CHUNK_ROWS, _ESTIMATED_ROWS, _TABLE_ROWS = 4096, 1500, 750
+_CHUNK_ROWS, _ESTIMATED_ROWS = 4096, 1500
+_TABLE_VALUES = 600_000
+_FINENESS = 1, 4
 _CHUNK_VALUES = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Asker:
-    """With `grid_of`, which gives a column's bins, answers come from tables wherever those resolve them."""
+    """With `grid_of`, which gives a column's bins at some fineness, answers come from tables wherever those serve."""
 
     law: Law
     schema: Schema
-    grid_of: Callable[[int], Grid] | None = None
+    grid_of: Callable[[int, int], Grid] | None = None
 
     def missing(self, matrix: Floats, columns: Sequence[int], question: Question, size: int = 1) -> Floats:
         """`answers` for the missing values of `columns` that may apply."""
@@ -44,25 +47,33 @@ class Asker:
         """The (row, one of `columns`, `size`) answers about the wanted values, and NaN elsewhere."""
         found = np.full((*is_wanted.shape, size), np.nan)
 
-        def by_tables(rows: Ints) -> None:
-            places = np.flatnonzero(is_wanted[rows].any(0)).tolist()
-            wanted = {columns[place]: np.flatnonzero(is_wanted[rows, place]) for place in places}
+        def by_tables(grids: dict[int, Grid], is_left: Bools, rows: Ints) -> None:
+            places = wanted_columns(is_left[rows])
+            wanted = {columns[place]: np.flatnonzero(is_left[rows, place]) for place in places}
             with np.errstate(all="ignore"):  # whatever goes wrong leaves NaN, and is asked again
-                tables = self.law.tabulate(self.schema.conditions(matrix[rows]), wanted)
-                for place, (j, own) in zip(places, wanted.items(), strict=True) if tables else ():
+                if not (tables := self.law.tabulate(self.schema.conditions(matrix[rows]), wanted)):
+                    is_hopeless[rows] = True
+                    return
+                for place, (j, own) in zip(places, wanted.items(), strict=True):
                     given = _given(tables(j, grids[j]), grids[j], self.schema.columns[j])
                     answers = question(given, matrix[rows[own], j]).reshape(len(own), size)
+                    is_hopeless[rows[own], place] = ~np.isfinite(given.log_total)
                     found[rows[own], place] = np.where(np.isfinite(given.log_total)[:, None], answers, np.nan)
 
         def by_profile(task: tuple[int, Ints]) -> None:
             place, rows = task
             found[rows, place] = self._by_profile(matrix, rows, columns[place], question).reshape(len(rows), size)
 
+        is_hopeless = ~is_wanted | ~self._is_plain(matrix)[:, None]  # for tables of any fineness
         with serial_blas:
-            if self.grid_of and len(rows := np.flatnonzero(is_wanted.any(1) & self._is_plain(matrix))):
-                grids = {j: self.grid_of(j) for j, own in zip(columns, is_wanted.T, strict=True) if own.any()}
-                widest = max(len(self.schema), *(len(grid.nodes) for grid in grids.values()))
-                _each(by_tables, _split(rows, min(_TABLE_ROWS, _CHUNK_VALUES // widest)))
+            for fineness in _FINENESS:
+                if self.grid_of and (is_left := ~is_hopeless & np.isnan(found).any(2)).any():
+                    grids = {
+                        columns[place]: self.grid_of(columns[place], fineness) for place in wanted_columns(is_left)
+                    }
+                    widest = max(6 * len(self.schema), *(len(grid.nodes) for grid in grids.values()))
+                    parts = _split(np.flatnonzero(is_left.any(1)), min(_ESTIMATED_ROWS, _TABLE_VALUES // widest))
+                    _each(partial(by_tables, grids, is_left), parts)
             tasks = []
             for place, is_left in enumerate((is_wanted & np.isnan(found).any(2)).T):
                 step = self._chunk_rows(self.schema.columns[columns[place]])
@@ -94,7 +105,9 @@ def _given(table: Table, grid: Grid, column: Column) -> Given:
 
 
 def _split(rows: Ints, most: int) -> list[Ints]:
-    return [rows[part] for part in chunks(len(rows), max(most, 1))]
+    """Into an even number of equal parts, unless one will do, so that no core waits for the last."""
+    parts = -(-len(rows) // max(most, 1))
+    return np.array_split(rows, min(parts + parts % 2 * (parts > 1), len(rows))) if parts else []
 
 
 def _each(work: Callable[[Item], None], tasks: Sequence[Item]) -> None:

@@ -14,6 +14,7 @@ from densitas.table.columns import Number
 _HEAVY = 0.25  # the most probability in a bin of several values
 _JUMP = 2.5  # nats by which a value's bin may lie below its neighbour, before the value's own density is in doubt
 _FAINTEST = 1e-7  # a smaller share hangs on tails that tables cut short
+_SMOOTH = 0.3  # nats of bend over a bin
 _TIE = 1e-3  # nats, within which densities are equal
 
 
@@ -99,11 +100,13 @@ def _bins_reaching(masses: Floats, rows: Ints, wanted: Floats) -> tuple[Ints, Fl
 
 @inline
 def _slope(densities: Floats, centres: Floats, is_single: Bools, g: int) -> float:
-    """Of the log-density in a bin: the gentler of those to its two neighbours, which overshoots no peak or jump."""
+    """Of the log-density in a bin, from those to its two neighbours. At a bend the gentler one overshoots nothing."""
     if is_single[g] or g == 0 or g == len(densities) - 1:
         return 0.0
     before = math.log(densities[g] / densities[g - 1]) / (centres[g] - centres[g - 1])
     after = math.log(densities[g + 1] / densities[g]) / (centres[g + 1] - centres[g])
+    if abs(after - before) * (centres[g + 1] - centres[g]) < _SMOOTH:
+        return (before + after) / 2
     return min(before, after) if before > 0 and after > 0 else max(before, after) if before < 0 and after < 0 else 0.0
 
 

@@ -1,5 +1,7 @@
 """Typical values for what is missing, which together keep the table's rules."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from densitas.core.applicability import blanked, implied_limits, with_limits
@@ -21,8 +23,9 @@ def typical_values(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
     found = np.full(matrix.shape, np.nan)
     found[:, columns] = asker.missing(matrix, columns, _typical)[..., 0]
     filled = _worked_out(schema, matrix, np.where(np.isnan(matrix), found, matrix))
-    if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled))):
-        filled[rows] = _in_turn(asker, matrix[rows], filled[rows])
+    for rules in _linked(_binding(schema)):
+        if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled, rules=rules))):
+            filled[rows] = _in_turn(asker, rules, matrix[rows], filled[rows])
     if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled, near_too=False))):
         filled[rows] = _nearest_draws(asker, matrix[rows], filled[rows])
     return blanked(schema, filled)
@@ -36,10 +39,12 @@ def _binding(schema: Schema) -> list[Rule]:
     return [rule for rule in schema.rules if not isinstance(rule, OnlyIf)]
 
 
-def _breaks_anew(schema: Schema, matrix: Floats, filled: Floats, near_too: bool = True) -> Bools:
-    """The rows that break a rule which their own values did not."""
+def _breaks_anew(
+    schema: Schema, matrix: Floats, filled: Floats, near_too: bool = True, rules: Sequence[Rule] = ()
+) -> Bools:
+    """The rows that break a rule, or one of `rules`, which their own values did not."""
     is_broken, shown = np.zeros(len(matrix), bool), blanked(schema, filled.copy()) if schema.applicability else filled
-    for rule in (rule for rule in _binding(schema) if near_too or not rule.broken):
+    for rule in (rule for rule in rules or _binding(schema) if near_too or not rule.broken):
         is_broken |= rule.breaks(schema, shown) & ~rule.breaks(schema, matrix)
     return is_broken
 
@@ -54,17 +59,30 @@ def _worked_out(schema: Schema, matrix: Floats, filled: Floats) -> Floats:
     return filled
 
 
-def _in_turn(asker: Asker, matrix: Floats, filled: Floats) -> Floats:
-    """Fill the columns of rules again, each given the ones before it, and derived ones last."""
-    schema, rules, rows = asker.schema, _binding(asker.schema), matrix.copy()
+def _linked(rules: Sequence[Rule]) -> list[list[Rule]]:
+    """In groups that share no column."""
+    groups: list[list[Rule]] = []
+    for rule in rules:
+        joined = [group for group in groups if any({*rule.names} & {*other.names} for other in group)]
+        groups = [*(group for group in groups if group not in joined), [*(x for group in joined for x in group), rule]]
+    return [sorted(group, key=rules.index) for group in groups]
+
+
+def _in_turn(asker: Asker, rules: Sequence[Rule], matrix: Floats, filled: Floats) -> Floats:
+    """Fill the columns of some rules again, each given the ones before it, and derived ones last."""
+    schema, rows = asker.schema, matrix.copy()
     for j, column in schema.numbers.items():  # a point mass is likely to be just right, where a median is only near
         rows[:, j] = np.where(column.is_point_mass(filled[:, j]), filled[:, j], rows[:, j])
     rows = np.where(_breaks_anew(schema, matrix, rows)[:, None], matrix, rows)
     derived = [schema.index(rule.column) for rule in rules if isinstance(rule, Derived)]
-    for j in [*sorted({schema.index(name) for rule in rules for name in rule.names} - {*derived}), *derived]:
-        found = asker.missing(rows, [j], _typical)[:, 0, 0]
+    tied = [*sorted({schema.index(name) for rule in rules for name in rule.names} - {*derived}), *derived]
+    for j in tied:
+        is_stale = (np.isnan(rows[:, tied]) != np.isnan(matrix[:, tied])).any(1)  # a row's first needs no second look
+        found = filled[:, j].copy()
+        found[is_stale] = asker.missing(rows[is_stale], [j], _typical)[:, 0, 0]
         rows[:, j] = np.where(np.isnan(rows[:, j]), found, rows[:, j])
-    return _worked_out(schema, matrix, np.where(np.isnan(rows), filled, rows))
+    filled[:, tied] = np.where(np.isnan(rows[:, tied]), filled[:, tied], rows[:, tied])
+    return _worked_out(schema, matrix, filled)
 
 
 def _nearest_draws(asker: Asker, matrix: Floats, filled: Floats) -> Floats:

@@ -383,15 +383,14 @@ class RowQueries(OneNumberQueries):
     def asker(self, by_tables: bool) -> Asker:
         return Asker(self, self.schema, self._grid_of if by_tables else None)
 
-    def _grid_of(self, j: int) -> Grid:
-        if j not in self._grids:
-            self._grids[j] = Grid.of(
-                self.schema.columns[j], self._draws[:, j] if j in self.schema.numbers else np.empty(0)
-            )
-        return self._grids[j]
+    def _grid_of(self, j: int, fineness: int) -> Grid:
+        if (j, fineness) not in self._grids:
+            draws = self._draws[:, j] if j in self.schema.numbers else np.empty(0)
+            self._grids[j, fineness] = Grid.of(self.schema.columns[j], draws, fineness)
+        return self._grids[j, fineness]
 
     @cached_property
-    def _grids(self) -> dict[int, Grid]:
+    def _grids(self) -> dict[tuple[int, int], Grid]:
         return {}
 
     @cached_property

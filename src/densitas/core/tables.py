@@ -29,8 +29,8 @@ class Grid:
     is_single: Bools
 
     @classmethod
-    def of(cls, column: Column, draws: Floats) -> "Grid":
-        """A bin for each label, or bins that follow some `draws` of a number."""
+    def of(cls, column: Column, draws: Floats, fineness: int = 1) -> "Grid":
+        """A bin for each label, or bins that follow some `draws` of a number: `fineness` times as many as usual."""
         if isinstance(column, Labels):
             codes = np.arange(len(column.labels), dtype=float)
             return cls(np.r_[-1, codes], codes, np.ones(len(codes), bool))
@@ -39,7 +39,9 @@ class Grid:
         distinct, counts = np.unique(draws, return_counts=True)
         heaps = np.r_[column.point_masses, distinct[counts > _HEAP * len(draws)] if step else []]
         tails = _TAILS * max(draws[-1] - draws[0], column.spread)
-        cuts = np.r_[_cuts_within(column, draws), draws[0] - tails, draws[-1] + tails, column.before(heaps), heaps]
+        cuts = np.r_[
+            _cuts_within(column, draws, fineness), draws[0] - tails, draws[-1] + tails, column.before(heaps), heaps
+        ]
         cuts = column.floor(cuts) + step / 2
         low, high = column.support
         low = low if step else np.nextafter(low, -np.inf)  # so that a point mass on the bound has a bin
@@ -57,14 +59,14 @@ class Grid:
         return np.searchsorted(self.edges[1:-1], values)
 
 
-def _cuts_within(column: Number, draws: Floats) -> Floats:
+def _cuts_within(column: Number, draws: Floats, fineness: int) -> Floats:
     """Evenly spaced in a blend of rank, normal score and value, so that no bin is heavy and none is very wide."""
     span = draws[-1] - draws[0]
-    if span <= _MOST_SINGLE * column.resolution:
+    if span <= fineness * _MOST_SINGLE * column.resolution:
         return draws[0] + column.resolution * np.arange(-1, span / (column.resolution or 1) + 1)
     ranks = (np.arange(len(draws)) + 0.5) / len(draws)
     blend = 0.4 * ranks + 0.3 * ndtri(ranks) / (2 * ndtri(ranks[-1])) + 0.3 * (draws - draws[0]) / span
-    return np.interp(np.linspace(blend[0], blend[-1], _BINS + 1), blend, draws)
+    return np.interp(np.linspace(blend[0], blend[-1], fineness * _BINS + 1), blend, draws)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import inline, jit
+from densitas.numerics.jit import inline, jit, summing_jit
+from densitas.numerics.scalar import fast_exp
 
 
 def counts_at_most(rising: Floats, values: Floats) -> Ints:
@@ -66,10 +67,34 @@ def pick_by_row(log_weights: Floats, rows: Ints, uniforms: Floats) -> Ints:
 
 def running_weights(log_weights: Floats) -> Floats:
     """The (row, choice) running sums that `pick_from` takes."""
-    top = log_weights.max(0)
-    weights = np.exp(log_weights - np.where(top > -math.inf, top, 0.0))
-    weights[0] += top == -math.inf
-    return np.ascontiguousarray(weights.T).cumsum(1)
+    return _running(relative_weights(np.require(log_weights.T, float, ["C", "W"]))[0])
+
+
+@summing_jit
+def relative_weights(logs: Floats) -> tuple[Floats, Floats]:
+    """The (row, choice) weights over each row's largest, and the log of that."""
+    weights, tops = np.empty(logs.shape), np.empty(len(logs))
+    for i in range(len(logs)):
+        top = -1e300
+        for k in range(logs.shape[1]):
+            top = logs[i, k] if logs[i, k] > top else top
+        for k in range(logs.shape[1]):
+            weights[i, k] = fast_exp(max(logs[i, k] - top, -800.0))
+        tops[i] = top if top > -1e300 else -math.inf
+    return weights, tops
+
+
+@jit
+def _running(weights: Floats) -> Floats:
+    """In place. A row without any weight gets its first choice."""
+    for i in range(len(weights)):
+        total = 0.0
+        for k in range(weights.shape[1]):
+            total += weights[i, k]
+            weights[i, k] = total
+        for k in range(0 if total > 0 else weights.shape[1]):
+            weights[i, k] = 1.0
+    return weights
 
 
 @jit

@@ -108,7 +108,7 @@ class LabelLaws(RowLaws):
         return np.exp(self.log_probs).T.copy()
 
     def draw(self, known: Evidence, dice: Dice) -> Floats:
-        log_probs = self.log_probs if known.is_blank else self._allowed(known, dice.rows)
+        log_probs = self.log_probs if known.take(dice.rows).is_blank else self._allowed(known, dice.rows)
         return pick_by_row(log_probs, np.arange(len(dice)), dice.uniform()).astype(float)
 
     def _allowed(self, known: Evidence, owners: Ints) -> Floats:
@@ -258,13 +258,13 @@ class NumberLaws(RowLaws):
         return masses
 
     def draw(self, known: Evidence, dice: Dice) -> Floats:
-        if known.is_blank and not self.offsets.any():
+        if np.isnan(lower := known.lower[dice.rows, 0]).all() and not self.offsets.any():
             parts, scores = self.log_masses, ndtri(np.maximum(dice.uniform(), 1e-16))
         else:
             parts, low, high = self._parts(*self._limits(known, dice.rows))
             scores = interval_quantiles(np.nan_to_num(low, neginf=-np.inf), high, dice.uniform())
         drawn = self.link.inverse(self.locations + self.scales * self.residual.inverse(scores)) + self.offsets
-        values = self.column.settle(np.fmin(np.fmax(drawn, known.lower[dice.rows, 0]), known.upper[dice.rows, 0]))
+        values = self.column.settle(np.fmin(np.fmax(drawn, lower), known.upper[dice.rows, 0]))
         if len(parts) == 1:
             return values
         which = pick_by_row(parts, np.arange(len(dice)), dice.uniform(1))

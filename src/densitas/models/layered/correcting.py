@@ -1,8 +1,7 @@
 """Weighted draws of some rows' missing values, which correct tables for the factors that those had to leave out."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.special import ndtr
@@ -16,65 +15,53 @@ from densitas.numerics.scalar import rough_exp
 from densitas.numerics.search import bin_of
 
 
-@dataclass(frozen=True, eq=False)
 class RowDraws:
-    """The draws of row i run from `starts[i]` for `counts[i]`.
+    """Each of `parts` has some rows' draws, their log-probabilities, and whether they follow the rows' own evidence."""
 
-    Attributes
-    ----------
-    values, logs, weights
-        The (column, draw) values, the (factor, draw) logs, and their product as shares within each row.
-    log_totals
-        Each row's log-probability.
-    is_from_base
-        Whether a row's draws follow its own evidence, and not a narrowed one.
-    """
-
-    starts: Ints
-    counts: Ints
-    values: Floats
-    logs: Floats
-    weights: Floats
-    log_totals: Floats
-    is_from_base: Bools
-
-    @classmethod
-    def of(cls, rows: int, parts: Iterable[tuple[Draws, Floats, Bools]]) -> "RowDraws":
-        starts, counts, size = np.zeros(rows, np.int64), np.zeros(rows, np.int64), 0
-        log_totals, is_from_base, values, logs, weights = np.full(rows, np.nan), np.zeros(rows, bool), [], [], []
+    def __init__(self, rows: int, parts: Iterable[tuple[Draws, Floats, Bools]]) -> None:
+        self.log_totals, self._is_from_base = np.full(rows, np.nan), np.zeros(rows, bool)
+        self._homes, self._firsts = np.full(rows, -1), np.zeros(rows, np.int64)
+        self._parts: list[tuple[Draws, Floats]] = []
         for draws, *of_rows in parts:
-            log_totals[draws.rows], is_from_base[draws.rows] = of_rows
-            each = counts[draws.rows] = len(draws.matrix) // len(draws.rows)
-            starts[draws.rows], size = size + each * np.arange(len(draws.rows)), size + len(draws.matrix)
-            values.append(draws.matrix.T)
-            logs.append(draws.logs)
-            weights.append(np.exp(draws.log_weights - draws.log_means[:, None]).ravel() / each)
-        joined = (np.hstack(own) if own else np.empty((0, 0)) for own in (values, logs))
-        return cls(starts, counts, *joined, np.concatenate([np.empty(0), *weights]), log_totals, is_from_base)
+            self.log_totals[draws.rows], self._is_from_base[draws.rows] = of_rows
+            self._homes[draws.rows], self._firsts[draws.rows] = (
+                len(self._parts),
+                draws.each * np.arange(len(draws.rows)),
+            )
+            self._parts.append((draws, np.exp(draws.log_weights - draws.log_means[:, None]).ravel() / draws.each))
 
     def correct(
         self, column: int, rows: Ints, left_out: Bools, is_counted: Bools, grid: Grid, masses: Floats, places: Ints
     ) -> None:
         """As `Regrouping` does for a profile, for the `rows` whose masses are at `places`."""
-        is_counted, values = (
-            is_counted | ~self.is_from_base[rows],
-            np.ascontiguousarray(self.values[column : column + 1]),
-        )
-        draws = self.starts[rows], self.counts[rows], values.ravel(), self.weights, np.ascontiguousarray(self.logs)
+        is_counted, levels = is_counted | ~self._is_from_base[rows], (ndtr(ROW_SCORES), PLAIN_LEVELS)
         bins = grid.edges, bool(grid.is_single.all())
-        _correct(*draws, left_out.copy(), is_counted, *bins, ndtr(ROW_SCORES), PLAIN_LEVELS, masses, places)
+        masses[places[self._homes[rows] < 0]] = np.nan
+        for own, draws, logs in self._of(column, rows):
+            is_held = np.ascontiguousarray(~left_out[:, own] & ~is_counted[own])
+            _correct(*draws, logs, is_held, is_counted[own], *bins, *levels, masses, places[own])
 
     def quantiles(self, column: int, rows: Ints, shares: Floats) -> Floats:
-        values = np.ascontiguousarray(self.values[column : column + 1]).ravel()
-        return _quantiles(self.starts[rows], self.counts[rows], values, self.weights, shares)
+        found = np.full(len(rows), np.nan)
+        for own, draws, _ in self._of(column, rows):
+            found[own] = _quantiles(*draws, shares[own])
+        return found
+
+    def _of(self, column: int, rows: Ints) -> Iterator[tuple[Ints, tuple[Ints, int, Floats, Floats], Floats]]:
+        """For each part: which of `rows` it has; their first draws, how many each has, the values and weights; logs."""
+        homes = self._homes[rows]
+        for home, (draws, weights) in enumerate(self._parts):
+            if len(own := np.flatnonzero(homes == home)):
+                values = np.ascontiguousarray(draws.matrix[:, column])
+                yield own, (self._firsts[rows[own]], draws.each, values, weights), np.ascontiguousarray(draws.logs)
 
 
 @jit
-def _quantiles(starts: Ints, counts: Ints, values: Floats, weights: Floats, shares: Floats) -> Floats:
+def _quantiles(starts: Ints, count: int, values: Floats, weights: Floats, shares: Floats) -> Floats:
     """By bisection on the draws' own values, which needs no sort."""
     found = np.full(len(starts), np.nan)
     for i in range(len(starts)):
-        own, shares_of = values[starts[i] : starts[i] + counts[i]], weights[starts[i] : starts[i] + counts[i]]
+        own, shares_of = values[starts[i] : starts[i] + count], weights[starts[i] : starts[i] + count]
         low, high = -math.inf, math.inf
         for pivot in own:
             if low < pivot < high:
@@ -89,11 +76,11 @@ def _quantiles(starts: Ints, counts: Ints, values: Floats, weights: Floats, shar
 @jit
 def _correct(
     starts: Ints,
-    counts: Ints,
+    count: int,
     values: Floats,
     weights: Floats,
     logs: Floats,
-    left_out: Bools,
+    is_held: Bools,
     is_counted: Bools,
     edges: Floats,
     is_each_a_group: bool,
@@ -102,18 +89,15 @@ def _correct(
     masses: Floats,
     places: Ints,
 ) -> None:
-    size, most = masses.shape[1], 1
-    for count in counts:
-        most = max(most, count)
-    of_table = np.empty(most)
+    size, of_table = masses.shape[1], np.empty(count)
     drawn, weighted, expected = np.empty(size + 1), np.empty(size), np.empty(size)
     for i in range(len(starts)):
-        first, count, row = starts[i], counts[i], masses[places[i]]
+        first, row = starts[i], masses[places[i]]
         top, total, exact = -1e300, 0.0, 0.0
         for d in range(count):  # each draw's weight under the factors that the table holds
             of_table[d] = 0.0
         for k in range(len(logs)):
-            for d in range(0 if left_out[k, i] or is_counted[i] else count):
+            for d in range(count if is_held[k, i] else 0):
                 of_table[d] += logs[k, first + d]
         for d in range(count):
             top = max(top, of_table[d])

@@ -9,9 +9,11 @@ from densitas.core.dice import Dice
 from densitas.models.layered.focus import Proposal
 from densitas.models.layered.throwing import Thrower
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
+from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import chunks, parallel_map
 
 CHUNK_DRAWS = 16_384
+_MOST_AT_ONCE, _MOST_VALUES = 65_536, 1_500_000  # for many rows: fewer, longer calls leave threads less to queue for
 _BROKEN = -4.0  # a log-weight below that of any near-rule's exceptions
 _PILOT = 2**16
 _MOST_FIXED = 4096  # draws for one row that come from a Latin hypercube
@@ -35,23 +37,34 @@ class Draws:
     logs: Floats
 
     @property
+    def each(self) -> int:
+        return len(self.matrix) // len(self.rows)
+
+    @cached_property
     def log_weights(self) -> Floats:
         """(row, draw)"""
         return self.logs.sum(0).reshape(len(self.rows), -1)
 
-    @property
+    @cached_property
     def log_means(self) -> Floats:
-        return log_sum(self.log_weights, axis=1) - np.log(len(self.matrix) / len(self.rows))
+        return log_sum(self.log_weights, axis=1) - np.log(self.each)
 
     @property
     def have_missed(self) -> Bools:
         """The rows in which every draw breaks the same rule. Their weights are equal, but say nothing."""
-        logs = self.logs.reshape(len(self.logs), len(self.rows), len(self.matrix) // len(self.rows))
-        return np.asarray(((logs.max(2) == logs.min(2)) & (logs[:, :, 0] < _BROKEN)).any(0))
+        logs = self.logs.reshape(len(self.logs), len(self.rows), self.each)
+        factors, rows = np.nonzero(logs[:, :, 0] < _BROKEN)
+        is_even = logs[factors, rows].max(1) == logs[factors, rows].min(1)
+        return np.bincount(rows[is_even], minlength=len(self.rows)) > 0
 
     def take(self, is_kept: Bools) -> "Draws":
-        each = is_kept.repeat(len(self.matrix) // len(self.rows))
-        return self if is_kept.all() else Draws(self.rows[is_kept], self.matrix[each], self.logs[:, each])
+        if is_kept.all():
+            return self
+        shape, size = (len(self.rows), self.each), int(is_kept.sum()) * self.each
+        values, logs = (
+            x.reshape(len(x), *shape).compress(is_kept, 1).reshape(len(x), size) for x in (self.matrix.T, self.logs)
+        )
+        return Draws(self.rows[is_kept], values.T, logs)
 
 
 def many_draws(proposal: Proposal, count: int, seed: int) -> tuple[Floats, Floats]:
@@ -72,6 +85,7 @@ def enough_draws(
     `counts` is how many each row starts with, if not the effort's least. A row with 0 gets none.
     """
     layers, known = thrower.layers, thrower.known
+    at_once = min(_MOST_AT_ONCE, _MOST_VALUES // len(layers.schema))
     counts = np.full(len(known), effort.least) if counts is None else counts.copy()
 
     def thrown(rows: Ints) -> Draws:
@@ -88,8 +102,8 @@ def enough_draws(
     while counts.any():
         count = int(counts[counts > 0].min())
         rows = np.flatnonzero(counts == count)
-        groups = [rows[part] for part in chunks(len(rows), 1 if count > _MOST_FIXED else CHUNK_DRAWS // count)]
-        for window in chunks(len(groups), 16):  # which bounds the memory
+        groups = [rows[part] for part in chunks(len(rows), 1 if count > _MOST_FIXED else max(at_once // count, 1))]
+        for window in chunks(len(groups), 4):  # which bounds the memory
             for draws in map(thrown, groups[window]) if rng else parallel_map(thrown, groups[window]):
                 wanted_count = _relative_variances(draws.log_weights) / effort.error**2
                 wanted_count[draws.have_missed] = min(8 * count, CHUNK_DRAWS)

@@ -161,18 +161,16 @@ class Layered(Law):
         layers, is_asked = self.layers, np.zeros(evidence.lower.shape, bool)
         for column, rows in wanted.items():
             is_asked[rows, column] = True
-        of_core = {place: wanted[j] for place, j in enumerate(layers.core_columns) if j in wanted}
-        core = layers.core.tabulate(evidence.select(layers.core_columns), of_core) if of_core else None
-        if of_core and not core:
-            return None
         given = Known.of(layers, evidence, is_asked)
-        tabulation = Tabulation(layers, self.log_total, given.with_implied(layers), wanted, core)
+        tabulation = Tabulation(layers, self.log_total, given.with_implied(layers), wanted)
         is_partial, is_corrected = np.zeros(is_asked.shape, bool), np.ones(len(evidence), bool)
         for column, rows in wanted.items():
             is_partial[rows, column] = tabulation.standings[column].is_partial
             is_corrected[rows] &= ~tabulation.standings[column].is_counted
+        if not tabulation.core and not {*tabulation.served} & {*layers.law_of}:
+            return None
         is_missing = np.isnan(evidence.lower)
-        draws = RowDraws.of(len(evidence), self._draws_for(given, is_partial & is_missing, is_corrected))
+        draws = RowDraws(len(evidence), self._draws_for(given, is_partial & is_missing, is_corrected))
 
         def table(column: int, grid: Grid) -> Table:
             found, rows = tabulation.table(column, grid, draws), wanted[column]
@@ -192,7 +190,8 @@ class Layered(Law):
 
         `is_corrected` marks the rows whose draws will only correct exact laws, and not stand for any.
         """
-        is_left = np.asarray(is_wanted.any(1))
+        if not (is_left := np.asarray(is_wanted.any(1))).any():
+            return
         for row, members in self._pooled(given, is_left.copy()):
             weights, is_left[row] = self.pool.weights[members], False
             matrix = self.pool.matrix if len(members) == len(self.pool.matrix) else self.pool.matrix.T[:, members].T

@@ -8,7 +8,7 @@ import numpy as np
 from densitas.core.law import Profile, is_rough
 from densitas.models.explained.factor import Completions, Explained
 from densitas.models.explained.regression import Regression
-from densitas.models.layered.layers import Known, Layers, fill_implied, is_active, pending, settled_logs
+from densitas.models.layered.layers import Known, Layers, fill_implied, is_active, is_given, pending, settled_logs
 from densitas.models.layered.piecewise import Piecewise, RowBins, bin_edges
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.caching import cached_property
@@ -20,6 +20,7 @@ from densitas.table.schema import Schema
 
 MOST_LABELS = 4096  # a column with more is integrated by draws
 _CHUNK_NODES = 32_768
+_THINNING = 8
 
 
 def can_scan(layers: Layers, column: int) -> bool:
@@ -177,9 +178,11 @@ class Line:
     def piecewise(self, more_cuts: Floats | None = None) -> Piecewise:
         layers, column, rows = self.layers, self.layers.schema.numbers[self.column], self.known.rows(self.layers)
         factors = [layers.factors[k] for k in layers.affected_by(self.column)]
-        shared = [own for factor in factors if (own := factor.cuts(layers.schema, self.column)) is not None]
-        fixed = np.unique(np.concatenate([[column.centre], *shared, _applicability_cuts(layers.schema, column)]))
-        cuts = [np.broadcast_to(fixed, (len(rows), len(fixed))), *([] if more_cuts is None else [more_cuts])]
+        shared = [(factor, own) for factor in factors if (own := factor.cuts(layers.schema, self.column)) is not None]
+        steps = [own for factor, own in shared if isinstance(factor, Explained) and factor.is_determined]
+        sharp = np.concatenate([[column.centre], *steps, _applicability_cuts(layers.schema, column)])
+        fixed = np.unique(np.concatenate([sharp, *(own for _, own in shared)]))
+        cuts, is_pinned = [np.empty((len(rows), 0)) if more_cuts is None else more_cuts], np.zeros(len(rows), bool)
         is_constant = all(not isinstance(factor, Explained) and not factor.is_tight for factor in factors)
         with np.errstate(all="ignore"):  # rows that lack a parent give NaN, which makes an empty bin
             found = [(layers.factors[k], self._row_cuts(k)) for k in self._varying]
@@ -188,6 +191,14 @@ class Line:
         for factor, own in ((factor, own) for factor, own in found if own is not None):
             is_smooth = is_rough() and isinstance(factor, Regression) and not factor.can_fail
             cuts += [own, own - column.resolution] if column.resolution and not is_smooth else [own]
+            if is_rough() and isinstance(factor, Explained) and (factor.is_determined or more_cuts is not None):
+                is_point = is_given(self.known.evidence, factor.column) & ~np.isnan(rows.matrix[:, factor.column])
+                is_pinned |= np.isfinite(own).any(1) & (is_point | (factor.column == self.column))
+        # Beside a factor that pins the value down, it is enough to see roughly what lies elsewhere.
+        is_needed = np.isin(fixed, np.concatenate([fixed[::_THINNING], fixed[-1:], sharp]))
+        cuts.append(fixed[is_needed] + np.zeros((len(rows), 1)))
+        if not is_pinned.all():
+            cuts.append(np.where(is_pinned[:, None], np.nan, fixed[~is_needed]))
         bins = RowBins(column, bin_edges(column, np.hstack(cuts)), self.base)
         log_weights = np.zeros(bins.is_used.shape)
         log_weights[bins.is_used] = self.log_weights(np.nonzero(bins.is_used)[0], bins.nodes[bins.is_used])

@@ -41,7 +41,7 @@ class Regrouping:
 
     def add(self, draws: Draws, log_totals: Floats, is_from_line: Bools) -> None:
         rows = draws.rows
-        logs = draws.logs.reshape(len(draws.logs), len(rows), len(draws.matrix) // len(rows))
+        logs = draws.logs.reshape(len(draws.logs), len(rows), draws.each)
         values = draws.matrix[:, self._line.column].reshape(len(rows), -1)
         self._counts[rows], self._log_totals[rows] = values.shape[1], log_totals
         self._is_counted[rows] = ~is_from_line | self._line.lacks_parents[rows]

@@ -43,13 +43,12 @@ class Standing:
 
 @dataclass(frozen=True, eq=False)
 class Tabulation:
-    """`known` has the values that rules give, and `core` gives the core's tables, by the places of its columns."""
+    """`known` has the values that rules give."""
 
     layers: Layers
     log_total: float
     known: Known
     wanted: Wanted
-    core: Tables | None
 
     @cached_property
     def standings(self) -> dict[int, Standing]:
@@ -75,9 +74,24 @@ class Tabulation:
             found[j] = Standing(left_out, lacks_parents, is_hidden)
         return found
 
+    @cached_property
+    def served(self) -> Wanted:
+        """The wanted columns of which some row can have a table."""
+        standings = self.standings.items()
+        return {j: self.wanted[j] for j, own in standings if (own.is_partial | ~own.is_hidden).any()}
+
+    @cached_property
+    def core(self) -> Tables | None:
+        """By the places of the core's own columns."""
+        columns = self.layers.core_columns
+        wanted = {place: self.served[j] for place, j in enumerate(columns) if j in self.served}
+        return self.layers.core.tabulate(self.known.evidence.select(columns), wanted) if wanted else None
+
     def table(self, column: int, grid: Grid, draws: RowDraws) -> Table:
         """`draws` holds at least the rows in which the column is missing and partial."""
         layers, rows, standing = self.layers, self.wanted[column], self.standings[column]
+        if column not in self.served or not (self.core or column in layers.law_of):
+            return Table(np.full((len(rows), len(grid.nodes)), np.nan), lambda: np.zeros(len(rows)))
         base = self._base(column, grid)
         masses = base.masses.copy() if layers.readers[column] else base.masses
         for k in layers.readers[column]:

@@ -24,7 +24,7 @@ from densitas.numerics import gaussian
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import row_groups
-from densitas.numerics.search import pick_from, row_sums, running_weights
+from densitas.numerics.search import pick_from, relative_weights, row_sums, running_weights
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
@@ -131,8 +131,7 @@ class GaussianMixture(Sampled):
                 self._sweep(block, part, own := np.zeros(joint.shape), {})
                 joint -= own
             laws |= {self._blocks[block][j]: law for j, law in self._sweep(block, part, joint, inner).items()}
-        top = joint.max(1)
-        weights = np.exp(joint - top[:, None]) if set(wanted) - set(laws) else joint
+        weights, top = relative_weights(joint if set(wanted) - set(laws) else joint[:0])
 
         def table(column: int, grid: Grid) -> Table:
             if column in laws:

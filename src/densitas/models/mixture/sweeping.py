@@ -53,8 +53,12 @@ def sweep(
     size, count = means.shape
     laws, log_scales = np.empty((places.max() + 1, 3, FEW)), np.empty(places.max() + 1)
     # The swept numbers come first in `order`. `strip` has their rows of the matrix, and last the score.
-    order, strip, spare = np.empty(size, np.int64), np.empty((size + 1, size, count)), np.empty((size + 1, size, count))
-    offsets, diagonal, work = np.empty((size, count)), np.empty((size, count)), np.empty((6, count))
+    order, strip, spare = (
+        np.zeros(size + 3, np.int64),
+        np.empty((size + 1, size, count)),
+        np.empty((size + 1, size, count)),
+    )
+    offsets, diagonal, work = np.zeros((size + 3, count)), np.empty((size, count)), np.empty((6, count))
     total, centres, variances = np.empty(count), np.empty(count), np.empty(count)
     for i in range(len(lower)):
         swept, last, log_widths, own = 0, size, 0.0, joint[i]
@@ -121,15 +125,17 @@ def _integrate_out(
     Among the swept, `strip` is left with minus their covariance, and in its row `swept` minus the shift of their means.
     The others get minus the slope of their log-density there, and their precision in `diagonal`.
     """
-    size, count = offsets.shape
+    size, count = diagonal.shape
     for a in range(size):
         j = order[a]
         for k in range(count):
             strip[swept, a, k], diagonal[a, k] = 0.0, matrices[j, j, k]
-        for b in range(swept, size):
-            other = order[b]
+        for b in range(swept, size, 4):  # four at a time, which spares loads and stores; past the end offsets are 0
+            first, second, third, fourth = order[b], order[b + 1], order[b + 2], order[b + 3]
             for k in range(count):
-                strip[swept, a, k] += matrices[j, other, k] * offsets[b, k]
+                near = matrices[j, first, k] * offsets[b, k] + matrices[j, second, k] * offsets[b + 1, k]
+                far = matrices[j, third, k] * offsets[b + 2, k] + matrices[j, fourth, k] * offsets[b + 3, k]
+                strip[swept, a, k] += near + far
         for k in range(count if a >= swept else 0):
             total[k] -= 0.5 * strip[swept, a, k] * offsets[a, k]
         for b in range(size if a < swept else 0):
