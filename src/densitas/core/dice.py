@@ -13,8 +13,8 @@ from densitas.numerics.arrays import Bools, Floats, Ints
 class Dice:
     """One entry for each draw: the row that it completes, in ascending order, and its place in the result.
 
-    Random numbers come from `rng`, or else from a fixed Latin hypercube of `count` points, of which each draw has one by its
-    `points`. Every row then meets the same numbers, so its answer does not depend on the rows around it.
+    Random numbers come from `rng`, or else from a fixed Latin hypercube of `count` points, of which each draw has one
+    by its `points`. Every row then meets the same numbers, so its answer does not depend on the rows around it.
     """
 
     rows: Ints

@@ -17,9 +17,15 @@ def label_profile(log_weights: Floats, table: Floats) -> Profile:
     return lambda rows, codes, _: log_probs[rows, codes.astype(int)]
 
 
-def label_likelihoods(table: Floats, codes: Floats) -> Floats:
-    """The (row, state) probabilities of each row's label, or 1 where it is missing."""
-    return np.vstack([table.T, np.ones(len(table))])[np.fmin(codes, table.shape[1]).astype(np.intp)]
+def label_masses(posteriors: Floats, table: Floats, known: Evidence, rows: Ints) -> Floats:
+    """The (row, label) masses of some `rows`, from (row, state) `posteriors` that hold what is `known` of the label."""
+    posteriors, known = posteriors if len(rows) == len(posteriors) else posteriors[rows], known.take(rows)
+    if known.masks:
+        posteriors = posteriors / (known.masks[0] @ table.T)
+    elif not known.is_blank:
+        likelihoods = np.vstack([table.T, np.ones(len(table))])
+        posteriors = posteriors / likelihoods[np.fmin(known.lower[:, 0], table.shape[1]).astype(np.intp)]
+    return posteriors @ table
 
 
 def fill_labels(

@@ -53,6 +53,21 @@ def _float_of(bits: int) -> Any:
 
 
 @inline
+def _in_order(bits: int) -> Any:
+    """Turns a float's bits into an integer with the same order, and back."""
+    return bits ^ ((bits >> 63) & 0x7FFF_FFFF_FFFF_FFFF)
+
+
+@jit
+def largest(values: Any) -> float:
+    """But at least -1e300. Integers are compared, since a search among floats does not vectorise."""
+    top = _in_order(_bits_of(-1e300))
+    for i in range(len(values)):
+        top = max(top, _in_order(_bits_of(values[i])))
+    return _float_of(_in_order(top))
+
+
+@inline
 def _exp(x: float, series: tuple[float, ...]) -> float:
     shifted = x * (1 / math.log(2)) + _ROUNDER
     power = shifted - _ROUNDER

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.jit import inline, jit, summing_jit
-from densitas.numerics.scalar import fast_exp
+from densitas.numerics.jit import inline, jit
+from densitas.numerics.scalar import fast_exp, largest
 
 
 def counts_at_most(rising: Floats, values: Floats) -> Ints:
@@ -70,14 +70,12 @@ def running_weights(log_weights: Floats) -> Floats:
     return _running(relative_weights(np.require(log_weights.T, float, ["C", "W"]))[0])
 
 
-@summing_jit
+@jit
 def relative_weights(logs: Floats) -> tuple[Floats, Floats]:
     """The (row, choice) weights over each row's largest, and the log of that."""
     weights, tops = np.empty(logs.shape), np.empty(len(logs))
     for i in range(len(logs)):
-        top = -1e300
-        for k in range(logs.shape[1]):
-            top = logs[i, k] if logs[i, k] > top else top
+        top = largest(logs[i])
         for k in range(logs.shape[1]):
             weights[i, k] = fast_exp(max(logs[i, k] - top, -800.0))
         tops[i] = top if top > -1e300 else -math.inf

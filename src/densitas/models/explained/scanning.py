@@ -25,37 +25,39 @@ def tabulated_tails(residual: Warp) -> Floats:
 
 
 @inline
-def _tail(tails: Floats, start: int, z: float) -> float:
+def _place(z: float) -> float:
+    """Of a residual among the steps of its CDF."""
     z = (z if z < 1e9 else 1e9) if z > -1e9 else -1e9
-    place = _STEPS + _STEPS * z / (_HALFWAY + abs(z))
-    step = np.uint32(place)
-    below = tails[np.uint32(start + step)]
-    return below + (place - step) * (tails[np.uint32(start + step + 1)] - below)
+    return _STEPS + _STEPS * z / (_HALFWAY + abs(z))
 
 
 @inline
-def _between(tails: Floats, low: float, high: float) -> float:
-    is_upper = low + high > 0
-    start, low, high = (2 * _STEPS + 1 if is_upper else 0), (-high if is_upper else low), (-low if is_upper else high)
-    return _tail(tails, start, high) - _tail(tails, start, low)
+def _tail(tails: Floats, place: float) -> float:
+    step = np.uint32(place)
+    return tails[step] + (place - step) * (tails[step + np.uint32(1)] - tails[step])
+
+
+@jit
+def _multiply_between(tails: Floats, lower: Floats, upper: Floats, masses: Floats) -> None:
+    """By the probability of a residual between each pair of limits, which are spent."""
+    for g in range(len(masses)):  # apart from the lookups, this vectorises
+        low, high, is_upper = _place(lower[g]), _place(upper[g]), lower[g] + upper[g] > 0
+        lower[g], upper[g] = (4 * _STEPS + 1 - high if is_upper else low), (4 * _STEPS + 1 - low if is_upper else high)
+    for g in range(len(masses)):
+        masses[g] *= _tail(tails, upper[g]) - _tail(tails, lower[g])
 
 
 @jit
 def residual_masses(tails: Floats, edges: Floats, locations: Floats, scales: Floats, shares: Floats) -> Floats:
     """The (row, bin) probabilities, times `shares`. The linked `edges` are each row's own, or one row for all."""
-    masses, own = np.empty((len(scales), edges.shape[1] - 1)), np.empty(edges.shape[1] - 1)
+    size = edges.shape[1] - 1
+    masses, lower, upper = np.empty((len(scales), size)), np.empty(size), np.empty(size)
     for i in range(len(scales)):
-        ends, location, inverse = edges[i % len(edges)], locations[i], 1 / scales[i]
-        _fill_between(tails, ends[:-1], ends[1:], location, inverse, own)
-        for g in range(len(own)):
-            masses[i, g] = shares[i] * own[g]
+        ends, location, inverse, share = edges[i % len(edges)], locations[i], 1 / scales[i], shares[i]
+        for g in range(size):
+            lower[g], upper[g], masses[i, g] = (ends[g] - location) * inverse, (ends[g + 1] - location) * inverse, share
+        _multiply_between(tails, lower, upper, masses[i])
     return masses
-
-
-@jit
-def _fill_between(tails: Floats, lower: Floats, upper: Floats, location: float, inverse: float, found: Floats) -> None:
-    for g in range(len(found)):
-        found[g] = _between(tails, (lower[g] - location) * inverse, (upper[g] - location) * inverse)
 
 
 class Scan(NamedTuple):
@@ -151,6 +153,4 @@ def weigh_by_regression(
             for g in range(size):
                 inverse = rough_exp(-outputs[1, g])
                 lows[g], highs[g] = (low - outputs[0, g]) * inverse, (high - outputs[0, g]) * inverse
-            _fill_between(tails, lows, highs, 0.0, 1.0, weights)
-            for g in range(size):
-                row_masses[g] *= weights[g]
+            _multiply_between(tails, lows, highs, row_masses)

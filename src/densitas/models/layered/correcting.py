@@ -11,7 +11,7 @@ from densitas.models.layered.draws import Draws
 from densitas.models.layered.regrouping import PLAIN_LEVELS, PRIOR_DRAWS, ROW_SCORES
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.jit import jit
-from densitas.numerics.scalar import rough_exp
+from densitas.numerics.scalar import largest, rough_exp
 from densitas.numerics.search import bin_of
 
 
@@ -93,14 +93,13 @@ def _correct(
     drawn, weighted, expected = np.empty(size + 1), np.empty(size), np.empty(size)
     for i in range(len(starts)):
         first, row = starts[i], masses[places[i]]
-        top, total, exact = -1e300, 0.0, 0.0
+        total, exact = 0.0, 0.0
         for d in range(count):  # each draw's weight under the factors that the table holds
             of_table[d] = 0.0
         for k in range(len(logs)):
             for d in range(count if is_held[k, i] else 0):
                 of_table[d] += logs[k, first + d]
-        for d in range(count):
-            top = max(top, of_table[d])
+        top = largest(of_table)
         for d in range(count):
             of_table[d] = rough_exp(of_table[d] - top)
         for g in range(size):

@@ -28,7 +28,7 @@ class Proposal:
     log_share: float = 0.0
 
     def draws(self, count: int, rng: np.random.Generator, each: int = 0) -> tuple[Floats, Floats]:
-        """As a `Thrower` gives them. Inside and outside the box are two strata, whose weights join the last factor's."""
+        """As a `Thrower` gives them. The box and the rest are two strata, whose weights join the last factor's."""
         each = each or count
         if self.box is None:
             return self._plain(Dice.random(1, count, rng), each)

@@ -6,7 +6,7 @@ import numpy as np
 
 from densitas.numerics.arrays import Floats
 from densitas.numerics.jit import summing_jit
-from densitas.numerics.scalar import rough_exp
+from densitas.numerics.scalar import largest, rough_exp
 
 _PLACES = 6  # bands of the mean, each 0.8 of the whole mixture's sd wide
 _NARROW, _WIDE = 0.2, 1.0  # shares of the whole mixture's variance, which cut each band in three
@@ -21,9 +21,7 @@ def condense(logs: Floats, means: Floats, variances: Floats, by_sd: bool, merged
     The weights are exp(`logs`), times the sds if `by_sd`. Returns the log of what scales the merged ones.
     """
     count, weights, slots = len(logs), work[0], work[1]
-    top, total, centre, spread = -1e300, 1e-300, 0.0, 0.0
-    for k in range(count):
-        top = logs[k] if logs[k] > top else top
+    top, total, centre, spread = largest(logs), 1e-300, 0.0, 0.0
     for k in range(count):
         weights[k] = rough_exp(logs[k] - top) * (math.sqrt(variances[k]) if by_sd else 1.0)
         total += weights[k]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.labels import fill_labels, label_likelihoods, label_profile
+from densitas.core.labels import fill_labels, label_masses, label_profile
 from densitas.core.law import Profile, Sampled, Sampler, is_rough, wanted_columns
 from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
@@ -137,7 +137,7 @@ class GaussianMixture(Sampled):
             if column in laws:
                 return Table(gaussian.mixture_masses(laws[column][0], grid.edges), lambda: laws[column][1])
             rows, own = wanted[column], self.tables[self.labels.index(column)]
-            return Table(weights[rows] / label_likelihoods(own, evidence.lower[rows, column]) @ own, lambda: top[rows])
+            return Table(label_masses(weights, own, evidence.select([column]), rows), lambda: top[rows])
 
         return table
 

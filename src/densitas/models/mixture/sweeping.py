@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densitas.models.mixture.condensing import FEW, condense
-from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.arrays import Floats, Ints, aligned
 from densitas.numerics.gaussian import observe
 from densitas.numerics.jit import jit
 from densitas.numerics.scalar import LOG_2PI, fast_log
@@ -31,7 +31,7 @@ class Precisions(NamedTuple):
         matrices = np.linalg.inv(covariances)
         log_constants = -0.5 * (np.linalg.slogdet(covariances)[1] + means.shape[1] * LOG_2PI)
         widest = _NARROW * np.einsum("k,kii->i", weights, matrices) ** -0.5
-        return cls(means.T.copy(), matrices.transpose(1, 2, 0).copy(), log_constants, widest)
+        return cls(means.T.copy(), aligned(matrices.transpose(1, 2, 0)), log_constants, widest)
 
 
 @jit

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densitas.core.dice import Dice
-from densitas.core.labels import fill_labels, label_likelihoods, label_profile
+from densitas.core.labels import fill_labels, label_masses, label_profile
 from densitas.core.law import Profile, Sampled, Sampler, wanted_columns
 from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.core.validation import (
@@ -50,9 +50,8 @@ class HiddenTree(Sampled):
 
         def table(column: int, _: Grid) -> Table:
             rows, emissions = wanted[column], self.tables[self.columns.index(column)]
-            known = evidence.select([column]).take(rows)
-            own = known.masks[0] @ emissions.T if known.masks else label_likelihoods(emissions, known.lower[:, 0])
-            return Table(posteriors[column].T[rows] / own @ emissions, lambda: log_probs[rows])
+            masses = label_masses(posteriors[column].T, emissions, evidence.select([column]), rows)
+            return Table(masses, lambda: log_probs[rows])
 
         return table
 
