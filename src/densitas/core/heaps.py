@@ -12,7 +12,7 @@ import numpy as np
 
 from densitas.numerics.arrays import Floats
 from densitas.numerics.jit import jit
-from densitas.numerics.scalar import fast_log
+from densitas.numerics.scalar import fast_log, largest
 from densitas.numerics.stacking import mixing_weights
 
 _PENALTIES = (5.0, 2.5)  # nats that a bar must earn
@@ -161,10 +161,10 @@ def _partition(edges: Floats, below: Floats, penalty: float) -> np.ndarray:
         for start in range(end):
             held = below[end] - below[start] + 1e-30
             scores[start] = best[start] + held * fast_log(held / (edges[end] - edges[start] + 1e-15))
-        best[end] = -np.inf
-        for start in range(end):
-            if scores[start] - penalty > best[end] + 1e-6:
-                best[end], previous[end] = scores[start] - penalty, start
+        top, start = largest(scores[:end]), 0
+        while scores[start] < top - 1e-6:  # so that rounding breaks no tie
+            start += 1
+        best[end], previous[end] = scores[start] - penalty, start
     chosen, end = np.zeros(count, np.bool_), count - 1
     while end:
         chosen[end], end = True, previous[end]

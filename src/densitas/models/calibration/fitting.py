@@ -22,7 +22,7 @@ from densitas.table.training import Sample
 _MOST_USED = 150  # features in the weight, whose cost goes with their square
 _LEAST_SOLVED, _MOST_SOLVED = 2**14, 2**16  # draws. More serve only to correct the target
 _SOLVED_A_ROW = 5
-_ROUNDS = 3
+_STEPS = 12, 20, 30  # in each round. Early ones aim at a target that will move, and show soon if a weight is unsound
 _FIRMNESS = 0.0, 0.03, 0.3, 1.0, 3.0  # added to every penalty, until the weight is sound
 _CHECKED_ROWS = 5000
 _FAIR_LOSS = 3.0  # standard errors of the training rows' mean log-weight, were its sd 1
@@ -113,12 +113,12 @@ class Calibrator:
 
         def solved(firmness: float) -> tuple[Calibration, Floats, PairMoments] | None:
             solver, moments = Solver(features, bins[:, some], weights[some], _firmer(penalties, firmness)), model
-            for left in reversed(range(_ROUNDS if self.is_final else _ROUNDS - 1)):
+            for steps in _STEPS if self.is_final else _STEPS[:-1]:
                 differences = np.r_[
                     (data.means - moments.means).ravel(), data.bin_shares(features) - moments.bin_shares(features)
                 ]
-                slack = 1 if self.is_final and not left else _LOOSER
-                solver.solve(solver.moments / solver.moments[0] + is_measured * differences, slack * tolerance)
+                slack = 1 if steps == _STEPS[-1] else _LOOSER
+                solver.solve(solver.moments / solver.moments[0] + is_measured * differences, slack * tolerance, steps)
                 calibration = solver.calibration
                 logits = _logits(calibration, bins)
                 found = calibration.ceiling * expit(logits)

@@ -8,8 +8,11 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from densitas.models.calibration.law import Calibration, Features
+from densitas.models.calibration.moments import bin_weights
 from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Floats, Ints
+from densitas.numerics.jit import jit
+from densitas.numerics.scalar import rough_exp
 
 _SWEEPS = 3
 _REFUTED = 3.0  # rows expected beyond the extreme one, where there were none: the rule of three
@@ -28,11 +31,20 @@ def raked(
     least = 1 / len(weights)  # so that a bin with few draws moves little
     for _ in range(_SWEEPS):
         for start, end, own, recorded in zip(starts, starts[1:], *bins, strict=False):
-            counts = np.bincount(recorded + 1, weights * expit(logits), end + 1)[start + 1 :]
+            counts = bin_weights(recorded[None], _weighted(weights, logits), end)[start:]
             shifts = np.log((shares[start:end] + least) / (counts / max(counts.sum(), 1e-300) + least))
             levels[start:end] += shifts
-            logits += shifts[own - start]
+            logits += shifts.take(own - start)
     return replace(calibration, levels=levels), logits
+
+
+@jit
+def _weighted(weights: Floats, logits: Floats) -> Floats:
+    """`weights` times the logistic function, which SciPy's `expit` takes five times as long for."""
+    found = np.empty(len(weights))
+    for i in range(len(weights)):
+        found[i] = weights[i] / (1 + rough_exp(min(-logits[i], 600.0)))
+    return found
 
 
 def fenced(

@@ -8,6 +8,7 @@ import numpy as np
 from densitas.models.calibration.law import Features
 from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.jit import jit
 from densitas.numerics.threads import chunks, parallel_map
 
 _CHUNK_ROWS = 8192
@@ -38,16 +39,19 @@ class PairMoments:
             roots = np.sqrt(shares / scale).astype(np.float32)[:, None]
             values = features.values(own, np.float32)
             weighted = values * roots
-            values *= weighted
             pair_weights = np.full((len(own) + 1,) * 2, shares.sum())
             if own.min() < 0:
                 is_known = np.vstack([np.ones(own.shape[1]), own >= 0])
                 pair_weights = is_known * shares @ is_known.T
-            counts = np.bincount(own.ravel() + 1, np.tile(shares, len(own)), features.bin_starts[-1] + 1)[1:]
+            counts = bin_weights(own, np.array(shares), features.bin_starts[-1])
             products = scale * (weighted.T @ weighted).astype(float)
-            squares = scale * (values.T @ values).astype(float) if with_squares else products
+            squares = (
+                scale * (np.multiply(values, weighted, out=values).T @ values).astype(float)
+                if with_squares
+                else products
+            )
             totals = float(shares.sum()), float(shares @ shares)
-            return cls(products, squares, pair_weights[np.ix_(owners, owners)], counts.astype(float), *totals)
+            return cls(products, squares, pair_weights[np.ix_(owners, owners)], counts, *totals)
 
         return reduce(cls.merge, parallel_map(of_part, chunks(len(weights), _CHUNK_ROWS)))
 
@@ -84,6 +88,16 @@ class PairMoments:
             pair_weights=self.pair_weights[kept],
             bin_weights=bins,
         )
+
+
+@jit
+def bin_weights(bins: Ints, weights: Floats, size: int) -> Floats:
+    """The weight in each bin, from the (column, row) `bins`, of which -1 is none."""
+    sums = np.zeros(size + 1)
+    for i in range(len(weights)):
+        for column in range(len(bins)):
+            sums[np.uint32(bins[column, i] + 1)] += weights[i]
+    return sums[1:]
 
 
 def recorded_bins(features: Features, rows: Completions, indicators: dict[int, int]) -> Ints:

@@ -18,6 +18,8 @@ _FIXED = {
     "force_col_wise": True,
     "seed": 0,
     "min_data_in_bin": 1,
+    "enable_bundle": False,
+    "is_enable_sparse": False,
     "feature_pre_filter": False,
     "boost_from_average": False,
 }
@@ -113,12 +115,14 @@ def grow(
     options = {**_FIXED, "learning_rate": schedule.rate, **options}
     weights = design.sample.weights / design.sample.weights.mean()
 
-    def dataset(own: Ints, start: Floats, reference: Any = None) -> Any:
+    def dataset(own: Ints, start: Floats, reference: Any) -> Any:
         scores = (start[0] if len(start) == 1 else start.T).copy()
         given = {"weight": weights[own], "init_score": scores, "categorical_feature": labels, "params": options}
         return lightgbm.Dataset(design.bins[own], response[own], reference, **given)
 
-    training = dataset(rows[0], starts[0])
+    # LightGBM would sort every column to find bins, which a few rows that hold each of ours spare it.
+    listed = lightgbm.Dataset(design.listed_bins, categorical_feature=labels, params=options)
+    training = dataset(rows[0], starts[0], listed)
     booster = lightgbm.Booster(options, training).add_valid(dataset(rows[1], starts[1], training), "held out")
     best, least = 0, booster.eval_valid()[0][2]
     for done in range(1, schedule.rounds + 1):

@@ -129,9 +129,10 @@ class Chooser:
         design = Design(self.sample, tuple(allowed), (-1,) * len(allowed))
         kept, is_complete = [], is_known
         for place in sorted(range(len(allowed)), key=lambda place: place not in design.wide)[:_MOST_PARENTS]:
-            if (is_complete & ~design.lacks[place]).sum() >= _COMPLETE_SHARE * is_known.sum():
+            lacks = Design(self.sample, (allowed[place],), (-1,)).each[0].lacks
+            if (is_complete & ~lacks).sum() >= _COMPLETE_SHARE * is_known.sum():
                 kept.append(allowed[place])
-                is_complete = is_complete & ~design.lacks[place]
+                is_complete = is_complete & ~lacks
         return tuple(kept)
 
     def _best_trial(self, j: int, left: Sequence[int], joint: Law) -> Trial:
@@ -190,7 +191,7 @@ class Chooser:
         def score() -> Floats:
             modelled = self.sample.take(self._judged_rows).select(tuple(self.modelled))
             matrix = np.where(np.isin(self.modelled, columns), modelled.matrix, np.nan)
-            with roughly(len(modelled.schema.numbers) > _MANY_NUMBERS):
+            with roughly():
                 return joint.log_prob(modelled.schema.evidence(matrix))
 
         return self.sample.once(("joint scores", columns), score)

@@ -89,7 +89,7 @@ def _ensemble(
     needs_all: bool = False,
 ) -> Ensemble:
     tables, terms = design.terms(scale)
-    codes, sizes = [design.codes(place) for place in design.wide], [design.sizes[place] for place in design.wide]
+    codes, sizes = [design.each[place].codes for place in design.wide], [design.sizes[place] for place in design.wide]
 
     def bag(split: tuple[Ints, Ints]) -> tuple[Bag, Ints, Floats]:
         train, held = split

@@ -138,7 +138,7 @@ def fit_regression(sample: Sample, recipe: Recipe, folds: Bags, schedule: Schedu
     """On the rows that hold the column and its parents. None if they are too few."""
     design = recipe.design(sample)
     is_known = ~np.isnan(sample.matrix[:, [recipe.column, *[recipe.offset] * (recipe.offset >= 0)]]).any(1)
-    folds = folds.among(np.asarray(is_known & ~design.lacks.any(0)))
+    folds = folds.among(is_known & design.is_complete)
     if min(len(train) for train, _ in folds.splits) < _FEWEST_ROWS or not len(folds.held_out):
         return None
     if recipe.column in sample.schema.numbers:

@@ -81,7 +81,7 @@ def links_of(alone: Sample, scales: tuple[Scale, ...], is_span: bool = False) ->
 def linear_merit(link: Link, design: Design, rows: Ints) -> float:
     """The mean log-density of a quick robust linear fit on that scale."""
     rows = rows[some_rows(len(rows), _TRIAL_ROWS)]
-    terms, values, weights = design.terms(link.scale)[1][rows], link.middles[rows], np.ones(len(rows))
+    terms, values, weights = design.terms(link.scale, rows)[1], link.middles[rows], np.ones(len(rows))
     terms, blur = np.column_stack([terms, weights]), (link.upper - link.lower)[rows] ** 2 / 12
     ridge = np.diag(np.r_[np.full(terms.shape[1] - 1, 1e-3 + 10 * (3 * terms.shape[1] > len(rows))), 1e-9])
     variance = values.var() + 1e-20

@@ -156,8 +156,8 @@ def _integrate_missing(
     """Correct the logits of the rows with missing values, and gather what their missing values add to the moments.
 
     Given the rest of a row, its missing values m have covariance C = (P_mm)⁻¹ and mean C g, where P is the
-    precision and
-    g the log-density's slope at 0. `second` gathers half of the second moments: its transpose is the other half.
+    precision and g the log-density's slope at 0. `second` gathers half of the second moments: its transpose is the
+    other half.
     """
     columns, size, count = precisions.shape
     absent, block_start = np.empty(columns, np.int64), np.empty(columns + 1, np.int64)
@@ -228,20 +228,28 @@ def _integrate_missing(
 
 
 @jit
-def _add_labels(codes: Ints, log_labels: Floats, logits: Floats) -> None:
-    for k in range(len(logits)):
+def _add_labels(codes: Ints, log_labels: Floats, logits: Floats, work: Floats) -> None:
+    """`log_labels` is (label, component), so that the loop over components vectorises."""
+    for i in range(codes.shape[1] if len(codes) else 0):
+        for k in range(len(work)):
+            work[k] = logits[k, i]
         for column in range(len(codes)):
-            for i in range(codes.shape[1]):
-                logits[k, i] += log_labels[k, np.uint32(codes[column, i])]
+            code = np.uint32(codes[column, i])
+            for k in range(len(work)):
+                work[k] += log_labels[code, k]
+        for k in range(len(work)):
+            logits[k, i] = work[k]
 
 
 @jit
-def _count_labels(codes: Ints, responsibilities: Floats, counts: Floats) -> None:
-    for i in range(codes.shape[1]):
+def _count_labels(codes: Ints, responsibilities: Floats, counts: Floats, work: Floats) -> None:
+    for i in range(codes.shape[1] if len(codes) else 0):
+        for k in range(len(work)):
+            work[k] = responsibilities[k, i]
         for column in range(len(codes)):
             code = np.uint32(codes[column, i])
-            for k in range(len(responsibilities)):
-                counts[k, code] += responsibilities[k, i]
+            for k in range(len(work)):
+                counts[code, k] += work[k]
 
 
 @jit
@@ -261,7 +269,8 @@ def expect(
     coefficients, precisions, origins, tight = _linear_form(log_weights, means, covariances)
     linear, own_origins = coefficients[:, 1 : 1 + columns].T.copy(), origins.T.copy()
     features, logits = np.ones((coefficients.shape[1], length)), np.empty((count, length))
-    sums, tile_sums, counts = np.zeros(coefficients.shape), np.empty(coefficients.shape), np.zeros(log_labels.shape)
+    by_label, work = log_labels.T.copy(), np.empty(count)
+    sums, tile_sums, counts = np.zeros(coefficients.shape), np.empty(coefficients.shape), np.zeros(by_label.shape)
     first, second = np.zeros((columns, count)), np.zeros((columns, size, count))
     top, total, zero = np.empty(length), np.empty(length), np.zeros(columns)
     log_likelihood = 0.0
@@ -272,7 +281,7 @@ def expect(
         for k in tight:
             _features(values[tile], blur[tile], own_origins[k], size, own)
             np.dot(coefficients[k : k + 1], own, logits[k : k + 1])
-        _add_labels(codes[tile], log_labels, logits)
+        _add_labels(codes[tile], by_label, logits, work)
         if absent:
             _integrate_missing(values[tile], weights[tile], linear, precisions, origins, logits, first, second)
         log_likelihood += _softmax(logits, weights[tile], top, total)
@@ -283,7 +292,7 @@ def expect(
         for k in range(count):
             for feature in range(len(features)):
                 sums[k, feature] += tile_sums[k, feature]
-        _count_labels(codes[tile], logits, counts)
+        _count_labels(codes[tile], logits, counts, work)
     weight, mean, scatter = np.empty(count), np.empty(means.shape), np.empty(covariances.shape)
     for k in range(count):
         weight[k], feature = sums[k, 0], 1 + columns
@@ -299,4 +308,4 @@ def expect(
                 centred = raw * (1 + _ROUNDING * (a == b)) - first[j, k] * first[other, k] * inverse
                 scatter[k, block, a, b] = scatter[k, block, b, a] = centred
                 feature += 1
-    return log_likelihood, weight, mean, scatter, counts
+    return log_likelihood, weight, mean, scatter, counts.T.copy()
