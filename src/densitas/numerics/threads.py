@@ -45,7 +45,7 @@ def _lowered(count: int, variable: str) -> int:
 _CORES = _usable_cores()
 _USUAL = _lowered(_CORES, "OMP_NUM_THREADS")  # which joblib sets in its workers
 _allowed: ContextVar[int | None] = ContextVar("densitas_threads", default=None)
-_idle: ContextVar[threading.Semaphore | None] = ContextVar("densitas_idle_threads", default=None)
+_team: ContextVar["_Team | None"] = ContextVar("densitas_team", default=None)
 
 
 def thread_count() -> int:
@@ -71,42 +71,87 @@ def chunks(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
 
+class _Team:
+    """The threads of one call from outside. A core that falls idle goes to whichever job still has items waiting."""
+
+    def __init__(self, idle: int) -> None:
+        self.lock, self.idle, self.jobs = threading.Lock(), idle, list[_Job]()
+
+    def recruit(self) -> None:
+        """With the lock held."""
+        for job in self.jobs:
+            while self.idle and len(job.waiting) > job.unstarted and job.running < job.most_helpers:
+                try:
+                    job.helpers.append(_pool().submit(job.context.copy().run, job.help))
+                except RuntimeError:  # once the main thread has ended, the pool takes no work
+                    return
+                self.idle, job.running = self.idle - 1, job.running + 1
+
+
+class _Job:
+    """Items that their owner works through, with any helpers."""
+
+    def __init__(self, team: _Team, do: Callable[[int], None], count: int, most_helpers: int) -> None:
+        self.team, self.do, self.most_helpers, self.context = team, do, most_helpers, copy_context()
+        self.waiting, self.helpers = list(reversed(range(count))), list["Future[None]"]()
+        self.running, self.is_awaited = 0, False
+
+    @property
+    def unstarted(self) -> int:
+        return sum(not (helper.running() or helper.done()) for helper in self.helpers)
+
+    def run(self) -> None:
+        team, first = self.team, self.waiting.pop()
+        try:
+            with team.lock:
+                team.jobs.append(self)
+                team.recruit()
+            self._work(first)
+        finally:
+            with team.lock:
+                team.jobs.remove(self)
+                started = [helper for helper in self.helpers if not helper.cancel()]
+                self.running -= len(self.helpers) - len(started)
+                self.is_awaited = self.running > 0  # while the owner waits, another thread may use its core
+                team.idle += len(self.helpers) - len(started) + self.is_awaited
+                team.recruit()
+        for helper in started:
+            helper.exception()
+        for helper in started:
+            helper.result()
+
+    def help(self) -> None:
+        try:
+            self._work(_next_of(self.waiting))
+        finally:
+            with self.team.lock:
+                self.running -= 1
+                if self.running or not self.is_awaited:  # else its core goes back to the owner
+                    self.team.idle += 1
+                    self.team.recruit()
+
+    def _work(self, index: int | None) -> None:
+        token = _team.set(self.team)
+        try:
+            while index is not None:
+                self.do(index)
+                index = _next_of(self.waiting)
+        finally:
+            _team.reset(token)
+            self.waiting.clear()  # an error or an interrupt stops the other threads too
+
+
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. Calls made from inside `function` share whichever threads are idle."""
     most_helpers = min(thread_count(), len(items)) - 1
     if most_helpers <= 0:
         return [function(item) for item in items]
-    idle = _idle.get() or threading.Semaphore(thread_count() - 1)
     results: dict[int, Result] = {}
-    waiting, helpers = list(reversed(range(len(items)))), list["Future[None]"]()
 
-    def work(before_each: Callable[[], None]) -> None:
-        token = _idle.set(idle)
-        try:
-            while (index := _next_of(waiting)) is not None:
-                before_each()
-                results[index] = function(items[index])
-        finally:
-            _idle.reset(token)
-            waiting.clear()  # an error or an interrupt stops the other threads too
+    def do(index: int) -> None:
+        results[index] = function(items[index])
 
-    def recruit() -> None:
-        while waiting and len(helpers) < most_helpers and idle.acquire(blocking=False):
-            try:
-                helpers.append(_pool().submit(copy_context().run, work, lambda: None))
-            except RuntimeError:  # once the main thread has ended, the pool takes no work
-                idle.release()
-                return
-            helpers[-1].add_done_callback(lambda _: idle.release())
-
-    work(recruit)
-    if started := [helper for helper in helpers if not helper.cancel()]:
-        idle.release()  # while this thread waits, another may use its core
-        for helper in started:
-            helper.exception()
-        idle.acquire()
-    for helper in started:
-        helper.result()
+    _Job(_team.get() or _Team(thread_count() - 1), do, len(items), most_helpers).run()
     return [results[index] for index in range(len(items))]
 
 

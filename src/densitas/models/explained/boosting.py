@@ -11,6 +11,7 @@ from densitas.models.explained.predictor import MOST_LEAVES, Forest
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.clock import out_of_time
 
+_ON_LABELS, _MISSING_GOES_LEFT = 1, 2  # the bits of a split's kind
 _FIXED = {
     "verbose": -1,
     "num_threads": 1,
@@ -57,34 +58,46 @@ class Trees:
         return np.array(self.booster.eval_train(lambda sums, _: ("sums", sums, False))[-1][2])
 
     def forest(self, first_output: int = 0) -> Forest:
-        dumped: dict[str, Any] = {"tree_info": [], "num_class": 1}
-        if self.rounds:
-            dumped = self.booster.dump_model(self.rounds)
-        trees = [info["tree_structure"] for info in dumped["tree_info"]]
-        leaves = np.zeros((len(trees), MOST_LEAVES))
+        """From LightGBM's text format, whose lines are each tree's arrays. Its JSON takes several times as long."""
+        blocks = self.booster.model_to_string(self.rounds).split("\nTree=")[1:] if self.rounds else []
+        leaves = np.zeros((len(blocks), MOST_LEAVES))
         splits: list[tuple[int, ...]] = []
         left_labels: list[tuple[int, int]] = []
-
-        def copy(node: Mapping[str, Any], tree: int, first: int) -> int:
-            """Returns the number of the leaf after the node's last."""
-            if "leaf_value" in node:
-                leaves[tree, first] = node["leaf_value"]
-                return first + 1
-            middle = copy(node["left_child"], tree, first)
-            if node["decision_type"] == "==":
-                left_labels.extend((len(splits), int(code)) for code in str(node["threshold"]).split("||"))
-                last_left, missing_left = -1, False
-            else:
-                last_left, missing_left = int(min(node["threshold"], 2**20)), node["default_left"]
-            splits.append((tree, node["split_feature"], last_left, missing_left, (1 << middle) - (1 << first)))
-            return copy(node["right_child"], tree, middle)
-
-        for tree, root in enumerate(trees):
-            copy(root, tree, 0)
-        outputs = first_output + np.arange(len(trees)) % dumped["num_class"]
+        for index, block in enumerate(blocks):
+            lines = (line.partition("=") for line in block.partition("\n\n")[0].splitlines())
+            tree = {name: text.split() for name, _, text in lines}
+            leaves[index, : len(tree["leaf_value"])] = _copy(tree, index, splits, left_labels)
+        outputs = first_output + np.arange(len(blocks)) % (len(blocks) // max(self.rounds, 1) or 1)
         return Forest(
             leaves, outputs, np.array(splits, np.int64).reshape(-1, 5), np.array(left_labels, np.int64).reshape(-1, 2)
         )
+
+
+def _copy(
+    tree: Mapping[str, list[str]], index: int, splits: list[tuple[int, ...]], left_labels: list[tuple[int, int]]
+) -> list[float]:
+    """Add a tree's splits, as `Forest` has them, and return its leaves' values from left to right."""
+    values: list[float] = []
+
+    def visit(node: int) -> None:
+        if node < 0:
+            values.append(float(tree["leaf_value"][~node]))
+            return
+        first, kind, threshold = len(values), int(tree["decision_type"][node]), float(tree["threshold"][node])
+        visit(int(tree["left_child"][node]))
+        last_left, missing_left = int(min(threshold, 2**20)), bool(kind & _MISSING_GOES_LEFT)
+        if kind & _ON_LABELS:  # the threshold then numbers a set of bits
+            words = tree["cat_threshold"][slice(*map(int, tree["cat_boundaries"][last_left : last_left + 2]))]
+            bits = sum(int(word) << 32 * place for place, word in enumerate(words))
+            left_labels.extend((len(splits), code) for code in range(bits.bit_length()) if bits >> code & 1)
+            last_left, missing_left = -1, False
+        splits.append(
+            (index, int(tree["split_feature"][node]), last_left, missing_left, (1 << len(values)) - (1 << first))
+        )
+        visit(int(tree["right_child"][node]))
+
+    visit(0 if len(tree["leaf_value"]) > 1 else -1)
+    return values
 
 
 def joined(forests: Sequence[Forest]) -> Forest:

@@ -7,12 +7,15 @@ import numpy as np
 
 from densitas.core.dependence import dependence_of
 from densitas.core.law import Law, roughly
+from densitas.core.tables import Grid
 from densitas.models.explained.design import Design
 from densitas.models.explained.ensembles import Bags
 from densitas.models.explained.fitting import QUICK, Recipe, RegressionFit, fit_regression
 from densitas.numerics.arrays import Floats, Ints, some_rows
+from densitas.numerics.caching import cached_property
 from densitas.numerics.clock import out_of_time
-from densitas.numerics.threads import parallel_map
+from densitas.numerics.threads import both, parallel_map
+from densitas.table.evidence import Evidence
 from densitas.table.rules.kinds import Derived, Order
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
@@ -76,7 +79,7 @@ class Chooser:
         left, chosen, stale = list(self.modelled), list[Recipe](), self._candidates()
         waiting, fresh = dict[int, Trial](), set[int]()
         while len(chosen) < _MOST_EXPLAINED:
-            trials = parallel_map(lambda j: self._best_trial(j, left, joint), stale)
+            trials = self._best_trials(stale, left, joint)
             waiting = {
                 j: trial for j, trial in (waiting | dict(zip(stale, trials, strict=True))).items() if trial.is_clear
             }
@@ -98,7 +101,7 @@ class Chooser:
             if {j, parent} <= {*left} and self._can_explain(j) and len(found) < _MOST_FORCED and not out_of_time():
                 recipe = Recipe(j, self._parents(j, left, parent))
                 if parent in recipe.parents and (fit := fit_regression(self.sample, recipe, self.folds, QUICK)):
-                    if self._judged(fit, left, joint).gain < -_TOLERATED_LOSS:
+                    if self._judged(fit, joint, *self._joint_scores(joint, left, [j])).gain < -_TOLERATED_LOSS:
                         continue
                     found.append(_pruned(fit, parent))
                     left.remove(j)
@@ -135,20 +138,21 @@ class Chooser:
                 is_complete = is_complete & ~lacks
         return tuple(kept)
 
-    def _best_trial(self, j: int, left: Sequence[int], joint: Law) -> Trial:
-        recipe = Recipe(j, self._parents(j, left, -1))
-        recipes = [
-            recipe,
-            *(replace(recipe, offset=k, scales=("scores",)) for k in self._offsets(j) if k in recipe.parents),
-        ]
-        fits = (
-            []
-            if out_of_time() or not recipe.parents
-            else [fit_regression(self.sample, own, self.folds, QUICK) for own in recipes]
-        )
-        return max(
-            (self._judged(fit, left, joint) for fit in fits if fit), key=lambda t: t.gain, default=Trial(None, 0.0, 0.0)
-        )
+    def _best_trials(self, columns: Sequence[int], left: Sequence[int], joint: Law) -> list[Trial]:
+        def fits_of(j: int) -> list[RegressionFit | None]:
+            recipe = Recipe(j, self._parents(j, left, -1))
+            spans = [replace(recipe, offset=k, scales=("scores",)) for k in self._offsets(j) if k in recipe.parents]
+            recipes = [recipe, *spans] if recipe.parents and not out_of_time() else []
+            return parallel_map(lambda own: fit_regression(self.sample, own, self.folds, QUICK), recipes)
+
+        def best(place: int) -> Trial:
+            trials = [self._judged(fit, joint, scores[place]) for fit in fits[place] if fit]
+            return max(trials, key=lambda trial: trial.gain, default=Trial(None, 0.0, 0.0))
+
+        if not columns or out_of_time():
+            return [Trial(None, 0.0, 0.0) for _ in columns]
+        scores, fits = both(lambda: self._joint_scores(joint, left, columns), lambda: parallel_map(fits_of, columns))
+        return parallel_map(best, range(len(columns)))
 
     def _offsets(self, j: int) -> list[int]:
         """The column that this one is ordered with and stays nearest to, if the span between them is the steadier."""
@@ -162,39 +166,50 @@ class Chooser:
                         spreads[k] = spans.std() / np.nanstd(matrix[:, j])
         return [k for k in sorted(spreads, key=spreads.__getitem__)[:1] if spreads[k] < 1]
 
-    def _judged(self, fit: RegressionFit, left: Sequence[int], joint: Law) -> Trial:
+    def _judged(self, fit: RegressionFit, joint: Law, of_joint: Floats) -> Trial:
         judged = self._judged_rows
-        with_column = self._joint_scores(joint, tuple(left))
-        without = self._joint_scores(joint, tuple(j for j in left if j != fit.recipe.column))
         rows, ours, theirs = np.intersect1d(fit.rows, judged, return_indices=True)
         if len(rows) < 10:
             return Trial(fit, 0.0, 0.0)
-        gains = np.clip(
-            np.nan_to_num(fit.scores[ours] - (with_column - without)[theirs]), -_LARGEST_GAIN, _LARGEST_GAIN
-        )
+        gains = np.clip(np.nan_to_num(fit.scores[ours] - of_joint[theirs]), -_LARGEST_GAIN, _LARGEST_GAIN)
         shares = self.sample.weights[rows] / self.sample.weights[rows].sum()
         gain = float(shares @ gains)
         se = float(np.linalg.norm(shares * (gains - gain)))
         if gain < _LEAST_GAIN:
             return Trial(fit, gain - 4 / len(rows), se)
-        alone = fit.margin_scores[ours] - self._joint_scores(joint, (fit.recipe.column,))[theirs]
+        alone = fit.margin_scores[ours] - self._margin_scores(joint, fit.recipe.column)[theirs]
         from_parents = gain - float(shares @ np.clip(np.nan_to_num(alone), -_LARGEST_GAIN, _LARGEST_GAIN))
         # The same rows stopped the trees and shaped the residual, which flatters by about this many nats in all.
         return Trial(fit, gain - 4 / len(rows), se, from_parents - 4 / len(rows))
 
-    @property
+    @cached_property
     def _judged_rows(self) -> Ints:
         affordable = _MOST_JUDGED * (_MANY_NUMBERS / max(len(self.sample.schema.numbers), _MANY_NUMBERS)) ** 3
         return self.folds.held_out[some_rows(len(self.folds.held_out), max(int(affordable), _FEWEST_JUDGED))]
 
-    def _joint_scores(self, joint: Law, columns: tuple[int, ...]) -> Floats:
-        def score() -> Floats:
-            modelled = self.sample.take(self._judged_rows).select(tuple(self.modelled))
-            matrix = np.where(np.isin(self.modelled, columns), modelled.matrix, np.nan)
-            with roughly():
-                return joint.log_prob(modelled.schema.evidence(matrix))
+    def _evidence(self, columns: Sequence[int]) -> Evidence:
+        """Of the judged rows, for a law of the modelled columns, with all but some of those missing."""
+        modelled = self.sample.take(self._judged_rows).select(tuple(self.modelled))
+        return modelled.schema.evidence(np.where(np.isin(self.modelled, columns), modelled.matrix, np.nan))
 
-        return self.sample.once(("joint scores", columns), score)
+    @roughly()
+    def _joint_scores(self, joint: Law, left: Sequence[int], wanted: Sequence[int]) -> list[Floats]:
+        """In the judged rows, the log-probability of each wanted column given the others that are `left`."""
+        evidence, rows = self._evidence(left), np.arange(len(self._judged_rows))
+        whole = self.sample.once(("joint scores", tuple(left)), lambda: joint.log_prob(evidence))
+
+        def without(j: int) -> Floats:
+            if not tables:
+                return joint.log_prob(self._evidence([k for k in left if k != j]))
+            table = tables(self.modelled.index(j), Grid.of(self.sample.schema.columns[j], np.empty(0)))
+            return np.log(table.masses.sum(1)) + table.log_scales()
+
+        with np.errstate(all="ignore"):  # a row that fails counts as no gain
+            tables = joint.tabulate(evidence, {self.modelled.index(j): rows for j in wanted})
+            return [whole - without(j) for j in wanted]
+
+    def _margin_scores(self, joint: Law, j: int) -> Floats:
+        return self.sample.once(("joint's margin", j), lambda: joint.log_prob(self._evidence([j])))
 
 
 def _pruned(fit: RegressionFit, first: int = -1) -> Recipe:

@@ -17,6 +17,7 @@ from densitas.models.explained.regression import LabelLaws, LabelRegression, Num
 from densitas.models.mixture.independent import Independent
 from densitas.numerics.arrays import Floats, Ints, log_sum, some_rows
 from densitas.numerics.caching import cached_property
+from densitas.numerics.threads import parallel_map
 from densitas.table.columns import PRECISION, Number
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
@@ -93,17 +94,15 @@ class RegressionFit:
             ensemble.predictor(ensemble.bags[index :: self.folds.bags]),
             ensemble.design.values[:, rows].copy(),
         )
-        before, rises = (
-            loss(predictor.at(values, np.arange(len(rows))), rows),
-            np.zeros((len(values), max(len(rows), 1))),
-        )
-        copies, rng = max(1, 300 // max(len(rows), 1)), np.random.default_rng(0)
-        for place in range(len(values) * bool(len(rows))):
+        before, copies = loss(predictor.at(values, np.arange(len(rows))), rows), max(1, 300 // max(len(rows), 1))
+
+        def rise(place: int) -> Floats:
             shuffled = values.repeat(copies, axis=1)
-            shuffled[place] = rng.choice(ensemble.design.values[place], shuffled.shape[1])
+            shuffled[place] = np.random.default_rng(place).choice(ensemble.design.values[place], shuffled.shape[1])
             after = loss(predictor.at(shuffled, np.arange(len(rows)).repeat(copies)), rows.repeat(copies))
-            rises[place] = after.reshape(-1, copies).mean(1) - before
-        return rises
+            return after.reshape(-1, copies).mean(1) - before
+
+        return np.array(parallel_map(rise, range(len(values)))) if values.size else np.zeros((len(values), 1))
 
 
 def margin_of(sample: Sample, j: int) -> Law:

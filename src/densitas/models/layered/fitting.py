@@ -91,11 +91,12 @@ class Builder:
     calibrates: bool
     is_final: bool
     gather: Callable[[Features], PairMoments] | None = None
+    _fitted: dict[Recipe, Explained] = field(default_factory=dict)
 
     def build(self, core: Distribution, recipes: Sequence[Recipe], target: int | None, rival: Rival | None) -> Built:
         """`core` covers at least the columns that no rule and no recipe explains."""
         spared = [] if target is None else [target]
-        laws = [*self._regressions(recipes), *self._by_rules, *self._missingness(spared)]
+        laws = [*self.regressions(recipes), *self._by_rules, *self._missingness(spared)]
         orders = tuple(Ordered(rule, NEVER) for rule in self._schema.rules if isinstance(rule, Order))
         fit, share = None, 0.0
         if target is not None and rival is not None:
@@ -106,7 +107,7 @@ class Builder:
         calibration = None
         if self._calibrator and not out_of_time():
             if forced := self._out_of_reach(branches, core, recipes, spared):
-                laws += self._regressions(forced)
+                laws += self.regressions(forced)
                 branches = self._branches(core, laws, orders, fit, share)
             if found := self._calibrator.fit(*_draws_of(branches)):
                 calibration, branches = found[0], _weighted(branches, *found)
@@ -129,7 +130,9 @@ class Builder:
         bags = min(_BAGS, int(ranks.max()) + 1)
         return Bags(ranks % bags, bags) if is_bagged else Bags(ranks % _FOLDS, 1)
 
-    def _regressions(self, recipes: Sequence[Recipe]) -> list[Explained]:
+    def regressions(self, recipes: Sequence[Recipe]) -> list[Explained]:
+        """They need no core, so they may be asked for ahead of `build`."""
+
         def fitted(recipe: Recipe) -> Explained:
             folds = self._folds(len(self.sample) < _BAGGED_ROWS)
             fit = fit_regression(self._data.sample, recipe, folds, USUAL)
@@ -137,7 +140,9 @@ class Builder:
             assert fit  # the recipe was chosen on some of these rows
             return fit.law
 
-        return parallel_map(fitted, recipes)[::-1]
+        new = [recipe for recipe in recipes if recipe not in self._fitted]
+        self._fitted.update(zip(new, parallel_map(fitted, new), strict=True))
+        return [self._fitted[recipe] for recipe in reversed(recipes)]
 
     @cached_property
     def _by_rules(self) -> list[Explained]:

@@ -200,18 +200,18 @@ def _final(
 ) -> tuple[Choice, list[DensityEstimator], Built, int]:
     """The procedure on all rows: its choice, the members of the core, the whole law, and the passes over a source."""
     inputs, splits, tick = procedure.inputs, procedure.plan.choosing, procedure.on_fit
+    known, source = inputs.sample.narrowed().schema, inputs.source
+    builder = procedure.builder(None, partial(moments_of, source, known, weight_column, tick) if source else None)
     with time_allowed(_REFITTING_TIME * time_left()):
-        choice, members = outline.search.refit(splits)
-    known, own = inputs.sample.narrowed().schema, members[0].distribution_.schema
+        (choice, members), _ = both(lambda: outline.search.refit(splits), lambda: builder.regressions(outline.recipes))
     views = (itemgetter((slice(None), list(outline.columns))),) * len(members)
     core: Refiner = Composite(tuple(m.refiner for m in members), views, partial(Stack.of, [*choice.weights.values()]))
-    passes, gather = 0, None
-    if source := inputs.source:
-        if core.can_learn:
-            refined = refine(core, source, known, _PASSES[procedure.effort], 0.0, weight_column, tick)
-            core, passes = refined.refiner, len(refined.objectives)
-        gather = partial(moments_of, source, known, weight_column, tick)
-    return choice, members, procedure.build(outline, splits, Bound(own, core.law), None, gather)[1], passes
+    passes = 0
+    if source and core.can_learn:
+        refined = refine(core, source, known, _PASSES[procedure.effort], 0.0, weight_column, tick)
+        core, passes = refined.refiner, len(refined.objectives)
+    built = procedure.build(builder, outline, splits, Bound(members[0].distribution_.schema, core.law), None)
+    return choice, members, built, passes
 
 
 def _baseline(inputs: Inputs, schema: Schema) -> Baseline:

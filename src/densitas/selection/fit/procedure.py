@@ -120,27 +120,24 @@ class Procedure:
             scores.append(with_target - without)
         return Rival(np.concatenate([split.test for split in splits]), np.concatenate(scores))
 
-    def build(
-        self,
-        outline: Outline,
-        splits: Sequence[Split],
-        core: Distribution,
-        rows: Ints | None,
-        gather: Callable[[Features], PairMoments] | None = None,
-    ) -> tuple[Bound, Built]:
-        """The layers around a core that `splits` chose, and that was fitted to the same `rows`. None is all."""
-        sample, units, rival = self.inputs.sample, self._units, self._rival(outline, splits)
+    def builder(self, rows: Ints | None, gather: Callable[[Features], PairMoments] | None = None) -> Builder:
+        """Of the layers for some training `rows`. None is all."""
+        sample, units = self.inputs.sample, self._units
         if rows is not None:
             sample, units = sample.take(rows), units[rows]
-            if rival:
-                _, ours, theirs = np.intersect1d(rows, rival.rows, return_indices=True)
-                rival = Rival(ours, rival.scores[theirs])
-        sample = sample.narrowed()
         calibrates = self.candidates is None and len(sample.schema.numbers) <= VERY_WIDE  # or its draws would not fit
-        builder = Builder(sample, units, self.inputs.groups is not None, calibrates, rows is None, gather)
+        return Builder(sample.narrowed(), units, self.inputs.groups is not None, calibrates, rows is None, gather)
+
+    def build(
+        self, builder: Builder, outline: Outline, splits: Sequence[Split], core: Distribution, rows: Ints | None
+    ) -> Built:
+        """The layers around a core that `splits` chose, and that was fitted to the builder's `rows`."""
+        if (rival := self._rival(outline, splits)) and rows is not None:
+            _, ours, theirs = np.intersect1d(rows, rival.rows, return_indices=True)
+            rival = Rival(ours, rival.scores[theirs])
         built = builder.build(core, outline.recipes, self.target, rival)
         self.on_fit()
-        return Bound(sample.schema, built.law), built
+        return built
 
     def evaluate(
         self, outlines: Sequence[Outline], failed: Collection[str] = ()
@@ -163,7 +160,8 @@ class Procedure:
 
         def judged(task: tuple[Outline, list[Split], Split, Split]) -> tuple[Distribution, Floats]:
             outline, inner, outer, (train, scored) = task
-            model = self.build(outline, inner, outline.search.chosen_for(outer, inner, failed), train)[0]
+            builder, core = self.builder(train), outline.search.chosen_for(outer, inner, failed)
+            model = Bound(builder.sample.schema, self.build(builder, outline, inner, core, train).law)
             with roughly():  # their errors cancel over the rows
                 scores = held_out_scores(model, sample, scored)
                 if self.target is not None:

@@ -17,7 +17,7 @@ from densitas.selection.summary import summarise_rows, tally_rows, tied_with_bes
 
 _PRIOR_ROWS = 0.5
 _LEAST_WEIGHT = 0.02  # a lighter member is not worth its time in every query
-_WORTH_A_MEMBER = 0.03  # nats a row
+_WORTH_A_MEMBER = 0.003  # nats a row, for each column and at least ten
 _PARTS = 4
 _LOW_SHARE, _WILD_ROWS = 0.02, 3  # of the rows, and at least so many, lie below the score from which the floor is set
 _FLOOR_DEPTH = 25.0  # nats
@@ -40,6 +40,7 @@ class Ranker:
     groups: Ints | None
     stackable: tuple[str, ...]
     untied: tuple[str, ...] = ()
+    columns: int = 1
 
     def choose(self, outcomes: Mapping[str, Sequence[Outcome]], splits: Sequence[Split]) -> Choice:
         """The simplest candidate that is within one standard error of the best, comparing row by row."""
@@ -84,7 +85,7 @@ class Ranker:
         mix, best = stacked(names)
         while len(mix) > 2:
             fewer, score = stacked([name for name in mix if name != min(mix, key=mix.__getitem__)])
-            if score < best - _WORTH_A_MEMBER:
+            if score < best - _WORTH_A_MEMBER * max(self.columns, 10):
                 break
             mix = fewer
         return mix

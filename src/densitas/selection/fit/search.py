@@ -143,7 +143,9 @@ class CoreSearch:
 
     @cached_property
     def _ranker(self) -> Ranker:
-        return Ranker(self.sample.weights, self.groups, self.field.stackable, self.field.untied)
+        return Ranker(
+            self.sample.weights, self.groups, self.field.stackable, self.field.untied, len(self.sample.schema)
+        )
 
     @cached_property
     def _fits(self) -> _Fits:
