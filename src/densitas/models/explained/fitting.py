@@ -198,7 +198,9 @@ def _fit_number(design: Design, recipe: Recipe, folds: Bags, schedule: Schedule)
         )
         spread = fit_log_spread(design, distances, own, _SPREAD)
         scales = np.exp(spread.values[0])
-        residual = _residual_warp(residuals / scales, sample.weights, own)
+        residual = _residual_warp(
+            residuals / scales, sample.weights, own, with_heaps=schedule is not QUICK or recipe.offset >= 0
+        )
         outputs = np.vstack([ensemble.values for ensemble in (location, spread, *of_masses)])
         laws = NumberLaws.of(column, link.warp, residual, outputs[:, rows], offsets[rows])
 
@@ -226,14 +228,14 @@ def _fit_number(design: Design, recipe: Recipe, folds: Bags, schedule: Schedule)
     return trials[best] if schedule is QUICK else fit(links[best], folds, schedule)
 
 
-def _residual_warp(residuals: Floats, weights: Floats, folds: Bags) -> Warp:
+def _residual_warp(residuals: Floats, weights: Floats, folds: Bags, with_heaps: bool) -> Warp:
     """Held-out rows give the size of residuals. Training rows help with their shape, unless they were overfitted."""
     held, train = folds.held_out, np.flatnonzero(folds.of_row >= folds.bags)
     values, rows = residuals[held], held
     if len(train) and (ratio := np.abs(values).mean() / np.abs(residuals[train]).mean()) < _OVERFITTED:
         train = train[some_rows(len(train), _MOST_RESIDUALS)]
         values, rows = np.r_[values, max(ratio, 1) * residuals[train]], np.r_[held, train]
-    return normal_scores(Number("residual"), values, weights[rows] / weights[rows].mean())
+    return normal_scores(Number("residual"), values, weights[rows] / weights[rows].mean(), with_heaps)
 
 
 def _without_masses(sample: Sample, recipe: Recipe, offsets: Floats) -> Sample:

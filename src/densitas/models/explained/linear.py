@@ -12,6 +12,7 @@ import numpy as np
 
 from densitas.numerics.arrays import Floats, Ints, log_sum
 from densitas.numerics.jit import summing_jit
+from densitas.numerics.scalar import rough_exp
 
 _PRIOR_WIDTHS = 10
 _SWEEPS = 25
@@ -40,7 +41,7 @@ class Start:
 
 
 class _Line:
-    """One output, fitted again and again to a working response."""
+    """One output, fitted again and again to a working response. Its Gram matrix has the precision of `terms`."""
 
     def __init__(self, terms: Floats, codes: Sequence[Ints], sizes: Sequence[int], intercept: float) -> None:
         self._terms, self._codes, self.intercept = terms, codes, intercept
@@ -59,10 +60,13 @@ class _Line:
 
     def update(self, response: Floats, precisions: Floats, largest_sd: float, is_sparse: bool) -> None:
         rest = response - self._left_out.sum(0)
-        means, level = precisions @ self._terms / precisions.sum(), precisions @ rest / precisions.sum()
+        shares, roots = (x.astype(self._terms.dtype) for x in (precisions / precisions.sum(), np.sqrt(precisions)))
+        means, level = shares @ self._terms, precisions @ rest / precisions.sum()
         if self._terms.shape[1]:
-            scaled = (self._terms - means) * np.sqrt(precisions)[:, None]
-            gram, pull = scaled.T @ scaled, scaled.T @ ((rest - level) * np.sqrt(precisions))
+            scaled = self._terms - means
+            scaled *= roots[:, None]
+            pull = (((rest - level) * roots).astype(roots.dtype) @ scaled).astype(float)
+            gram = (scaled.T @ scaled).astype(float)
             self.coefficients = _ridge(gram, pull, largest_sd)
             if is_sparse:
                 least_sd = min(0.3 / math.sqrt(gram.diagonal().max() + 1e-300), largest_sd / 10)
@@ -70,7 +74,7 @@ class _Line:
                     gram, pull, np.r_[0.0, np.geomspace(least_sd, largest_sd, _PRIOR_WIDTHS) ** 2], self.coefficients
                 )
         self.intercept = level - means @ self.coefficients
-        self._of_terms = self.intercept + self._terms @ self.coefficients
+        self._of_terms = np.float64(self.intercept) + self._terms @ self.coefficients.astype(self._terms.dtype)
         for place, codes in enumerate(self._codes):
             pulls = (response - self.fitted + self._of_labels[place]) * precisions
             sums, totals = (np.bincount(codes, x, len(self.effects[place])) for x in (pulls, precisions))
@@ -106,6 +110,7 @@ def label_start(
 ) -> Start:
     """Multinomial logits, by Newton steps on one label at a time. Of two labels, the first keeps a logit of 0."""
     shares = np.log(np.bincount(labels, weights, count) + 0.5)
+    terms = terms.astype(np.float32)  # logits need few digits
     lines = [_Line(terms, codes, sizes, share - shares[0]) for share in shares]
     logits, steps = np.array([line.fitted for line in lines]), _NEWTON_STEPS if count == 2 else _NEWTON_STEPS - 2
     for step in range(steps):
@@ -138,24 +143,25 @@ def _sweep(gram: Floats, pull: Floats, variances: Floats, coefficients: Floats) 
     """Coordinate ascent on the coefficients' posterior means, in place, and on the prior's weights."""
     terms, widths = len(pull), len(variances)
     shares, claimed, chances = np.full(widths, 1 / widths), np.empty(widths), np.empty(widths)
+    gains, heights = np.empty((terms, widths)), np.empty((terms, widths))
+    for j in range(terms):
+        for k in range(widths):
+            spread = 1 + variances[k] * gram[j, j]
+            gains[j, k], heights[j, k] = variances[k] / spread, 1 / math.sqrt(spread)
     for _ in range(_SWEEPS):
         for k in range(widths):
             claimed[k] = 0.1 + 0.9 * (k == 0)
         for j in range(terms):
-            own, curvature = pull[j] + gram[j, j] * coefficients[j], gram[j, j]
+            own = pull[j] + gram[j, j] * coefficients[j]
             for i in range(terms):
                 own -= gram[j, i] * coefficients[i]
-            top, total, mean = -math.inf, 0.0, 0.0
-            for k in range(widths):
-                spread = 1 + variances[k] * curvature
-                chances[k] = math.log(shares[k] / math.sqrt(spread)) + 0.5 * own * own * variances[k] / spread
-                top = max(top, chances[k])
-            for k in range(widths):
-                chances[k] = math.exp(chances[k] - top)
+            total, mean = 0.0, 0.0
+            for k in range(widths):  # relative to the widest prior, under which the exponent is largest
+                chances[k] = shares[k] * heights[j, k] * rough_exp(0.5 * own * own * (gains[j, k] - gains[j, -1]))
                 total += chances[k]
             for k in range(widths):
                 claimed[k] += chances[k] / total
-                mean += chances[k] / total * own * variances[k] / (1 + variances[k] * curvature)
+                mean += chances[k] / total * own * gains[j, k]
             coefficients[j] = mean
         for k in range(widths):
             shares[k] = claimed[k] / (terms + 0.9 + 0.1 * widths)
