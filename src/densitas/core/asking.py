@@ -8,7 +8,7 @@ import numpy as np
 
 from densitas.core.applicability import implied_limits, with_limits, within
 from densitas.core.conditionals import Given, LabelGiven, Question, check_possible, given_by
-from densitas.core.law import Law, wanted_columns
+from densitas.core.law import Law, roughly, wanted_columns
 from densitas.core.tables import Grid, Table
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.threads import Item, parallel_map, serial_blas
@@ -18,17 +18,45 @@ from densitas.table.schema import Schema
 
 _CHUNK_ROWS, _ESTIMATED_ROWS = 4096, 1500
 _TABLE_VALUES = 600_000
+_PILOT_ROWS = 32
 _FINENESS = 1, 4
 _CHUNK_VALUES = 2_000_000
 
 
+class Grids:
+    """The bins of a law's columns, which follow its `draws`. They are made when first needed, and kept."""
+
+    def __init__(self, law: Law, schema: Schema, draws: Callable[[], Floats]) -> None:
+        self._law, self._schema, self._draws = law, schema, draws
+        self._made: dict[tuple[int, int], Grid] = {}
+        self._is_tight: dict[int, bool] = {}
+
+    def of(self, j: int, fineness: int) -> Grid:
+        if (j, fineness) not in self._made:
+            draws = self._draws()[:, j] if j in self._schema.numbers else np.empty(0)
+            self._made[j, fineness] = Grid.of(self._schema.columns[j], draws, fineness)
+        return self._made[j, fineness]
+
+    @roughly()
+    @np.errstate(all="ignore")
+    def are_tight(self, columns: Sequence[int]) -> Bools:
+        """Whether the rest of a complete row mostly leaves each too narrow a law for the coarsest bins."""
+        if new := [j for j in columns if j in self._schema.numbers and j not in self._is_tight]:
+            rows = self._draws()[:_PILOT_ROWS]
+            tables = self._law.tabulate(self._schema.conditions(rows), dict.fromkeys(new, np.arange(len(rows))))
+            for j in new:
+                given = tables and _given(tables(j, self.of(j, 1)), self.of(j, 1), self._schema.columns[j])
+                self._is_tight[j] = not given or bool(np.isnan(given.typical()).mean() > 1 / 3)
+        return np.array([self._is_tight.get(j, False) for j in columns], bool)
+
+
 @dataclass(frozen=True, eq=False)
 class Asker:
-    """With `grid_of`, which gives a column's bins at some fineness, answers come from tables wherever those serve."""
+    """With `grids`, answers come from tables wherever those serve."""
 
     law: Law
     schema: Schema
-    grid_of: Callable[[int, int], Grid] | None = None
+    grids: Grids | None = None
 
     def missing(self, matrix: Floats, columns: Sequence[int], question: Question, size: int = 1) -> Floats:
         """`answers` for the missing values of `columns` that may apply."""
@@ -47,39 +75,51 @@ class Asker:
         """The (row, one of `columns`, `size`) answers about the wanted values, and NaN elsewhere."""
         found = np.full((*is_wanted.shape, size), np.nan)
 
-        def by_tables(grids: dict[int, Grid], is_left: Bools, rows: Ints) -> None:
-            places = wanted_columns(is_left[rows])
-            wanted = {columns[place]: np.flatnonzero(is_left[rows, place]) for place in places}
-            with np.errstate(all="ignore"):  # whatever goes wrong leaves NaN, and is asked again
-                if not (tables := self.law.tabulate(self.schema.conditions(matrix[rows]), wanted)):
-                    is_hopeless[rows] = True
-                    return
-                for place, (j, own) in zip(places, wanted.items(), strict=True):
-                    given = _given(tables(j, grids[j]), grids[j], self.schema.columns[j])
-                    answers = question(given, matrix[rows[own], j]).reshape(len(own), size)
-                    is_hopeless[rows[own], place] = ~np.isfinite(given.log_total)
-                    found[rows[own], place] = np.where(np.isfinite(given.log_total)[:, None], answers, np.nan)
-
         def by_profile(task: tuple[int, Ints]) -> None:
             place, rows = task
             found[rows, place] = self._by_profile(matrix, rows, columns[place], question).reshape(len(rows), size)
 
-        is_hopeless = ~is_wanted | ~self._is_plain(matrix)[:, None]  # for tables of any fineness
         with serial_blas:
-            for fineness in _FINENESS:
-                if self.grid_of and (is_left := ~is_hopeless & np.isnan(found).any(2)).any():
-                    grids = {
-                        columns[place]: self.grid_of(columns[place], fineness) for place in wanted_columns(is_left)
-                    }
-                    widest = max(6 * len(self.schema), *(len(grid.nodes) for grid in grids.values()))
-                    parts = _split(np.flatnonzero(is_left.any(1)), min(_ESTIMATED_ROWS, _TABLE_VALUES // widest))
-                    _each(partial(by_tables, grids, is_left), parts)
+            if self.grids:
+                self._by_tables(
+                    self.grids, matrix, columns, is_wanted & self._is_plain(matrix)[:, None], question, found
+                )
             tasks = []
-            for place, is_left in enumerate((is_wanted & np.isnan(found).any(2)).T):
+            for place in wanted_columns(is_left := is_wanted & np.isnan(found).any(2)):
                 step = self._chunk_rows(self.schema.columns[columns[place]])
-                tasks += [(place, rows) for rows in _split(np.flatnonzero(is_left), step)]
+                tasks += [(place, rows) for rows in _split(np.flatnonzero(is_left[:, place]), step)]
             _each(by_profile, sorted(tasks, key=lambda task: -len(task[1])))
         return found
+
+    def _by_tables(
+        self, grids: Grids, matrix: Floats, columns: Sequence[int], is_open: Bools, question: Question, found: Floats
+    ) -> None:
+        """Fill in what tables answer: on coarse bins, and then on finer ones while a value `is_open` to that."""
+
+        @np.errstate(all="ignore")  # whatever goes wrong leaves NaN, and is asked again
+        def answer(fineness: int, is_tried: Bools, rows: Ints) -> None:
+            places = wanted_columns(is_tried[rows])
+            wanted = {columns[place]: np.flatnonzero(is_tried[rows, place]) for place in places}
+            if not (tables := self.law.tabulate(self.schema.conditions(matrix[rows]), wanted)):
+                is_open[rows] = False
+                return
+            for place, (j, own) in zip(places, wanted.items(), strict=True):
+                given = _given(tables(j, grids.of(j, fineness)), grids.of(j, fineness), self.schema.columns[j])
+                answers, is_served = (
+                    question(given, matrix[rows[own], j]).reshape(len(own), -1),
+                    np.isfinite(given.log_total),
+                )
+                found[rows[own], place] = np.where(is_served[:, None], answers, np.nan)
+                is_open[rows[own], place] = is_served & np.isnan(answers).any(1)
+
+        is_alone = np.isnan(matrix).sum(1)[:, None] == np.isnan(matrix[:, columns])  # no other value is missing
+        is_tight, places = np.zeros(is_open.shape, bool), wanted_columns(is_open & is_alone)
+        is_tight[:, places] = is_alone[:, places] & grids.are_tight([columns[place] for place in places])
+        for fineness in _FINENESS:
+            if places := wanted_columns(is_tried := is_open & ~(is_tight & (fineness == 1))):
+                widest = max(6 * len(self.schema), *(len(grids.of(columns[place], fineness).nodes) for place in places))
+                parts = _split(np.flatnonzero(is_tried.any(1)), min(_ESTIMATED_ROWS, _TABLE_VALUES // widest))
+                _each(partial(answer, fineness, is_tried), parts)
 
     def _is_plain(self, matrix: Floats) -> Bools:
         """What is asked of a column says something of those that decide whether it applies, unless they are known."""

@@ -10,7 +10,7 @@ import polars as pl
 
 from densitas.core.anomaly import DRAWS, SIMULATED_ROWS, Detector, tail_shares
 from densitas.core.applicability import blanked, implied_limits, with_limits
-from densitas.core.asking import Asker
+from densitas.core.asking import Asker, Grids
 from densitas.core.basis import Basis
 from densitas.core.conditionals import Question, central_interval, check_possible, given_rest
 from densitas.core.dice import Dice
@@ -18,7 +18,6 @@ from densitas.core.imputation import typical_values
 from densitas.core.law import roughly
 from densitas.core.one_number import OneNumberQueries
 from densitas.core.spread import means_and_sds
-from densitas.core.tables import Grid
 from densitas.errors import DensitasError, check_choice, check_count, check_level
 from densitas.io.frames import Table
 from densitas.io.sources import by_batch, is_dask
@@ -381,17 +380,11 @@ class RowQueries(OneNumberQueries):
         return answers[:, 0] if size == 1 else answers
 
     def asker(self, by_tables: bool) -> Asker:
-        return Asker(self, self.schema, self._grid_of if by_tables else None)
-
-    def _grid_of(self, j: int, fineness: int) -> Grid:
-        if (j, fineness) not in self._grids:
-            draws = self._draws[:, j] if j in self.schema.numbers else np.empty(0)
-            self._grids[j, fineness] = Grid.of(self.schema.columns[j], draws, fineness)
-        return self._grids[j, fineness]
+        return Asker(self, self.schema, self._grids if by_tables else None)
 
     @cached_property
-    def _grids(self) -> dict[tuple[int, int], Grid]:
-        return {}
+    def _grids(self) -> Grids:
+        return Grids(self, self.schema, lambda: self._draws)
 
     @cached_property
     def _draws(self) -> Floats:
@@ -517,7 +510,11 @@ class RowQueries(OneNumberQueries):
         return self.sample_coded(SIMULATED_ROWS, 1)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_detector", "_draws", "_simulated")}
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_detector", "_draws", "_grids", "_simulated")
+        }
 
 
 def _called(method: Callable[..., Any], model: RowQueries, arguments: tuple[Any, ...], rows: Any) -> Any:

@@ -40,8 +40,7 @@ class Stack(Sampled):
     def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
         members = [member.sampler(evidence, is_wanted) for member in self.members]
         of_rows = [np.zeros(len(evidence)) if evidence.is_blank else member.log_probs() for member in members]
-        joint = np.array(of_rows) + self._log_weights
-        running = running_weights(joint)
+        running, log_probs = running_weights(np.array(of_rows) + self._log_weights)
 
         def fill(dice: Dice, columns: Sequence[Floats]) -> None:
             chosen = pick_from(running, dice.rows, dice.uniform())
@@ -49,7 +48,7 @@ class Stack(Sampled):
                 if len(own := np.flatnonzero(chosen == index)):
                     member.fill(dice.part(index).take(own), columns)
 
-        return Sampler(lambda: log_sum(joint), fill)
+        return Sampler(lambda: log_probs, fill)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         profiles = [member.profile(evidence, column) for member in self.members]

@@ -62,29 +62,31 @@ def bin_of(edges: Floats, value: float) -> int:
 
 def pick_by_row(log_weights: Floats, rows: Ints, uniforms: Floats) -> Ints:
     """For each of `rows`, a choice in proportion to that row's (choice, row) weights."""
-    return pick_from(running_weights(log_weights), rows, uniforms)
+    return pick_from(running_weights(log_weights)[0], rows, uniforms)
 
 
-def running_weights(log_weights: Floats) -> Floats:
-    """The (row, choice) running sums that `pick_from` takes."""
-    return _running(relative_weights(np.require(log_weights.T, float, ["C", "W"]))[0])
+def running_weights(log_weights: Floats) -> tuple[Floats, Floats]:
+    """From (choice, row) log-weights, the (row, choice) running sums that `pick_from` takes, and each row's log-sum."""
+    weights = np.array(log_weights.T, float, order="C")
+    return weights, make_relative(weights) + _accumulate(weights)
 
 
 @jit
-def relative_weights(logs: Floats) -> tuple[Floats, Floats]:
-    """The (row, choice) weights over each row's largest, and the log of that."""
-    weights, tops = np.empty(logs.shape), np.empty(len(logs))
+def make_relative(logs: Floats) -> Floats:
+    """In place, turn (row, choice) logs into weights over each row's largest, and return the log of that."""
+    tops = np.empty(len(logs))
     for i in range(len(logs)):
         top = largest(logs[i])
         for k in range(logs.shape[1]):
-            weights[i, k] = fast_exp(max(logs[i, k] - top, -800.0))
+            logs[i, k] = fast_exp(max(logs[i, k] - top, -800.0))
         tops[i] = top if top > -1e300 else -math.inf
-    return weights, tops
+    return tops
 
 
 @jit
-def _running(weights: Floats) -> Floats:
-    """In place. A row without any weight gets its first choice."""
+def _accumulate(weights: Floats) -> Floats:
+    """In place, and return the log of each row's sum. A row without any weight gets its first choice."""
+    log_totals = np.empty(len(weights))
     for i in range(len(weights)):
         total = 0.0
         for k in range(weights.shape[1]):
@@ -92,7 +94,8 @@ def _running(weights: Floats) -> Floats:
             weights[i, k] = total
         for k in range(0 if total > 0 else weights.shape[1]):
             weights[i, k] = 1.0
-    return weights
+        log_totals[i] = math.log(total)
+    return log_totals
 
 
 @jit

@@ -40,6 +40,15 @@ class Completions:
             return self
         return Completions(self.schema, self.matrix.T.take(rows, axis=1).T, self.owners[rows])
 
+    def read_by(self, factor: "Factor", rows: Ints) -> "Completions":
+        """`take` for a factor: the columns that it does not read are left unset."""
+        if len(rows) == len(self):
+            return self
+        matrix = np.empty((len(rows), len(self.schema)), order="F")
+        for j in factor.inputs(self.schema):
+            self.matrix[:, j].take(rows, out=matrix[:, j], mode="clip")
+        return Completions(self.schema, matrix, self.owners[rows])
+
     def with_column(self, column: int, values: Floats | float) -> "Completions":
         matrix = self.matrix.copy("F")
         matrix[:, column] = values

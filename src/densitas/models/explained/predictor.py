@@ -14,12 +14,13 @@ from densitas.core.validation import Sizes, check_floats, check_indices, require
 from densitas.models.explained.factor import Completions, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.caching import cached_property
-from densitas.numerics.jit import inline, summing_jit
+from densitas.numerics.jit import inline, jit
 from densitas.table.schema import Schema
 
 MOST_LEAVES = 32
 _DE_BRUIJN = 0x077CB531  # times a single bit, its top five bits differ for each position of that bit
 _SLOT_OF_LEAF = [((1 << leaf) * _DE_BRUIJN % 2**32) >> 27 for leaf in range(MOST_LEAVES)]
+_REMEMBERED, _MIXER = 1024, np.uint64(0x9E3779B97F4A7C15)  # sets of bins, and the odd constant that hashes them
 _ALL_LEAVES = np.uint32(2**32 - 1)
 
 
@@ -188,14 +189,28 @@ def locate(x: float, start: int, end: int, is_number: bool, knots: Floats) -> tu
 
 
 @inline
-def leaf_of(tree: int, possible: np.uint32) -> np.uint64:
+def leaf_of(tree: int, possible: np.uint32) -> np.uint32:
     """The place in `Lookups.leaves` of the lowest leaf that is `possible`."""
     lowest = possible & np.uint32(~possible + np.uint32(1))
     slot = np.uint32(lowest * np.uint32(_DE_BRUIJN)) >> np.uint32(27)
-    return np.uint64(np.uint64(tree) * np.uint64(MOST_LEAVES) + slot)
+    return np.uint32(np.uint32(tree) * np.uint32(MOST_LEAVES) + slot)
 
 
-@summing_jit
+@inline
+def _sum_at(leaves: Floats, slots: Ints, start: int, end: int) -> float:
+    """In four running sums, which is quicker than a vector's gather."""
+    first = second = third = fourth = 0.0
+    while start + 4 <= end:
+        t = np.uint64(start)
+        first, second = first + leaves[slots[t]], second + leaves[slots[t + np.uint64(1)]]
+        third, fourth = third + leaves[slots[t + np.uint64(2)]], fourth + leaves[slots[t + np.uint64(3)]]
+        start += 4
+    for rest in range(start, end):
+        first += leaves[slots[rest]]
+    return (first + second) + (third + fourth)
+
+
+@jit
 def _evaluate(
     values: Floats,
     runs: Ints,
@@ -210,10 +225,11 @@ def _evaluate(
     leaves: Floats,
     tree_starts: Ints,
 ) -> Floats:
-    """Within a run of rows, the parents that do not vary are taken once."""
+    """Within a run of rows, the parents that do not vary are taken once, and so are the trees for the same bins."""
     (parents, rows), outputs, trees = values.shape, len(intercepts), masks.shape[1]
-    result, order = np.empty((outputs, rows)), np.empty(parents, np.int64)
-    totals, possible = np.empty((2, outputs)), np.empty((2, trees), np.uint32)
+    result, order, entries = np.empty((outputs, rows)), np.empty(parents, np.int64), np.empty(parents, np.int64)
+    totals, possible, slots = np.empty((2, outputs)), np.empty((2, trees), np.uint32), np.empty(trees, np.uint32)
+    keys, sums = np.zeros(_REMEMBERED, np.uint64), np.empty((_REMEMBERED, outputs))
     for run in range(len(runs) - 1):
         first, last, fixed, varying = runs[run], runs[run + 1], 0, parents
         for j in range(parents):
@@ -224,24 +240,34 @@ def _evaluate(
             fixed, varying = fixed + (differs == 0), varying - (differs > 0)
             order[varying if differs else fixed - 1] = j
         for step in range(first - 1, last if fixed < parents else first + 1):
-            own, i = int(step >= first), max(step, first)  # the first step takes the fixed parents alone
+            own, i, key = int(step >= first), max(step, first), np.uint64(run + 1)  # first, the fixed parents alone
+            start, end = (fixed, parents) if own else (0, fixed)
             for output in range(outputs):
                 totals[own, output] = totals[0, output] if own else intercepts[output]
-            for t in range(trees):
-                possible[own, t] = possible[0, t] if own else _ALL_LEAVES
-            for place in range(fixed if own else 0, parents if own else fixed):
+            for place in range(start, end):
                 j = order[place]
                 entry, past = locate(values[j, i], starts[j], starts[j + 1], is_number[j], knots)
                 for output in range(outputs):
                     totals[own, output] += levels[entry, output] + slopes[entry, output] * past
-                row = mask_rows[entry]
-                for t in range(trees if row else 0):
-                    possible[own, t] &= masks[row, t]
+                entries[place] = mask_rows[entry]
+                key = ((key ^ (key >> np.uint64(32))) * _MIXER) ^ np.uint64(entries[place])
+            key = key * _MIXER
+            home = (key >> np.uint64(40)) % np.uint64(_REMEMBERED)
+            if not own or keys[home] != key:
+                for t in range(trees):
+                    possible[own, t] = possible[0, t] if own else _ALL_LEAVES
+                for place in range(start, end):
+                    row = entries[place]
+                    for t in range(trees if row else 0):
+                        possible[own, t] &= masks[row, t]
+                if own:
+                    for t in range(trees):
+                        slots[t] = leaf_of(t, possible[1, t])
+                    for output in range(outputs):
+                        sums[home, output] = _sum_at(leaves, slots, tree_starts[output], tree_starts[output + 1])
+                    keys[home] = key
             for output in range(outputs if own else 0):
-                total = totals[1, output]
-                for t in range(np.uint64(tree_starts[output]), np.uint64(tree_starts[output + 1])):
-                    total += leaves[leaf_of(t, possible[1, t])]
-                result[output, i] = total
+                result[output, i] = totals[1, output] + sums[home, output]
         for output in range(outputs if fixed == parents else 0):
             result[output, first + 1 : last] = result[output, first]
     return result

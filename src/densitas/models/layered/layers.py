@@ -179,7 +179,7 @@ def settled_logs(layers: Layers, rows: Completions, evidence: Evidence, among: C
     for k in range(len(waiting)) if among is None else among:
         factor = layers.factors[k]
         if len(own := np.flatnonzero(is_active(factor, evidence)[rows.owners] & ~waiting[k])):
-            total[own] += factor.log_value(rows.take(own), evidence)
+            total[own] += factor.log_value(rows.read_by(factor, own), evidence)
     return total
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from densitas.core.law import Profile, is_rough
 from densitas.models.explained.factor import Completions, Explained
 from densitas.models.explained.regression import Regression
+from densitas.models.explained.rules import ByRule
 from densitas.models.layered.layers import Known, Layers, fill_implied, is_active, is_given, pending, settled_logs
 from densitas.models.layered.piecewise import Piecewise, RowBins, bin_edges
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
@@ -176,29 +177,13 @@ class Line:
         return base, base + self.log_weights(rows, codes * 1.0).reshape(allowed.shape)
 
     def piecewise(self, more_cuts: Floats | None = None) -> Piecewise:
-        layers, column, rows = self.layers, self.layers.schema.numbers[self.column], self.known.rows(self.layers)
+        """`more_cuts` are for narrowing, which needs only to find where the mass is."""
+        layers, column = self.layers, self.layers.schema.numbers[self.column]
         factors = [layers.factors[k] for k in layers.affected_by(self.column)]
-        shared = [(factor, own) for factor in factors if (own := factor.cuts(layers.schema, self.column)) is not None]
-        steps = [own for factor, own in shared if isinstance(factor, Explained) and factor.is_determined]
-        sharp = np.concatenate([[column.centre], *steps, _applicability_cuts(layers.schema, column)])
-        fixed = np.unique(np.concatenate([sharp, *(own for _, own in shared)]))
-        cuts, is_pinned = [np.empty((len(rows), 0)) if more_cuts is None else more_cuts], np.zeros(len(rows), bool)
         is_constant = all(not isinstance(factor, Explained) and not factor.is_tight for factor in factors)
         with np.errstate(all="ignore"):  # rows that lack a parent give NaN, which makes an empty bin
-            found = [(layers.factors[k], self._row_cuts(k)) for k in self._varying]
-            if (law := layers.law_of.get(self.column)) and not is_constant:
-                found.append((law, np.where(self.lacks_parents[:, None], np.nan, law.own_cuts(rows))))
-        for factor, own in ((factor, own) for factor, own in found if own is not None):
-            is_smooth = is_rough() and isinstance(factor, Regression) and not factor.can_fail
-            cuts += [own, own - column.resolution] if column.resolution and not is_smooth else [own]
-            if is_rough() and isinstance(factor, Explained) and (factor.is_determined or more_cuts is not None):
-                is_point = is_given(self.known.evidence, factor.column) & ~np.isnan(rows.matrix[:, factor.column])
-                is_pinned |= np.isfinite(own).any(1) & (is_point | (factor.column == self.column))
-        # Beside a factor that pins the value down, it is enough to see roughly what lies elsewhere.
-        is_needed = np.isin(fixed, np.concatenate([fixed[::_THINNING], fixed[-1:], sharp]))
-        cuts.append(fixed[is_needed] + np.zeros((len(rows), 1)))
-        if not is_pinned.all():
-            cuts.append(np.where(is_pinned[:, None], np.nan, fixed[~is_needed]))
+            cuts, is_pinned = self._cuts_by_row(is_constant, is_narrowing=more_cuts is not None)
+        cuts += [self._shared_cuts(is_pinned), *([] if more_cuts is None else [more_cuts])]
         bins = RowBins(column, bin_edges(column, np.hstack(cuts)), self.base)
         log_weights = np.zeros(bins.is_used.shape)
         log_weights[bins.is_used] = self.log_weights(np.nonzero(bins.is_used)[0], bins.nodes[bins.is_used])
@@ -208,9 +193,41 @@ class Line:
 
         return Piecewise(bins, log_weights, None if is_constant else at)
 
-    def _row_cuts(self, k: int) -> Floats | None:
-        factor, evidence = self.layers.factors[k], self.known.evidence
-        cuts = factor.row_cuts(self.known.rows(self.layers), self.column, evidence)
-        return (
-            None if cuts is None else np.where((is_active(factor, evidence) & ~self.left_out[k])[:, None], cuts, np.nan)
-        )
+    def _cuts_by_row(self, is_constant: bool, is_narrowing: bool) -> tuple[list[Floats], Bools]:
+        """Each row's own cuts, and where a factor pins the value down, so that a rough look elsewhere will do."""
+        layers, evidence, rows = self.layers, self.known.evidence, self.known.rows(self.layers)
+        own_law, step = layers.law_of.get(self.column), layers.schema.numbers[self.column].resolution
+        counted = [
+            (layers.factors[k], is_active(layers.factors[k], evidence) & ~self.left_out[k]) for k in self._varying
+        ]
+        counted += [(own_law, ~self.lacks_parents)] if own_law and not is_constant else []
+        cuts, is_ruled, is_pinned = list[Floats](), np.zeros(len(rows), bool), np.zeros(len(rows), bool)
+        for factor, counts in sorted(counted, key=lambda pair: not isinstance(pair[0], ByRule)):
+            is_smooth = is_rough() and isinstance(factor, Regression) and not factor.can_fail
+            if not (counts := counts & ~(is_ruled & is_smooth)).any():
+                continue
+            own = (
+                own_law.own_cuts(rows)
+                if own_law and factor is own_law
+                else factor.row_cuts(rows, self.column, evidence)
+            )
+            if own is None:
+                continue
+            own = np.where(counts[:, None], own, np.nan)
+            cuts += [own, own - step] if step and not is_smooth else [own]
+            if is_rough() and isinstance(factor, Explained):
+                is_point = is_given(evidence, factor.column) & ~np.isnan(rows.matrix[:, factor.column])
+                pins = np.isfinite(own).any(1) & (is_point | (factor is own_law))
+                is_ruled |= pins & factor.is_determined
+                is_pinned |= pins & (factor.is_determined or is_narrowing)
+        return cuts, is_pinned
+
+    def _shared_cuts(self, is_pinned: Bools) -> Floats:
+        layers, column = self.layers, self.layers.schema.numbers[self.column]
+        factors = [layers.factors[k] for k in layers.affected_by(self.column)]
+        found = [(factor, own) for factor in factors if (own := factor.cuts(layers.schema, self.column)) is not None]
+        steps = [own for factor, own in found if isinstance(factor, ByRule)]
+        steps += [np.array([column.centre, *_applicability_cuts(layers.schema, column)])]
+        cuts = np.unique(np.concatenate([*steps, *(own for _, own in found)]))
+        is_needed = np.isin(cuts, np.concatenate([*steps, cuts[::_THINNING], cuts[-1:]]))
+        return np.where(is_needed | ~is_pinned[:, None], cuts, np.nan)[:, is_needed | ~is_pinned.all()]

@@ -31,7 +31,7 @@ class Thrower:
                 if isinstance(factor, Explained):
                     self._explain(k, factor, rows, dice.part(k + 1).take(own), each, logs[k])
                 else:
-                    logs[k, own] = factor.log_value(rows.take(own), self.known.evidence)
+                    logs[k, own] = factor.log_value(rows.read_by(factor, own), self.known.evidence)
         return rows.matrix, logs
 
     def _draw_core(self, dice: Dice, matrix: Floats) -> None:
@@ -45,7 +45,7 @@ class Thrower:
     def _explain(self, k: int, law: Explained, rows: Completions, dice: Dice, each: int, logs: Floats) -> None:
         """In the draws of `dice`, score an explained column where it is pending, and draw it where it is needed."""
         j, waiting, evidence = law.column, self._waiting[k], self.known.evidence
-        laws, limits = law.given(rows.take(dice.places)), evidence.select([j])
+        laws, limits = law.given(rows.read_by(law, dice.places)), evidence.select([j])
         if (is_point := waiting & is_given(evidence, j) & ~np.isnan(self.known.values[:, j])).any():
             # The usual rate for a kernel's width: the error that it adds stays below that of the draws themselves.
             laws = laws.widened(dice.rows, is_point[dice.rows], 0.5 * each**-0.3)

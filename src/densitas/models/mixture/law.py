@@ -24,7 +24,7 @@ from densitas.numerics import gaussian
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import row_groups
-from densitas.numerics.search import pick_from, relative_weights, row_sums, running_weights
+from densitas.numerics.search import make_relative, pick_from, row_sums, running_weights
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
 
@@ -72,8 +72,7 @@ class GaussianMixture(Sampled):
         return GaussianMixture(np.ones(1), self.numbers, self.means[[k]], self.covariances[[k]], self.labels, tables)
 
     def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
-        joint = self._joint(evidence)
-        running = running_weights(joint)
+        running, log_probs = running_weights(self._joint(evidence))
 
         def fill(dice: Dice, columns: Sequence[Floats]) -> None:
             components = pick_from(running, dice.rows, dice.uniform())
@@ -89,7 +88,7 @@ class GaussianMixture(Sampled):
                 if is_wanted[:, j].any():
                     fill_labels(table, components, evidence, j, is_wanted[:, j], dice, columns[j])
 
-        return Sampler(lambda: log_sum(joint), fill)
+        return Sampler(lambda: log_probs, fill)
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         rest = evidence.with_column(column, np.nan, np.nan)
@@ -131,13 +130,13 @@ class GaussianMixture(Sampled):
                 self._sweep(block, part, own := np.zeros(joint.shape), {})
                 joint -= own
             laws |= {self._blocks[block][j]: law for j, law in self._sweep(block, part, joint, inner).items()}
-        weights, top = relative_weights(joint if set(wanted) - set(laws) else joint[:0])
+        top = make_relative(joint if set(wanted) - set(laws) else joint[:0])
 
         def table(column: int, grid: Grid) -> Table:
             if column in laws:
                 return Table(gaussian.mixture_masses(laws[column][0], grid.edges), lambda: laws[column][1])
             rows, own = wanted[column], self.tables[self.labels.index(column)]
-            return Table(label_masses(weights, own, evidence.select([column]), rows), lambda: top[rows])
+            return Table(label_masses(joint, own, evidence.select([column]), rows), lambda: top[rows])
 
         return table
 

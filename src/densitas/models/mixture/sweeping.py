@@ -73,6 +73,9 @@ def sweep(
                 order[swept], swept = j, swept + 1
         for k in range(count):
             own[k] += log_constants[k] + log_widths
+        if not swept and places[i].max() < 0:
+            _subtract_distances(matrices, order, offsets, own, work[0])
+            continue
         _integrate_out(matrices, order, swept, offsets, strip, diagonal, own, work)
         for skipped in range(swept + 1):  # each wide cell that is wanted is left out once, and last none is
             is_last = skipped == swept
@@ -110,6 +113,28 @@ def sweep(
 
 
 @jit
+def _add_products(matrices: Floats, j: int, order: Ints, first: int, offsets: Floats, sums: Floats) -> None:
+    """Of row j of the matrices and the `offsets` from `first` on. Four at a time spare loads and stores."""
+    for b in range(first, len(matrices), 4):  # past the end, offsets are 0
+        one, two, three, four = order[b], order[b + 1], order[b + 2], order[b + 3]
+        for k in range(len(sums)):
+            near = matrices[j, one, k] * offsets[b, k] + matrices[j, two, k] * offsets[b + 1, k]
+            sums[k] += near + (matrices[j, three, k] * offsets[b + 2, k] + matrices[j, four, k] * offsets[b + 3, k])
+
+
+@jit
+def _subtract_distances(matrices: Floats, order: Ints, offsets: Floats, total: Floats, sums: Floats) -> None:
+    """Half the squared Mahalanobis distance, which takes only half of each matrix."""
+    for a in range(len(matrices)):
+        j = order[a]
+        for k in range(len(sums)):
+            sums[k] = 0.5 * matrices[j, j, k] * offsets[a, k]
+        _add_products(matrices, j, order, a + 1, offsets, sums)
+        for k in range(len(sums)):
+            total[k] -= sums[k] * offsets[a, k]
+
+
+@jit
 def _integrate_out(
     matrices: Floats,
     order: Ints,
@@ -130,12 +155,7 @@ def _integrate_out(
         j = order[a]
         for k in range(count):
             strip[swept, a, k], diagonal[a, k] = 0.0, matrices[j, j, k]
-        for b in range(swept, size, 4):  # four at a time, which spares loads and stores; past the end offsets are 0
-            first, second, third, fourth = order[b], order[b + 1], order[b + 2], order[b + 3]
-            for k in range(count):
-                near = matrices[j, first, k] * offsets[b, k] + matrices[j, second, k] * offsets[b + 1, k]
-                far = matrices[j, third, k] * offsets[b + 2, k] + matrices[j, fourth, k] * offsets[b + 3, k]
-                strip[swept, a, k] += near + far
+        _add_products(matrices, j, order, swept, offsets, strip[swept, a])
         for k in range(count if a >= swept else 0):
             total[k] -= 0.5 * strip[swept, a, k] * offsets[a, k]
         for b in range(size if a < swept else 0):

@@ -20,6 +20,7 @@ from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.caching import cached_property
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
+from densitas.numerics.search import counts_at_most
 from densitas.table.evidence import Evidence
 
 _OVERHANG = 1e-4  # a cell that passes a bin's edge by this share of its width does so through rounding alone
@@ -136,8 +137,8 @@ class _BinAxis:
     def span(self, lower: Floats, upper: Floats) -> tuple[Ints, Ints]:
         """The first and the last bin that each pair of limits reaches."""
         slack = _OVERHANG * np.where(upper - lower < np.inf, np.minimum(upper - lower, 0.01), 0)
-        first = np.searchsorted(self._edges[1:-1], lower + slack, side="right")
-        return first, np.maximum(first, np.searchsorted(self._edges[1:-1], upper - slack))
+        first = counts_at_most(self._edges[1:-1], lower + slack)
+        return first, np.maximum(first, counts_at_most(np.nextafter(self._edges[1:-1], np.inf), upper - slack))
 
     def points(self, bins: Ints, lower: Floats, upper: Floats, shares: Floats) -> Floats:
         """The values that have `shares` of each bin below them, within the limits where there are any."""
