@@ -9,6 +9,7 @@ from densitas.core.asking import Asker
 from densitas.core.conditionals import Given
 from densitas.core.dice import Dice
 from densitas.numerics.arrays import Bools, Floats
+from densitas.core.law import roughly
 from densitas.table.rules.kinds import Derived, Formula, OnlyIf, Rule
 from densitas.table.schema import Schema
 
@@ -23,12 +24,20 @@ def typical_values(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
     found = np.full(matrix.shape, np.nan)
     found[:, columns] = asker.missing(matrix, columns, _typical)[..., 0]
     filled = _worked_out(schema, matrix, np.where(np.isnan(matrix), found, matrix))
-    for rules in _linked(_binding(schema)):
-        if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled, rules=rules))):
-            filled[rows] = _in_turn(asker, rules, matrix[rows], filled[rows])
-    if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled, near_too=False))):
-        filled[rows] = _nearest_draws(asker, matrix[rows], filled[rows])
+    if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled))):
+        filled[rows] = _mended(asker, matrix[rows], filled[rows])
     return blanked(schema, filled)
+
+
+def _mended(asker: Asker, matrix: Floats, filled: Floats) -> Floats:
+    for rules in _linked(_binding(asker.schema)):
+        if len(rows := np.flatnonzero(_breaks_anew(asker.schema, matrix, filled, rules=rules))):
+            filled[rows] = _in_turn(asker, rules, matrix[rows], filled[rows])
+    for is_hasty in (True, False):
+        if len(rows := np.flatnonzero(_breaks_anew(asker.schema, matrix, filled, near_too=False))):
+            with roughly(is_hasty):
+                filled[rows] = _nearest_draws(asker, matrix[rows], filled[rows])
+    return filled
 
 
 def _typical(given: Given, _: Floats) -> Floats:

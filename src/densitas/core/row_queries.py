@@ -387,6 +387,7 @@ class RowQueries(OneNumberQueries):
         return Grids(self, self.schema, lambda: self._draws)
 
     @cached_property
+    @roughly(False)  # whichever query asks first
     def _draws(self) -> Floats:
         return self.sample_coded(DRAWS, 0)
 

@@ -69,7 +69,8 @@ def _quantiles(starts: Ints, count: int, values: Floats, weights: Floats, shares
                 for d in range(len(own)):
                     below += shares_of[d] if own[d] <= pivot else 0.0
                 low, high = (pivot, high) if below < shares[i] else (low, pivot) if below == below else (high, high)
-        found[i] = high if high < math.inf else math.nan
+        is_told = shares[i] == 0.5 or own.min() < own.max()  # a value that a rule gave says nothing of its spread
+        found[i] = high if is_told and high < math.inf else math.nan
     return found
 
 
@@ -121,7 +122,8 @@ def _correct(
                 level, is_end = level + 1, True
             while plain_level < len(plain_levels) and seen >= plain_levels[plain_level] * count:
                 plain_level, is_end = plain_level + 1, True
-            if is_end:
+            # A bin that passes two levels at once is a group of its own, or its weight would spread over a wide gap.
+            if is_end or (level + 1 < len(levels) and running + weighted[g + 1] >= levels[level + 1]):
                 if is_counted[i]:
                     ratio = share / max(mass, 1e-300) + prior / exact
                 else:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from densitas.core.law import is_rough
 from densitas.models.explained.factor import Completions
 from densitas.models.explained.rules import ByRule
 from densitas.models.layered.draws import CHUNK_DRAWS, Draws, Effort, enough_draws
@@ -57,7 +58,7 @@ def draws_for_each(layers: Layers, known: Known, owners: Ints, rng: np.random.Ge
     found, waiting = np.empty((len(owners), len(layers.schema)), order="F"), np.arange(len(owners))
     each = int(np.bincount(owners).max(initial=1))
     effort = replace(_FOR_A_ROW, least=max(_FOR_A_ROW.least, 2 * each), most=max(_FOR_A_ROW.most, 2 * each))
-    for _ in range(_MOST_ATTEMPTS * bool(len(owners))):
+    for _ in range((1 if is_rough() else _MOST_ATTEMPTS) * bool(len(owners))):
         rows, places = np.unique(owners[waiting], return_inverse=True)
         part, drawn = known.take(rows), np.empty((len(waiting), len(layers.schema)), order="F")
         # A row's picks fall in different strata of its proposals' weight, so that few are the same.
