@@ -5,8 +5,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 import warnings
-from itertools import pairwise
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -23,21 +25,33 @@ SIZES = {
 }
 
 
+def cost(job: Callable[[], object]) -> str:
+    """The seconds of a second run, and the peak of what Python, NumPy and the kernels allocated in the first."""
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    start = time.perf_counter()
+    job()
+    return f"{time.perf_counter() - start:.2g} s, {peak / 1e6:.0f} MB"
+
+
 def default() -> None:
-    """The default fit, and its queries on a fifth as many rows."""
+    """The default fit, and its queries on the same rows."""
     warnings.simplefilter("ignore")
-    densitas.fit(small := mixed(300), random_state=0).explain(blanked(small, 0.1))  # to load the kernels
     print("| table | fit | logpdf | predict | impute | explain | anomaly_score |\n|" + "---|" * 7)
-    for name, size in SIZES.items():
-        frame = mixed(**size)
-        rows, times = frame[: len(frame) // 5], [time.perf_counter()]
-        model = densitas.fit(frame, random_state=0)
-        times.append(time.perf_counter())
-        asked = (rows,), (rows, "n0"), (blanked(rows, 0.1),), (rows,), (rows,)
-        for query, arguments in zip(("logpdf", "predict", "impute", "explain", "anomaly_score"), asked, strict=True):
-            getattr(model, query)(*arguments)
-            times.append(time.perf_counter())
-        print(f"| {name} |", " | ".join(f"{after - before:.2g}" for before, after in pairwise(times)), "|", flush=True)
+    for name, size in [(None, USUAL), *SIZES.items()]:  # the first loads the kernels
+        rows = mixed(**size)
+        model, holes = densitas.fit(rows, random_state=0), blanked(rows, 0.1)
+        jobs = [
+            partial(densitas.fit, rows, random_state=0),
+            partial(model.logpdf, rows),
+            partial(model.predict, rows, "n0"),
+        ]
+        jobs += [partial(model.impute, holes), partial(model.explain, rows), partial(model.anomaly_score, rows)]
+        costs = " | ".join(map(cost, jobs))
+        if name:
+            print(f"| {name} | {costs} |", flush=True)
 
 
 def command(*arguments: object) -> str:
