@@ -8,8 +8,8 @@ from densitas.core.applicability import blanked, implied_limits, with_limits
 from densitas.core.asking import Asker
 from densitas.core.conditionals import Given
 from densitas.core.dice import Dice
-from densitas.numerics.arrays import Bools, Floats
 from densitas.core.law import roughly
+from densitas.numerics.arrays import Bools, Floats
 from densitas.table.rules.kinds import Derived, Formula, OnlyIf, Rule
 from densitas.table.schema import Schema
 

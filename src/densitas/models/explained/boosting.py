@@ -12,6 +12,7 @@ from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.clock import out_of_time
 
 _ON_LABELS, _MISSING_GOES_LEFT = 1, 2  # the bits of a split's kind
+_SMALL_LOSS = 0.2
 _FIXED = {
     "verbose": -1,
     "num_threads": 1,
@@ -28,11 +29,15 @@ _FIXED = {
 
 @dataclass(frozen=True)
 class Schedule:
-    """Trees are added until `patience` in a row bring nothing on held-out rows. A careful fit tries more forms."""
+    """Trees are added until `patience` in a row bring under about `least_gain` nats to a held-out row.
+
+    A careful fit tries more forms.
+    """
 
     rate: float
     rounds: int
     patience: int
+    least_gain: float
     is_careful: bool = False
 
 
@@ -137,10 +142,11 @@ def grow(
     listed = lightgbm.Dataset(design.listed_bins, categorical_feature=labels, params=options)
     training = dataset(rows[0], starts[0], listed)
     booster = lightgbm.Booster(options, training).add_valid(dataset(rows[1], starts[1], training), "held out")
+    floor = 0.0 if options.get("metric") == "l1" else _SMALL_LOSS  # a distance has no scale of its own
     best, least = 0, booster.eval_valid()[0][2]
     for done in range(1, schedule.rounds + 1):
         if booster.update() or done > best + schedule.patience or out_of_time():
             break
-        if (loss := booster.eval_valid()[0][2]) < least - 1e-5 * abs(least):
+        if (loss := booster.eval_valid()[0][2]) < least - schedule.least_gain * max(abs(least), floor):
             best, least = done, loss
     return Trees(booster, best)

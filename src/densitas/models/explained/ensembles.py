@@ -153,7 +153,7 @@ def fit_logits(design: Design, labels: Ints, count: int, folds: Bags, schedule: 
     def fit_trees(rows: tuple[Ints, Ints], starts: tuple[Floats, Floats]) -> tuple[Trees, int]:
         first = int(count == 2)
         aim = {"objective": "binary"} if first else {"objective": "multiclass", "num_class": count}
-        options = _shape(len(rows[0])) | aim | {"max_delta_step": 5.0, "lambda_l2": 1.0}
+        options = _shape(len(rows[0])) | aim | {"max_delta_step": 5.0, "lambda_l2": 1.0, "min_sum_hessian_in_leaf": 0.5}
         return grow(design, rows, labels, (starts[0][first:], starts[1][first:]), options, schedule), first
 
     def no_start(terms: Floats, codes: list[Ints], sizes: list[int], rows: Ints) -> Start:

@@ -22,10 +22,10 @@ from densitas.table.columns import PRECISION, Number
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
-QUICK = Schedule(0.25, 60, 4)
-USUAL = Schedule(0.1, 400, 15)
-CAREFUL = Schedule(0.05, 1000, 30, is_careful=True)
-_SPREAD = Schedule(0.25, 40, 4)
+QUICK = Schedule(0.25, 60, 4, 2e-3)
+USUAL = Schedule(0.1, 400, 15, 1e-3)
+CAREFUL = Schedule(0.05, 1000, 30, 1e-5, is_careful=True)
+_SPREAD = Schedule(0.25, 40, 4, 5e-4)
 _FEWEST_ROWS = 12
 _PERMUTED_ROWS = 1500
 _MANY_TREES = 15

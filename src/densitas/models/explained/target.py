@@ -1,6 +1,6 @@
 """The law of a target: boosted trees on every other column, to be blended with the joint model's own conditional."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -51,7 +51,11 @@ def fit_target(data: Indicated, target: int, joint: Law, folds: Bags) -> Regress
         matrix[rows] = np.where(np.isnan(matrix[rows]), draws, matrix[rows])
         sample = Sample(sample.schema, matrix, sample.weights)
     schedule = (
-        QUICK if labels > MOST_CLASSES else CAREFUL if len(sample) * max(labels / 2, 1) <= _CAREFUL_ROWS else USUAL
+        QUICK
+        if labels > MOST_CLASSES
+        else CAREFUL
+        if len(sample) * max(labels / 2, 1) <= _CAREFUL_ROWS
+        else replace(USUAL, least_gain=CAREFUL.least_gain)
     )
     return fit_regression(sample, recipe, folds, schedule)
 

@@ -10,6 +10,7 @@ import math
 import numpy as np
 import scipy.linalg  # noqa: F401  a kernel's np.dot is SciPy's BLAS, which `serial_blas` must find loaded
 
+from densitas.models.mixture.inversion import inverses, invert
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import jit, summing_jit
 from densitas.numerics.scalar import LOG_2PI, fast_exp, fast_log
@@ -17,46 +18,6 @@ from densitas.numerics.scalar import LOG_2PI, fast_exp, fast_log
 # The features cancel to about 1e-16 of (distance from the origin / sd)², so past this a component gets its own origin.
 _TIGHT = 1e5
 _ROUNDING = 2e-15
-
-
-@jit
-def invert(matrices: Floats, start: int, stop: int, log_dets: Floats) -> None:
-    """Invert positive definite matrices in place, and add their log-determinants (NaN if not) to `log_dets`.
-
-    Matrix k is `matrices[start:stop, : stop - start, k]`: components come last, so that the loops vectorise.
-    """
-    size, count = stop - start, matrices.shape[2]
-    for p in range(size):
-        for k in range(count):
-            pivot = matrices[start + p, p, k]
-            log_dets[k] += fast_log(pivot) if 1e-300 < pivot < 1e300 else math.nan
-            matrices[start + p, p, k] = 1 / pivot
-        for b in range(size):
-            if b != p:
-                for k in range(count):
-                    matrices[start + p, b, k] *= matrices[start + p, p, k]
-        for a in range(start, stop):
-            if a != start + p:
-                for b in range(size):
-                    if b != p:
-                        for k in range(count):
-                            matrices[a, b, k] -= matrices[a, p, k] * matrices[start + p, b, k]
-                for k in range(count):
-                    matrices[a, p, k] *= -matrices[start + p, p, k]
-
-
-@jit
-def inverses(covariances: Floats, ridge: Floats) -> tuple[Floats, Floats]:
-    """The inverses of `covariances` plus a diagonal, as (column, place in block, component), and the log-dets."""
-    count, blocks, size, _ = covariances.shape
-    result, log_dets = np.empty((blocks * size, size, count)), np.zeros(count)
-    for block in range(blocks):
-        for a in range(size):
-            for b in range(size):
-                for k in range(count):
-                    result[block * size + a, b, k] = covariances[k, block, a, b] + (a == b) * ridge[block * size + a]
-        invert(result, block * size, (block + 1) * size, log_dets)
-    return result, log_dets
 
 
 @jit
@@ -252,6 +213,15 @@ def _count_labels(codes: Ints, responsibilities: Floats, counts: Floats, work: F
                 counts[code, k] += work[k]
 
 
+@summing_jit
+def _add_weighted(features: Floats, first: int, weights: Floats, sums: Floats) -> None:
+    for feature in range(first, len(features)):
+        total = 0.0
+        for i in range(len(weights)):
+            total += features[feature, i] * weights[i]
+        sums[feature] += total
+
+
 @jit
 def expect(
     values: Floats,
@@ -262,21 +232,27 @@ def expect(
     means: Floats,
     covariances: Floats,
     log_labels: Floats,
+    is_tied: bool,
 ) -> tuple[float, Floats, Floats, Floats, Floats]:
-    """The tiles' log-likelihood, and each component's weight, mean, scatter and label counts."""
+    """The tiles' log-likelihood, and each component's weight, mean, scatter and label counts.
+
+    Under a tied covariance the products x xᵀ count alike for all components, and only the scatters' sum is right.
+    """
     count, _, size = means.shape
     columns, length = values.shape[1:]
     coefficients, precisions, origins, tight = _linear_form(log_weights, means, covariances)
     linear, own_origins = coefficients[:, 1 : 1 + columns].T.copy(), origins.T.copy()
     features, logits = np.ones((coefficients.shape[1], length)), np.empty((count, length))
     by_label, work = log_labels.T.copy(), np.empty(count)
-    sums, tile_sums, counts = np.zeros(coefficients.shape), np.empty(coefficients.shape), np.zeros(by_label.shape)
+    apart = 1 + columns if is_tied and not len(tight) else len(features)  # the features that tell components apart
+    leading, shared = coefficients[:, :apart].copy(), np.zeros(len(features))
+    sums, tile_sums, counts = np.zeros(coefficients.shape), np.empty(leading.shape), np.zeros(by_label.shape)
     first, second = np.zeros((columns, count)), np.zeros((columns, size, count))
     top, total, zero = np.empty(length), np.empty(length), np.zeros(columns)
     log_likelihood = 0.0
     for tile in range(len(values)):
         absent = _features(values[tile], blur[tile], zero, size, features)
-        np.dot(coefficients, features, logits)
+        np.dot(leading, features[:apart], logits)
         own = np.ones((len(features) if len(tight) else 0, length))
         for k in tight:
             _features(values[tile], blur[tile], own_origins[k], size, own)
@@ -285,14 +261,20 @@ def expect(
         if absent:
             _integrate_missing(values[tile], weights[tile], linear, precisions, origins, logits, first, second)
         log_likelihood += _softmax(logits, weights[tile], top, total)
-        np.dot(logits, features.T, tile_sums)
+        np.dot(logits, features[:apart].T, tile_sums)
+        _add_weighted(features, apart, weights[tile], shared)
         for k in tight:
             _features(values[tile], blur[tile], own_origins[k], size, own)
             np.dot(logits[k : k + 1], own.T, tile_sums[k : k + 1])
         for k in range(count):
-            for feature in range(len(features)):
+            for feature in range(apart):
                 sums[k, feature] += tile_sums[k, feature]
         _count_labels(codes[tile], logits, counts, work)
+    whole = max(sums[:, 0].sum(), 1e-300)
+    for feature in range(apart, len(features)):
+        log_likelihood += coefficients[0, feature] * shared[feature]
+        for k in range(count):
+            sums[k, feature] = shared[feature] * sums[k, 0] / whole
     weight, mean, scatter = np.empty(count), np.empty(means.shape), np.empty(covariances.shape)
     for k in range(count):
         weight[k], feature = sums[k, 0], 1 + columns

@@ -30,7 +30,9 @@ from densitas.table.evidence import Evidence
 
 _CHUNK = 4096
 _MOST_PATHS = 16_384
-_FAINT = 20.0  # nats below the heaviest path, past which one is left out
+_FAINT = 20.0  # nats below the heaviest path or component, past which one hardly counts
+_MANY_NUMBERS = 20
+_WORTH_INVERTING = 50  # rows, for which the numbers that none of them holds are left out beforehand
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,8 +148,15 @@ class GaussianMixture(Sampled):
         own = {j: slice(start, start + len(rows)) for (j, rows), start in zip(wanted.items(), starts, strict=False)}
         for j, rows in wanted.items():
             places[rows, j] = np.arange(own[j].start, own[j].stop)
+        precisions, used = self._precisions[block], wanted_columns(~np.isnan(evidence.lower) | (places >= 0))
+        if not used:
+            return {}
+        if len(evidence) >= _WORTH_INVERTING and len(used) < len(precisions.widest) - 2:
+            moments = self.means[:, block, used], self.covariances[:, block][:, used][:, :, used]
+            precisions = Precisions.of(self.weights, *moments)._replace(widest=precisions.widest[used])
+            evidence, places = evidence.select(used), np.ascontiguousarray(places[:, used])
         lower, upper = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
-        laws, log_scales = sweep(lower, upper, places, joint, *self._precisions[block])
+        laws, log_scales = sweep(lower, upper, places, joint, *precisions)
         return {j: (laws[part], log_scales[part]) for j, part in own.items()}
 
     def dense_moments(self) -> tuple[Floats, Floats]:
@@ -178,15 +187,30 @@ class GaussianMixture(Sampled):
     def _joint(self, evidence: Evidence, skip: int | None = None) -> Floats:
         """The log-probability of each (component, row), leaving out the block `skip`."""
         joint = self._of_labels(evidence)
-        if is_rough() and len(joint) > FEW and len(self._blocks) == 1:
-            if skip is None and self.numbers:
-                self._sweep(0, evidence.select(self.numbers), joint.T, {})
-            return joint
+        if len(joint) > FEW and len(self._blocks) == 1 and self.numbers and skip is None:
+            numbers = evidence.select(self.numbers)
+            if is_rough():
+                self._sweep(0, numbers, joint.T, {})
+                return joint
+            is_long = (numbers.lower < numbers.upper).any(0).sum() >= _MANY_NUMBERS
+            if is_long and not numbers.span_flags.any():
+                return self._where_heavy(numbers, joint)
         joint = np.ascontiguousarray(joint)
         for block, columns in enumerate(self._blocks):
             if block != skip:
                 self._add_block(block, evidence.select(columns), joint)
         return joint
+
+    def _where_heavy(self, numbers: Evidence, of_labels: Floats) -> Floats:
+        """`_joint`, with the exact work, which is cubic in a row's cells, only for the components that matter to it."""
+        joint = np.array(of_labels.T)
+        self._sweep(0, numbers, joint, {})
+        for k, is_heavy in enumerate((~(joint < joint.max(1, keepdims=True) - _FAINT)).T):
+            if len(rows := np.flatnonzero(is_heavy)):
+                own = of_labels[k, rows][None]
+                self._absorb(0, numbers.take(rows), [], own, slice(k, k + 1))
+                joint[rows, k] = own[0]
+        return joint.T
 
     def _of_labels(self, evidence: Evidence) -> Floats:
         """`_joint` without the numbers. Its memory runs along the components."""
@@ -209,14 +233,16 @@ class GaussianMixture(Sampled):
                 total += boxes.box_log_probs(*limits, means, covariances, joint[:, rows] + total)
             joint[:, rows] += total
 
-    def _absorb(self, block: int, evidence: Evidence, kept: list[int], joint: Floats) -> tuple[Floats, Floats]:
+    def _absorb(
+        self, block: int, evidence: Evidence, kept: list[int], joint: Floats, components: slice = slice(None)
+    ) -> tuple[Floats, Floats]:
         """Add the log-probability of a block's columns but `kept` to `joint`; return the moments of those kept."""
         known = [j for j in np.flatnonzero(~np.isnan(evidence.lower).all(0)).tolist() if j not in kept]
         order = np.array(known + kept, int)
         lower = np.ascontiguousarray(evidence.lower.T[known])
         upper = lower if evidence.is_exact else np.ascontiguousarray(evidence.upper.T[known])
-        means = np.ascontiguousarray(self.means[:, block, order])
-        covariances = np.ascontiguousarray(self.covariances[:, block, order[:, None], order])
+        means = np.ascontiguousarray(self.means[components, block, order])
+        covariances = np.ascontiguousarray(self.covariances[components, block, order[:, None], order])
         rest, spread = np.empty((*joint.shape, len(kept))), np.empty((*joint.shape, len(kept), len(kept)))
         gaussian.absorb(lower, upper, means, covariances, joint, rest, spread)
         return rest, spread

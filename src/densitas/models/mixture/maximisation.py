@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from densitas.models.mixture.expectation import inverses
+from densitas.models.mixture.inversion import inverses
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import jit
 
@@ -41,7 +41,7 @@ def update_gaussians(
         own_log_dets = inverses(covariances, np.zeros(len(mode)))[1]
         for k in range(count):
             log_prior += strength * (0.5 * own_log_dets[k] - log_dets[k]) / copies
-    totals = np.empty(count)
+    totals, harmonic = np.empty(count), np.empty(size)
     for k in range(count):
         alive = weight[k] > _NEGLIGIBLE
         totals[k] = (weight[k] if alive else _NEGLIGIBLE) + strength / copies
@@ -49,13 +49,16 @@ def update_gaussians(
             for a in range(size):
                 j = block * size + a
                 new_means[k, block, a] = mean[k, block, a] if alive else means[k, block, a]
+                for b in range(a + 1):  # (Σ⁻¹ + Ψ⁻¹)⁻¹, as Ψ (Σ + Ψ)⁻¹ Σ, which does not cancel
+                    harmonic[b] = 0.0
+                for c in range(size if strength and k < count // copies else 0):
+                    factor = mode[j] * softened[j, c, k]
+                    for b in range(a + 1):
+                        harmonic[b] += factor * covariances[k, block, c, b]
                 for b in range(a + 1):
-                    harmonic = 0.0  # (Σ⁻¹ + Ψ⁻¹)⁻¹, as Ψ (Σ + Ψ)⁻¹ Σ, which does not cancel
-                    for c in range(size if strength else 0):
-                        harmonic += mode[j] * softened[j, c, k] * covariances[k, block, c, b]
                     seen = scatter[k, block, a, b] if alive else _NEGLIGIBLE * covariances[k, block, a, b]
                     new_covariances[k, block, a, b] = new_covariances[k, block, b, a] = (
-                        seen + 2 * strength / copies * harmonic
+                        seen + 2 * strength * harmonic[b]
                     )
     _pool(new_covariances.reshape(count, blocks * size * size), totals, sharing)
     return log_prior

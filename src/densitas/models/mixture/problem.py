@@ -127,8 +127,12 @@ class MixtureProblem:
         return Parameters._make([vector[part].reshape(shape) for part, shape in self._layout])
 
     def statistics(self, parameters: Parameters) -> Statistics:
+        is_tied = self._sharing == maximisation.TIED and bool(
+            (parameters.covariances == parameters.covariances[0]).all()
+        )
+
         def gather(tiles: Tiles) -> Statistics:
-            log_likelihood, weight, mean, scatter, counts = expect(*tiles, *parameters[:4])
+            log_likelihood, weight, mean, scatter, counts = expect(*tiles, *parameters[:4], is_tied)
             return Statistics(log_likelihood, Moments(weight[:, None], mean, scatter), counts)
 
         if len(self._chunks) == 1:
