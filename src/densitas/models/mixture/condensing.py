@@ -15,7 +15,7 @@ _FAINT = 1e-12
 
 
 @summing_jit
-def condense(logs: Floats, means: Floats, variances: Floats, by_sd: bool, merged: Floats, work: Floats) -> float:
+def condense(logs: Floats, means: Floats, variances: Floats, by_sd: np.bool_, merged: Floats, work: Floats) -> float:
     """Fill `merged` with the weights, means and variances of `FEW` that each join components alike in place and width.
 
     The weights are exp(`logs`), times the sds if `by_sd`. Returns the log of what scales the merged ones.

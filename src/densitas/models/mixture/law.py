@@ -32,7 +32,6 @@ _CHUNK = 4096
 _MOST_PATHS = 16_384
 _FAINT = 20.0  # nats below the heaviest path or component, past which one hardly counts
 _MANY_NUMBERS = 20
-_WORTH_INVERTING = 50  # rows, for which the numbers that none of them holds are left out beforehand
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,15 +147,8 @@ class GaussianMixture(Sampled):
         own = {j: slice(start, start + len(rows)) for (j, rows), start in zip(wanted.items(), starts, strict=False)}
         for j, rows in wanted.items():
             places[rows, j] = np.arange(own[j].start, own[j].stop)
-        precisions, used = self._precisions[block], wanted_columns(~np.isnan(evidence.lower) | (places >= 0))
-        if not used:
-            return {}
-        if len(evidence) >= _WORTH_INVERTING and len(used) < len(precisions.widest) - 2:
-            moments = self.means[:, block, used], self.covariances[:, block][:, used][:, :, used]
-            precisions = Precisions.of(self.weights, *moments)._replace(widest=precisions.widest[used])
-            evidence, places = evidence.select(used), np.ascontiguousarray(places[:, used])
         lower, upper = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
-        laws, log_scales = sweep(lower, upper, places, joint, *precisions)
+        laws, log_scales = sweep(lower, upper, places, joint, *self._precisions[block])
         return {j: (laws[part], log_scales[part]) for j, part in own.items()}
 
     def dense_moments(self) -> tuple[Floats, Floats]:

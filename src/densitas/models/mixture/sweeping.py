@@ -16,12 +16,14 @@ from densitas.numerics.jit import jit
 from densitas.numerics.scalar import LOG_2PI, fast_log
 
 _NARROW = 1.5  # sds of the tightest components, within which a cell adds a fifth to their variance
+_FEW_NUMBERS = 6
 
 
 class Precisions(NamedTuple):
-    """The (number, component) `means`, and the `matrices` likewise. A cell up to `widest` counts as a point."""
+    """The (number, component) `means`, and likewise the `covariances` and their inverse `matrices`. A cell up to `widest` counts as a point."""
 
     means: Floats
+    covariances: Floats
     matrices: Floats
     log_constants: Floats
     widest: Floats
@@ -31,7 +33,13 @@ class Precisions(NamedTuple):
         matrices = np.linalg.inv(covariances)
         log_constants = -0.5 * (np.linalg.slogdet(covariances)[1] + means.shape[1] * LOG_2PI)
         widest = _NARROW * np.einsum("k,kii->i", weights, matrices) ** -0.5
-        return cls(means.T.copy(), aligned(matrices.transpose(1, 2, 0)), log_constants, widest)
+        return cls(
+            means.T.copy(),
+            covariances.transpose(1, 2, 0).copy(),
+            aligned(matrices.transpose(1, 2, 0)),
+            log_constants,
+            widest,
+        )
 
 
 @jit
@@ -41,6 +49,7 @@ def sweep(
     places: Ints,
     joint: Floats,
     means: Floats,
+    covariances: Floats,
     matrices: Floats,
     log_constants: Floats,
     widest: Floats,
@@ -58,17 +67,22 @@ def sweep(
     strip, spare = np.empty((size + 1, size, count)), np.empty((size + 1, size, count))
     offsets, diagonal, work = np.empty((size, count)), np.empty((size, count)), np.empty((6, count))
     total, centres, variances = np.empty(count), np.empty(count), np.empty(count)
+    no_points = np.full(size, -1.0)
     for i in range(len(lower)):
         dropped, swept, width, log_widths = _arrange(lower[i], upper[i], places[i], widest, order)
         own = joint[i]
-        for k in range(count):
-            own[k] += log_constants[k] + log_widths
-        for a in range(swept, size):
-            j, middle = order[a], (lower[i, order[a]] + upper[i, order[a]]) / 2
+        if 2 * swept > size and (width == swept or size - dropped <= _FEW_NUMBERS):  # the shorter way is without points
+            dropped, swept, width, _ = _arrange(lower[i], upper[i], places[i], no_points, order)
+            _start_swept(covariances, order, dropped, strip)
+        else:
             for k in range(count):
-                offsets[a, k] = middle - means[j, k]
-        _start(matrices, order, swept, width, offsets, strip, diagonal, own)
-        _integrate_out(dropped, swept, width, strip, diagonal, own, work)
+                own[k] += log_constants[k] + log_widths
+            for a in range(swept, size):
+                j, middle = order[a], (lower[i, order[a]] + upper[i, order[a]]) / 2
+                for k in range(count):
+                    offsets[a, k] = middle - means[j, k]
+            _start(matrices, order, swept, width, offsets, strip, diagonal, own)
+            _integrate_out(dropped, swept, width, strip, diagonal, own, work)
         for s in range(dropped, swept):
             j, state, logs = order[s], strip, own
             is_missing = math.isnan(lower[i, j])
@@ -81,7 +95,7 @@ def sweep(
                         _absorb(cell, means[order[t]], t, s, swept, swept, spare, diagonal, total, work)
                 for k in range(count):
                     centres[k], variances[k] = means[j, k] - state[swept, s, k], -state[s, s, k]
-                log_scales[places[i, j]] = condense(logs, centres, variances, False, laws[places[i, j]], work)
+                log_scales[places[i, j]] = condense(logs, centres, variances, np.False_, laws[places[i, j]], work)
             _absorb((lower[i, j], upper[i, j]), means[j], s, s, swept, width, strip, diagonal, own, work)
         for a in range(swept, width):
             j, place = order[a], places[i, order[a]]
@@ -91,7 +105,7 @@ def sweep(
                     variances[k] = 1 / diagonal[a, k]
                     centres[k] = lower[i, j] + step / 2 - strip[swept, a, k] * variances[k]
                     total[k] = own[k] + 0.5 * strip[swept, a, k] ** 2 * variances[k]
-                log_scales[place] = condense(total, centres, variances, True, laws[place], work) + 0.5 * LOG_2PI
+                log_scales[place] = condense(total, centres, variances, np.True_, laws[place], work) + 0.5 * LOG_2PI
                 log_scales[place] -= math.log(step) if step > 0 else 0.0
     return laws, log_scales
 
@@ -166,6 +180,19 @@ def _start(
             other = order[b]
             for k in range(count):
                 strip[a, b, k] = matrices[j, other, k]
+
+
+@jit
+def _start_swept(covariances: Floats, order: Ints, dropped: int, strip: Floats) -> None:
+    """The upper triangle that `_integrate_out` would leave if every number were swept."""
+    size, count = covariances.shape[1:]
+    for a in range(dropped, size):
+        for k in range(count):
+            strip[size, a, k] = 0.0
+        for b in range(a, size):
+            j, other = order[a], order[b]
+            for k in range(count):
+                strip[a, b, k] = -covariances[j, other, k]
 
 
 @jit
