@@ -10,6 +10,7 @@ from scipy.special import ndtr, ndtri
 from densitas.core.heaps import Values, corrections
 from densitas.core.warp import Warp
 from densitas.numerics.arrays import Floats, sums_by
+from densitas.numerics.clock import out_of_time
 from densitas.table.columns import ON_GRID, Number
 from densitas.table.training import Sample
 
@@ -20,6 +21,7 @@ _REACHES = np.array([0.02, 0.06, 0.15, 0.35, 0.8, 2.0, 5.0])
 _WIDTHS = np.array([0.1, 0.3, 0.7, 1.5])
 _LEVELS = np.linspace(-4, 4, 97)
 _EASING = 2.0 ** np.arange(-2, 10)
+_MANY_COLUMNS = 50  # of which the search for heaps would overrun a time limit
 _BULK = 4.0  # sds
 
 
@@ -54,7 +56,11 @@ class MarginalShape:
 def shapes_of(sample: Sample) -> dict[int, MarginalShape]:
     """The shape of each number column, worked out once for all the models of a sample."""
     columns = {j: sample.select((j,)) for j in sample.schema.numbers}
-    return {j: alone.once("shape", partial(_shape, alone)) for j, alone in columns.items()}
+
+    def shape(alone: Sample) -> MarginalShape:
+        return _shape(alone, with_heaps=len(columns) <= _MANY_COLUMNS or not out_of_time())
+
+    return {j: alone.once("shape", partial(shape, alone)) for j, alone in columns.items()}
 
 
 def smooth_warp(alone: Sample) -> Warp:

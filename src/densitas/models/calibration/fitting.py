@@ -16,6 +16,7 @@ from densitas.models.calibration.solving import Solver
 from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.caching import cached_property
+from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.training import Sample
 
@@ -63,12 +64,21 @@ class Calibrator:
         if (features := self.features) is None:
             return None
         bins = recorded_bins(features, Completions.of(self.sample.schema, self.sample.matrix), {})
-        data = self.gather(features) if self.gather else PairMoments.of(features, bins, self.sample.weights)
+        data = self._of_rows
         # Whole weights count rows. Others, as a survey's, tell less the more they vary.
         are_counts = not (self.sample.weights % 1).any()
         rows = data.weight if are_counts else data.weight**2 / data.squared_weight
         model = PairMoments.of(features, self._bins(features, draws, self.indicators), weights)
         return Discrepancy(features, data, model, rows, model.weight**2 / model.squared_weight, self._sharing(bins))
+
+    @cached_property
+    def _of_rows(self) -> PairMoments:
+        features = self.features
+        assert features
+        if self.gather:
+            return self.gather(features)
+        bins = recorded_bins(features, Completions.of(self.sample.schema, self.sample.matrix), {})
+        return PairMoments.of(features, bins, self.sample.weights)
 
     def _sharing(self, bins: Ints) -> Floats:
         assert self.features
@@ -125,6 +135,8 @@ class Calibrator:
                 if not self._is_sound(calibration, weights, found):
                     return None
                 moments = PairMoments.of(features, recorded, weights * found, with_squares=False)
+                if out_of_time():
+                    break
             return calibration, logits, moments
 
         if (found := next(filter(None, map(solved, _FIRMNESS)), None)) is None:

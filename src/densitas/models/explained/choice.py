@@ -96,7 +96,8 @@ class Chooser:
 
     def forced(self, pairs: Sequence[tuple[int, int]], joint: Law) -> list[Recipe]:
         """More recipes, which explain the first column of each pair by the second, unless that clearly loses."""
-        left, found = list(self.modelled), list[Recipe]()
+        left = [j for j in self.modelled if j not in self.explained]  # a wide core still holds those
+        found = list[Recipe]()
         for j, parent in pairs:
             if {j, parent} <= {*left} and self._can_explain(j) and len(found) < _MOST_FORCED and not out_of_time():
                 recipe = Recipe(j, self._parents(j, left, parent))

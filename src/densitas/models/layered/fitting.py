@@ -27,7 +27,7 @@ from densitas.models.layered.layers import Layers
 from densitas.models.layered.pool import MOST_POOLED, Pool, pool_size
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.caching import cached_property
-from densitas.numerics.clock import out_of_time
+from densitas.numerics.clock import time_allowed, out_of_time, time_left
 from densitas.numerics.threads import parallel_map
 from densitas.table.rules.kinds import NEVER, Derived, Order
 from densitas.table.schema import Schema
@@ -36,6 +36,8 @@ from densitas.table.training import Sample
 _DRAWS_A_ROW = 25  # which keeps the error of drawing to a fifth of the rows' own
 _POOLED_TO_JUDGE = 2**14, 2**16  # the least and the most, for a model that is only scored
 _LEAST_DRAWS = 2**16
+_TIMED_DRAWS, _FEWEST_IN_HASTE = 4096, 2**13
+_WORK_A_DRAW, _COMPARISONS = 3, 3  # a calibration takes about so many times as long as its draws, and as one comparison
 _BAGGED_ROWS = 2500  # with fewer, no row can be spared, so each fold is held out in turn
 _BAGS, _FOLDS = 5, 10
 _MOST_BAGGED_CELLS = 1_500_000
@@ -103,12 +105,12 @@ class Builder:
             joint = Branch(1.0, self._layers(core, laws, orders)).law
             if fit := fit_target(self._data, target, joint, self._folds(self.sample.matrix.size <= _MOST_BAGGED_CELLS)):
                 share = 1.0 if self._data.telling(target) else share_of_trees(fit, rival)
-        branches = self._branches(core, laws, orders, fit, share)
-        calibration = None
-        if self._calibrator and not out_of_time():
-            if forced := self._out_of_reach(branches, core, recipes, spared):
+        draws, calibration = self._affordable_draws(self._layers(core, laws, ())), None
+        branches = self._branches(core, laws, orders, fit, share, draws)
+        if self._calibrator and draws:
+            if draws == self._wanted_draws and (forced := self._out_of_reach(branches, core, recipes, spared)):
                 laws += self.regressions(forced)
-                branches = self._branches(core, laws, orders, fit, share)
+                branches = self._branches(core, laws, orders, fit, share, draws)
             if found := self._calibrator.fit(*_draws_of(branches)):
                 calibration, branches = found[0], _weighted(branches, *found)
         told = [law.describe(self._schema) for law in reversed(laws) if not isinstance(law, Missingness | ByRule)]
@@ -176,20 +178,38 @@ class Builder:
         orders: tuple[Ordered, ...],
         fit: RegressionFit | None,
         share: float,
+        draws: int,
     ) -> list[Branch]:
         """The other columns have the same law in both, so the target's conditional is the blend of theirs."""
         ways = [(1 - share, laws), *([(share, [*laws, fit.law])] if fit else [])]
         branches = [Branch(part, self._layers(core, own, orders)) for part, own in ways if part]
-        if self._calibrator or orders or any(law.can_fail for law in branches[-1].layers.explained):
-            return [self._with_pool(branch) for branch in branches]
+        if (self._calibrator and draws) or orders or any(law.can_fail for law in branches[-1].layers.explained):
+            return [self._with_pool(branch, max(draws, _FEWEST_IN_HASTE)) for branch in branches]
         return branches
 
-    def _with_pool(self, branch: Branch) -> Branch:
-        """Also sets the weight of breaking each order, so that draws break it as often as the rows do."""
+    @cached_property
+    def _wanted_draws(self) -> int:
         least, most = (_LEAST_DRAWS, MOST_POOLED) if self.is_final else _POOLED_TO_JUDGE
         most = pool_size(self._schema, most)
-        wanted = _DRAWS_A_ROW * self.sample.weights.sum() if self.gather is None else most
-        pool = Pool.of(replace(branch.layers, weights=()), int(min(max(wanted, least), most)))
+        return int(min(max(_DRAWS_A_ROW * self.sample.weights.sum() if self.gather is None else most, least), most))
+
+    def _affordable_draws(self, layers: Layers) -> int:
+        """Under a time limit, as many as can be made and calibrated, by the time that a few take. 0 if too few."""
+        if math.isinf(time_left()):
+            return self._wanted_draws
+        if out_of_time():
+            return 0
+        start, pool = time_left(), Pool.of(layers, _TIMED_DRAWS)
+        drawing, start = start - time_left(), time_left()
+        if self._calibrator and (found := replace(self._calibrator, gather=None).discrepancy(pool.matrix, pool.weights)):
+            _ = found.matters
+        spare = time_left() - _COMPARISONS * (start - time_left())
+        draws = min(int(_TIMED_DRAWS * spare / (_WORK_A_DRAW * drawing + 1e-9)), self._wanted_draws)
+        return draws if draws >= _FEWEST_IN_HASTE else 0
+
+    def _with_pool(self, branch: Branch, draws: int) -> Branch:
+        """Also sets the weight of breaking each order, so that draws break it as often as the rows do."""
+        pool = Pool.of(replace(branch.layers, weights=()), draws)
         rows, orders = Completions.of(self._schema, pool.matrix), []
         for order in (own for own in branch.layers.weights if isinstance(own, Ordered)):
             applies = ~np.isnan([rows.shown(self._schema.index(name)) for name in order.rule.names]).any(0)
@@ -202,7 +222,7 @@ class Builder:
 
     @cached_property
     def _calibrator(self) -> Calibrator | None:
-        if not self.calibrates or len(self.sample.schema) < 2 or out_of_time():
+        if not self.calibrates or len(self.sample.schema) < 2:
             return None
         groups = self.units if self.is_grouped else None
         return Calibrator(
@@ -217,7 +237,8 @@ class Builder:
         discrepancy = self._calibrator.discrepancy(draws[:_LEAST_DRAWS], weights[:_LEAST_DRAWS])
         modelled, explained = list(map(self._schema.index, core.columns)), [recipe.column for recipe in recipes]
         chooser = Chooser(self.sample, self._folds(len(self.sample) < _BAGGED_ROWS), modelled, spared, explained)
-        return chooser.forced(discrepancy.out_of_reach(), core.unbound) if discrepancy else []
+        with time_allowed(time_left() / 4):
+            return chooser.forced(discrepancy.out_of_reach(), core.unbound) if discrepancy else []
 
     def _law(self, branches: list[Branch]) -> Law:
         layers = branches[0].layers

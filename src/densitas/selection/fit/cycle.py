@@ -147,9 +147,9 @@ def fit(
             procedure = Procedure(inputs, plan, candidates, effort, column, seed, tick)
             *outlines, outline = procedure.outlines()
             outline.search.run(plan.choosing)
-            final, judged = both(
-                lambda: _final(procedure, outline, sample_weight), lambda: procedure.evaluate(outlines)
-            )
+            # The judged models get no more time for their layers than the final one has left for its own.
+            evaluate = time_allowed((1 - _REFITTING_TIME) * time_left())(procedure.evaluate)
+            final, judged = both(lambda: _final(procedure, outline, sample_weight), lambda: evaluate(outlines))
             failed = [own.name for own in final[0].entries if (own.error or "").startswith(ON_ALL_ROWS)]
             evaluation, held_out = procedure.evaluate(outlines, failed) if failed else judged
 
