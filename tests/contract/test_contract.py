@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 from sklearn.base import clone
 
 from densitas.core import storage
+from densitas.core.tables import Grid
 from densitas.numerics.threads import thread_limit
 
 pytestmark = pytest.mark.parametrize("name", SUBJECTS)
@@ -247,3 +248,23 @@ def test_surprise_is_calibrated_on_the_models_own_rows(name):
     chances = np.exp(-model.explain(model.sample(1000, random_state=3)).to_numpy())
     assert ((chances <= 0.1).mean(0) < 0.14).all()
     assert "size" not in model.columns or (chances[:, model.columns.index("size")] <= 0.1).mean() > 0.06
+
+
+@np.errstate(all="ignore")
+def test_tables_agree_with_profiles(name):
+    model = fitted(name).distribution_
+    schema, draws = model.schema, model.sample_coded(2000, 0)
+    rows, evidence = np.arange(12), schema.conditions(draws[:12])
+    if not (tables := model.tabulate(evidence, dict.fromkeys(range(len(schema)), rows))):
+        pytest.skip("It has no tables.")
+    for j, column in enumerate(schema):
+        table = tables(j, grid := Grid.of(column, draws[:, j]))
+        limits = (np.nextafter(grid.edges[:-1], np.inf), grid.edges[1:]) if j in schema.numbers else (grid.nodes,) * 2
+        asked = rows.repeat(len(grid.nodes)), *(np.tile(ends, len(rows)) for ends in limits)
+        exact = np.exp(model.profile(evidence, j)(*asked)).reshape(len(rows), -1)
+        found = table.masses * np.exp(table.log_scales())[:, None]
+        served = ~np.isnan(found).any(1)
+        assert served.any() or schema.rules
+        assert_allclose(found.sum(1)[served], exact.sum(1)[served], rtol=0.1)
+        shares = [(own / own.sum(1, keepdims=True)).cumsum(1)[served] for own in (found, exact)]
+        assert_allclose(*shares, atol=0.03)

@@ -12,6 +12,7 @@ from scipy.special import logsumexp
 
 import densitas
 from densitas.core.distribution import Bound
+from densitas.models.explained.choice import Chooser
 from densitas.models.explained.ensembles import Bags, fit_location, fit_logits
 from densitas.models.explained.fitting import QUICK, Recipe
 from densitas.models.layered.fitting import Builder
@@ -105,6 +106,46 @@ def test_predicted_probabilities_match_enumeration(model, grid, name, others, er
         among = grid.filter(**{column: row[column] for column in known}).group_by(name).agg(pl.col("p").sum())
         exact = {str(value): p / among["p"].sum() for value, p in among.iter_rows()}
         assert np.abs(np.cumsum([ours[value] - exact[value] for value in ours])).max() < error + 1e-5
+
+
+def enumerated_laws(grid, rows, name):
+    """For each row, the values of a column in order, and their probabilities given the row's others."""
+    for row in rows.iter_rows(named=True):
+        known = {column: value for column, value in row.items() if value is not None and column != name}
+        among = grid.filter(**known).group_by(name).agg(pl.col("p").sum()).sort(name)
+        yield among[name].to_numpy(), (among["p"] / among["p"].sum()).to_numpy()
+
+
+@pytest.mark.parametrize("others, error", [([], 1e-4), (["flag"], 0.005), (["b", "colour"], 0.04)])
+@pytest.mark.parametrize("name", "ac")
+def test_medians_and_intervals_match_enumeration(model, grid, name, others, error):
+    """Errors are in probability. An interval may leave out an end whose cell is mostly outside."""
+    rows = table(60, 4).with_columns(pl.lit(None, table(1, 0)[own].dtype).alias(own) for own in [name, *others])
+    found, errors = zip(model.impute(rows)[name], *model.predict_interval(rows, name, 0.8), strict=True), []
+    for (median, low, high), (values, p) in zip(found, enumerated_laws(grid, rows, name), strict=True):
+        excesses = [p[values < median].sum() - 0.5, p[values > median].sum() - 0.5]
+        excesses += [0.1 - p[values <= low].sum(), p[values < low - 1].sum() - 0.1]
+        excesses += [0.1 - p[values >= high].sum(), p[values > high + 1].sum() - 0.1]
+        errors.append(max(*excesses, 0))
+    assert np.mean(errors) < error
+
+
+@pytest.mark.parametrize("others, error", [([], 0.02), (["flag"], 0.1)])
+@pytest.mark.parametrize("name", ["a", "colour", "c"])
+def test_surprises_match_enumeration(model, grid, name, others, error):
+    rows = table(40, 5).with_columns(pl.lit(None, pl.String).alias(own) for own in others)
+    laws = zip(rows[name], enumerated_laws(grid, rows, name), strict=True)
+    exact = [-np.log(p[p <= p[values == value]].sum()) for value, (values, p) in laws]
+    assert np.abs(model.explain(rows)[name].to_numpy() - exact).mean() < error
+
+
+def test_a_column_that_is_explained_already_is_no_parent_of_a_forced_one():
+    """A core of many columns keeps the explained ones, and such a parent made a cycle."""
+    sample = Sample.of(table(1500, 6)).narrowed()
+    joint = densitas.Independent().fit_sample(sample).distribution_.unbound
+    chooser = Chooser(sample, Bags(np.arange(1500) % 5, 1), range(5), [], explained=[3])
+    recipes = chooser.forced([(3, 2), (0, 2)], joint)
+    assert [recipe.column for recipe in recipes] == [0] and 3 not in recipes[0].parents
 
 
 def test_an_answer_is_the_same_in_any_batch_and_on_any_number_of_threads(model, threads_used):

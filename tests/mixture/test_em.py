@@ -43,10 +43,10 @@ def textbook_step(values, labels, weights, shares, means, covariances, label_tab
     return weights @ totals, share.sum(0), new_means, scatter, counts / counts.sum(1, keepdims=True)
 
 
-@settings(derandomize=True, deadline=None, max_examples=25)
+@settings(derandomize=True, deadline=None, max_examples=40)
 @given(
     st.integers(0, 999),
-    st.integers(1, 5),
+    st.sampled_from([1, 2, 3, 5, 12]),
     st.sampled_from(["full", "tied", "diagonal", "spherical"]),
     st.sampled_from([0, 0.3]),
     st.sampled_from([0, 1e5]),
@@ -60,6 +60,7 @@ def test_one_step_equals_the_textbook_step(seed, size, covariance, gap_share, di
     form = MixtureForm(covariance, 0, 0.0, np.ones(size), np.full(3, 1 / 3), np.array([3]))
     problem = MixtureProblem(Tiles.of(StandardRows(values, np.zeros(values.shape), labels[:, None], weights)), form, 3)
     factors = rng.normal(size=(3, size, size)) * (form.blocks[0] == 1)
+    factors[1:] = factors[0] if covariance == "tied" and seed % 3 else factors[1:]  # a start need not be tied yet
     covariances, shares, label_table = (
         factors @ factors.swapaxes(1, 2) + np.eye(size),
         [0.2, 0.3, 0.5],

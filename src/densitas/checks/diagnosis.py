@@ -40,9 +40,9 @@ def expectations(model: Distribution, matrix: Floats, rows: Ints, j: int) -> lis
     """In words, what a column should hold in each of `rows`, given the rest of the row."""
     schema, column, some = model.schema, model.schema.columns[j], matrix[rows]
     earlier = rewound(schema, some)
-    answers = model.asker(model.is_estimated).answers(earlier, [j], np.ones((len(rows), 1), bool), _expectation, 2)[
-        :, 0
-    ]
+    answers = model.asker_coded(model.is_estimated).answers(
+        earlier, [j], np.ones((len(rows), 1), bool), _expectation, 2
+    )[:, 0]
     if column.kind == "date" and has_moved_on(schema, some).any():
         dates = [k for k, own in schema.numbers.items() if own.kind == "date"]
         answers += np.nan_to_num((some - earlier)[:, dates]).max(1)[:, None]

@@ -63,7 +63,7 @@ class Dice:
         points = None if self.points is None else self.points[draws]
         return Dice(self.rows[draws], self.places[draws], self.rng, points, self.count, self.path)
 
-    def among(self, is_wanted: Bools) -> Ints | slice:
+    def among(self, is_wanted: Bools | np.bool_) -> Ints | slice:
         """The draws of the wanted rows, for `take`."""
         return slice(None) if is_wanted.all() else np.flatnonzero(is_wanted.take(self.rows))
 

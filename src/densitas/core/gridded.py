@@ -28,7 +28,7 @@ class GridGiven(NumberGiven):
         self._is_resolved = heaviest < (1e-3 if column.kind == "date" else _HEAVY) * totals
 
     def log_between(self, rows: Ints, lower: Floats, upper: Floats) -> Floats:
-        grid, asked = self._grid, (np.array(x) for x in (rows, lower, upper))
+        grid, asked = self._grid, (np.array(rows), np.array(lower), np.array(upper))
         return (
             quiet_log(_between(self._table.masses, grid.edges, grid.nodes, grid.is_single, *asked))
             - self.log_total[rows]

@@ -47,14 +47,14 @@ class Mapped(Sampled):
         is_blank = evidence.is_blank
         warped, log_jacobians = (evidence, np.zeros((1, 1))) if is_blank else self._warped(evidence)
         inner, maps = self.inner.sampler(warped, is_wanted), dict(zip(self.places, self._maps, strict=True))
-        is_limited = (is_wanted & ~np.isnan(evidence.lower)).any(0)
+        limited = wanted_columns(is_wanted & ~np.isnan(evidence.lower))
 
         def fill(dice: Dice, columns: Sequence[Floats]) -> None:
             inner.fill(dice, columns)
             for j in (j for j in wanted_columns(is_wanted) if j in maps):
                 own = dice.among(is_wanted[:, j])
                 values = maps[j].inverse(columns[j][places := dice.places[own]])
-                if is_limited[j]:
+                if j in limited:
                     rows = dice.rows[own]
                     values = np.fmin(np.fmax(values, evidence.lower[rows, j]), evidence.upper[rows, j])
                 columns[j][places] = values

@@ -72,7 +72,7 @@ class PointMasses(Sampled):
         from densitas.numerics.search import pick_by_row  # it needs the compiler, which a plain family does not
 
         (branches, owners), width = self._branches(evidence), is_wanted.shape[1]
-        is_split = is_wanted[np.ix_(owners, self.places)]
+        is_split = is_wanted[:, self.places][owners]
         inner = self.inner.sampler(
             branches, np.hstack([is_wanted[owners], is_split & np.isnan(branches.lower[:, width:])])
         )

@@ -118,7 +118,9 @@ class RowQueries(OneNumberQueries):
         table = Table.of(rows)
         matrix = self.schema.encode(table)
         with roughly(self.is_estimated):
-            return self._filled(table, matrix, typical_values(self.asker(self.is_estimated), matrix, columns), columns)
+            return self._filled(
+                table, matrix, typical_values(self.asker_coded(self.is_estimated), matrix, columns), columns
+            )
 
     def impute_interval(self, rows: Any, level: float = 0.9, columns: Names | None = None) -> tuple[Any, Any]:
         """The ends of a central interval for each missing value.
@@ -150,7 +152,7 @@ class RowQueries(OneNumberQueries):
         table = Table.of(rows)
         matrix = self.schema.encode(table)
         ordered = [j for j in self._indices(columns) if self.schema.columns[j].kind != "categorical"]
-        ends = self.asker(self.is_estimated).missing(matrix, ordered, partial(_interval, level), 2)
+        ends = self.asker_coded(self.is_estimated).missing(matrix, ordered, partial(_interval, level), 2)
         low, high = np.full((2, *matrix.shape), np.nan)
         low[:, ordered], high[:, ordered] = ends[..., 0], ends[..., 1]
         return self._filled(table, matrix, low, ordered), self._filled(table, matrix, high, ordered)
@@ -376,10 +378,10 @@ class RowQueries(OneNumberQueries):
         j = self.schema.index(column)
         matrix = self.schema.encode(rows, optional=[self.schema.names[j]])
         warn_of_rows(self.schema, matrix, rows.first_row if isinstance(rows, Table) else 0)
-        answers = self.asker(is_quantile and self.is_estimated).missing(matrix, [j], question, size)[:, 0]
+        answers = self.asker_coded(is_quantile and self.is_estimated).missing(matrix, [j], question, size)[:, 0]
         return answers[:, 0] if size == 1 else answers
 
-    def asker(self, by_tables: bool) -> Asker:
+    def asker_coded(self, by_tables: bool) -> Asker:
         return Asker(self, self.schema, self._grids if by_tables else None)
 
     @cached_property
@@ -435,7 +437,7 @@ class RowQueries(OneNumberQueries):
 
         schema, columns, earlier = self.schema, self._indices(columns), rewound(self.schema, matrix)
         found = np.full(matrix.shape, np.nan)
-        found[:, columns] = self.asker(len(schema) > 1).known(earlier, columns, surprise)[..., 0]
+        found[:, columns] = self.asker_coded(len(schema) > 1).known(earlier, columns, surprise)[..., 0]
         found[np.isnan(earlier) & ~np.isnan(matrix)] = 0.0
         for rule in (rule for rule in schema.rules if isinstance(rule, OnlyIf)):
             found[rule.breaks(schema, matrix), schema.index(rule.column)] = -np.log(rule.chance_of_breaking)

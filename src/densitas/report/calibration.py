@@ -72,7 +72,7 @@ def calibrate(
         answers, weights, column = [], [], parts[0][0].schema.columns[j]
         for model, matrix, own in parts:
             rows = np.flatnonzero(~np.isnan(matrix[:, j]))
-            answers.append(model.asker(by_tables=False).known(matrix, [j], _forecast, 2)[rows, 0])
+            answers.append(model.asker_coded(by_tables=False).known(matrix, [j], _forecast, 2)[rows, 0])
             weights.append(own[rows])
         first, second = np.concatenate(answers).T
         if not len(first):

@@ -100,7 +100,7 @@ class Solver:
         vector = self._approximate_inverse(vector)
         if len(history) % _RESCALED == 1:
             step, change = history[-1]
-            self._stretch = step @ change / (change @ self._approximate_inverse(change))
+            self._stretch = float(step @ change / (change @ self._approximate_inverse(change)))
         vector *= self._stretch
         for (step, change), share in zip(history, reversed(shares), strict=True):
             vector = vector + step * (share - change @ vector / (step @ change))

@@ -249,8 +249,8 @@ class NumberLaws(RowLaws):
         return parts[0] if len(parts) == 1 else log_sum(parts)
 
     def masses(self, grid: Grid) -> Floats:
-        edges = grid.edges - (self.offsets[:, None] if self.offsets.any() else np.zeros((1, 1)))
-        edges, shares = self.link.forward(edges.ravel()).reshape(edges.shape), np.exp(self.log_masses)
+        spans = grid.edges - (self.offsets[:, None] if self.offsets.any() else np.zeros((1, 1)))
+        edges, shares = self.link.forward(spans.ravel()).reshape(spans.shape), np.exp(self.log_masses)
         masses = residual_masses(
             tabulated_tails(self.residual), edges, np.array(self.locations), self.scales, shares[-1].copy()
         )

@@ -75,7 +75,8 @@ class Scan(NamedTuple):
     @classmethod
     def of(cls, predictor: Predictor, place: int, nodes: Floats) -> "Scan":
         lookups = predictor.lookups
-        entries, pasts = _located(nodes, *lookups.starts[place : place + 2], lookups.is_number[place], lookups.knots)
+        start, end = lookups.starts[place : place + 2]
+        entries, pasts = _located(nodes, start, end, lookups.is_number[place], lookups.knots)
         effects = lookups.levels[entries] + lookups.slopes[entries] * pasts[:, None] + predictor.intercepts
         masks = lookups.masks[lookups.mask_rows[entries]]
         at, trees = np.nonzero(np.vstack([np.ones(masks.shape[1], bool), masks[1:] != masks[:-1]]))

@@ -39,7 +39,7 @@ def fit_target(data: Indicated, target: int, joint: Law, folds: Bags) -> Regress
         return None
     parents = tuple(j for j in range(len(schema)) if target not in ancestors(schema, j))
     recipe = Recipe(target, parents, tuple(telling.get(j, -1) for j in parents))
-    rows = np.flatnonzero(recipe.design(sample).lacks.any(0) & ~np.isnan(sample.matrix[:, target]))
+    rows = np.flatnonzero(~recipe.design(sample).is_complete & ~np.isnan(sample.matrix[:, target]))
     if len(rows := rows[some_rows(len(rows), _MOST_FILLED)]):
 
         def drawn(part: slice) -> Floats:

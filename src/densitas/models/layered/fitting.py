@@ -27,7 +27,7 @@ from densitas.models.layered.layers import Layers
 from densitas.models.layered.pool import MOST_POOLED, Pool, pool_size
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.caching import cached_property
-from densitas.numerics.clock import time_allowed, out_of_time, time_left
+from densitas.numerics.clock import out_of_time, time_allowed, time_left
 from densitas.numerics.threads import parallel_map
 from densitas.table.rules.kinds import NEVER, Derived, Order
 from densitas.table.schema import Schema
@@ -201,7 +201,9 @@ class Builder:
             return 0
         start, pool = time_left(), Pool.of(layers, _TIMED_DRAWS)
         drawing, start = start - time_left(), time_left()
-        if self._calibrator and (found := replace(self._calibrator, gather=None).discrepancy(pool.matrix, pool.weights)):
+        if self._calibrator and (
+            found := replace(self._calibrator, gather=None).discrepancy(pool.matrix, pool.weights)
+        ):
             _ = found.matters
         spare = time_left() - _COMPARISONS * (start - time_left())
         draws = min(int(_TIMED_DRAWS * spare / (_WORK_A_DRAW * drawing + 1e-9)), self._wanted_draws)

@@ -40,10 +40,10 @@ def condense(logs: Floats, means: Floats, variances: Floats, by_sd: np.bool_, me
         merged[0, slot] = merged[1, slot] = merged[2, slot] = 0.0
     for k in range(count):
         if not weights[k] <= _FAINT * total:
-            slot, offset = np.uint32(slots[k]), means[k] - centre
-            merged[0, slot] += weights[k]
-            merged[1, slot] += weights[k] * offset
-            merged[2, slot] += weights[k] * (variances[k] + offset * offset)
+            home, offset = np.uint32(slots[k]), means[k] - centre
+            merged[0, home] += weights[k]
+            merged[1, home] += weights[k] * offset
+            merged[2, home] += weights[k] * (variances[k] + offset * offset)
     for slot in range(FEW):
         weight = merged[0, slot]
         offset = merged[1, slot] / weight if weight else 0.0

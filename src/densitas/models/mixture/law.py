@@ -124,7 +124,7 @@ class GaussianMixture(Sampled):
         if len(parts) > 1:  # a number's weights must hold every other block
             for block, part in parts:
                 self._sweep(block, part, joint, {})
-        laws = {}
+        laws: dict[int, tuple[Floats, Floats]] = {}
         for block, part in parts:
             inner = {place: wanted[j] for place, j in enumerate(self._blocks[block]) if j in wanted}
             if len(parts) > 1:

@@ -15,12 +15,15 @@ from densitas.numerics.gaussian import observe
 from densitas.numerics.jit import jit
 from densitas.numerics.scalar import LOG_2PI, fast_log
 
-_NARROW = 1.5  # sds of the tightest components, within which a cell adds a fifth to their variance
-_FEW_NUMBERS = 6
+_NARROW, _NEARLY_NARROW = 0.8, 1.5  # sds of the tightest components; such cells add 5% and 19% to their variance
+_FEW_NUMBERS, _MANY_NUMBERS = 6, 12  # with many, the second will do, since each wide cell costs their square
 
 
 class Precisions(NamedTuple):
-    """The (number, component) `means`, and likewise the `covariances` and their inverse `matrices`. A cell up to `widest` counts as a point."""
+    """The (number, component) `means`, and likewise the `covariances` and their inverse `matrices`.
+
+    A cell up to `widest` counts as a point.
+    """
 
     means: Floats
     covariances: Floats
@@ -32,7 +35,8 @@ class Precisions(NamedTuple):
     def of(cls, weights: Floats, means: Floats, covariances: Floats) -> "Precisions":
         matrices = np.linalg.inv(covariances)
         log_constants = -0.5 * (np.linalg.slogdet(covariances)[1] + means.shape[1] * LOG_2PI)
-        widest = _NARROW * np.einsum("k,kii->i", weights, matrices) ** -0.5
+        narrow = _NEARLY_NARROW if means.shape[1] > _MANY_NUMBERS else _NARROW
+        widest = narrow * np.einsum("k,kii->i", weights, matrices) ** -0.5
         return cls(
             means.T.copy(),
             covariances.transpose(1, 2, 0).copy(),

@@ -203,7 +203,8 @@ def _final(
     known, source = inputs.sample.narrowed().schema, inputs.source
     builder = procedure.builder(None, partial(moments_of, source, known, weight_column, tick) if source else None)
     with time_allowed(_REFITTING_TIME * time_left()):
-        (choice, members), _ = both(lambda: outline.search.refit(splits), lambda: builder.regressions(outline.recipes))
+        refitted, _ = both(lambda: outline.search.refit(splits), lambda: builder.regressions(outline.recipes))
+    choice, members = refitted
     views = (itemgetter((slice(None), list(outline.columns))),) * len(members)
     core: Refiner = Composite(tuple(m.refiner for m in members), views, partial(Stack.of, [*choice.weights.values()]))
     passes = 0

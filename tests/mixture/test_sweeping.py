@@ -1,0 +1,83 @@
+"""The quick ways through a mixture's components, against its exact ones. All parameters are simulated."""
+
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.special import logsumexp
+
+from densitas.core.law import roughly
+from densitas.core.tables import Grid
+from densitas.models.mixture.inversion import inverses
+from densitas.models.mixture.law import GaussianMixture
+from densitas.numerics import gaussian
+from densitas.table.evidence import Evidence
+
+EDGES = np.r_[-np.inf, np.linspace(-9, 9, 30), np.inf]
+BINS = Grid(EDGES, EDGES[1:], np.zeros(31, bool))
+
+
+def mixture(count, size, rng):
+    roots = rng.normal(size=(count, size, size)) / np.sqrt(size)
+    covariances, means = roots @ roots.swapaxes(1, 2) + 0.2 * np.eye(size), rng.normal(size=(count, 1, size))
+    return GaussianMixture(rng.dirichlet([3] * count), tuple(range(size)), means, covariances[:, None], (), ())
+
+
+def log_prob_by_scipy(law, row):
+    seen = ~np.isnan(row)
+    parts = zip(law.means[:, 0, seen], law.covariances[:, 0][:, seen][:, :, seen], strict=True)
+    return logsumexp(
+        [stats.multivariate_normal(*part).logpdf(row[seen]) if seen.any() else 0 for part in parts], b=law.weights
+    )
+
+
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.integers(0, 999), st.integers(1, 9), st.sampled_from([0, 0.3, 0.7]), st.booleans())
+def test_one_sweep_gives_each_column_given_the_others(seed, size, missing, has_a_cell):
+    """With no more than one wide cell in a row, and too few components to merge, nothing is approximate."""
+    rng = np.random.default_rng(seed)
+    law, values = mixture(5, size, rng), rng.normal(size=(12, size))
+    values[rng.random(values.shape) < missing] = np.nan
+    half = 1.5 * (np.arange(size) == size - 1) * has_a_cell
+    evidence = Evidence(values - half, values + half)
+    wanted = {j: np.flatnonzero(rng.random(12) < 0.6) for j in range(size)}
+    tables = law.tabulate(evidence, wanted)
+    for j, rows in wanted.items():
+        table = tables(j, BINS)
+        for place, row in enumerate(rows):
+            rest = evidence.take([row]).with_column(j, np.nan, np.nan)
+            assert_allclose(table.log_scales()[place], law.log_prob(rest)[0], atol=1e-8)
+            if not has_a_cell:
+                assert_allclose(table.log_scales()[place], log_prob_by_scipy(law, rest.lower[0]), atol=1e-8)
+            exact = np.exp(law.profile(rest, j)(np.zeros(31, int), EDGES[:-1], EDGES[1:]) - law.log_prob(rest))
+            assert_allclose(table.masses[place], exact, atol=0.01 if has_a_cell else 1e-5)
+
+
+def test_rough_scores_of_wide_and_narrow_cells_are_near_the_exact_ones():
+    rng = np.random.default_rng(0)
+    law, values = mixture(40, 8, rng), rng.normal(size=(300, 8))
+    values[rng.random(values.shape) < 0.2] = np.nan
+    half = rng.choice([0, 0.05, 0.8], size=values.shape)
+    exact = law.log_prob(evidence := Evidence(values - half, values + half))
+    with roughly():
+        assert_allclose(law.log_prob(evidence), exact, atol=0.05)
+
+
+def test_a_long_row_of_cells_scores_as_if_every_component_were_worked_out():
+    rng = np.random.default_rng(1)
+    law = mixture(30, 24, rng)
+    values = law.draw(Evidence.nothing(200, 24), rng) + 3 * rng.normal(size=(200, 24)) * (np.arange(200) < 20)[:, None]
+    lower, upper, joint = values.T - 0.1, values.T + 0.1, np.log(law.weights)[:, None].repeat(200, axis=1)
+    parameters = law.means[:, 0].copy(), law.covariances[:, 0].copy()
+    gaussian.absorb(lower.copy(), upper.copy(), *parameters, joint, np.empty((30, 200, 0)), np.empty((30, 200, 0, 0)))
+    assert_allclose(law.log_prob(Evidence(lower.T, upper.T)), logsumexp(joint, axis=0), atol=1e-8)
+
+
+@settings(derandomize=True, deadline=None, max_examples=10)
+@given(st.integers(0, 999), st.integers(1, 25))
+def test_inverses_of_any_size_and_with_repeats(seed, size):
+    covariances = mixture(3, size, np.random.default_rng(seed)).covariances[[0, 0, 1, 2, 2]]
+    found, log_dets = inverses(covariances, np.zeros(size))
+    assert_allclose(found.transpose(2, 0, 1), np.linalg.inv(covariances[:, 0]), atol=1e-10)
+    assert_allclose(log_dets, np.linalg.slogdet(covariances[:, 0])[1], atol=1e-10)
