@@ -12,9 +12,12 @@ from scipy.special import logsumexp
 
 import densitas
 from densitas.core.distribution import Bound
+from densitas.core.tables import Grid
 from densitas.models.explained.choice import Chooser
 from densitas.models.explained.ensembles import Bags, fit_location, fit_logits
 from densitas.models.explained.fitting import QUICK, Recipe
+from densitas.models.layered.correcting import RowDraws
+from densitas.models.layered.draws import Draws
 from densitas.models.layered.fitting import Builder
 from densitas.numerics.threads import thread_limit
 from densitas.table.training import Sample
@@ -137,6 +140,18 @@ def test_surprises_match_enumeration(model, grid, name, others, error):
     laws = zip(rows[name], enumerated_laws(grid, rows, name), strict=True)
     exact = [-np.log(p[p <= p[values == value]].sum()) for value, (values, p) in laws]
     assert np.abs(model.explain(rows)[name].to_numpy() - exact).mean() < error
+
+
+def test_a_stray_draw_does_not_spread_the_weight_of_the_others_over_the_gap():
+    values, logs = np.r_[0.5, np.full(63, 80.5)], np.r_[-20.0, np.zeros(63)]
+    draws = RowDraws(1, [(Draws(np.zeros(1, int), values[:, None], logs[None]), np.zeros(1), np.ones(1, bool))])
+    bins, masses, first = (
+        Grid(np.arange(101.0), np.arange(100) + 0.5, np.zeros(100, bool)),
+        np.ones((1, 100)),
+        np.zeros(1, int),
+    )
+    draws.correct(0, first, np.ones((1, 1), bool), np.ones(1, bool), bins, masses, first)
+    assert masses[0, 80] / masses.sum() > 0.99
 
 
 def test_a_column_that_is_explained_already_is_no_parent_of_a_forced_one():

@@ -141,17 +141,3 @@ def test_the_report_lists_every_rule(model, tmp_path):
     model.report(tmp_path / "people.html", TABLE[:200])
     page = (tmp_path / "people.html").read_text().replace("&lt;", "<").replace("&gt;", ">")
     assert [rule for rule in model.schema.rules if str(rule) not in page] == []
-
-
-def test_a_few_draws_on_a_point_mass_do_not_pull_a_sharp_answer_towards_it():
-    """Their weight was once spread over the whole gap between them and the other draws."""
-    rng = np.random.default_rng(0)
-    loan, rate = rng.uniform(5000, 40_000, 4000), rng.uniform(0.05, 0.06, 4000)
-    is_repaid = rng.random(4000) < 0.1
-    paid = np.where(is_repaid, loan, loan * rate + rng.normal(0, 5, 4000))
-    frame = pd.DataFrame({"loan": loan, "rate": rate, "paid": paid, "balance": loan - paid})
-    frame["status"] = np.where(is_repaid, "repaid", "current")
-    frame.loc[:3, "paid"] += 500  # so that the formula has exceptions, and confines nothing
-    model, rows = densitas.fit(frame, random_state=0), frame[100:300][~is_repaid[100:300]]
-    found = model.predict(rows.assign(status=None, rate=np.nan), "balance")
-    assert np.quantile(np.abs(found - rows["balance"]), 0.95) < 300

@@ -22,7 +22,7 @@ from densitas.table.columns import PRECISION, Number
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
-QUICK = Schedule(0.25, 60, 4, 2e-3)
+QUICK = Schedule(0.25, 60, 4, 2e-4)
 USUAL = Schedule(0.1, 400, 15, 1e-3)
 CAREFUL = Schedule(0.05, 1000, 30, 1e-5, is_careful=True)
 _SPREAD = Schedule(0.25, 40, 4, 5e-4)
@@ -198,9 +198,7 @@ def _fit_number(design: Design, recipe: Recipe, folds: Bags, schedule: Schedule)
         )
         spread = fit_log_spread(design, distances, own, _SPREAD)
         scales = np.exp(spread.values[0])
-        residual = _residual_warp(
-            residuals / scales, sample.weights, own, with_heaps=schedule is not QUICK or recipe.offset >= 0
-        )
+        residual = _residual_warp(residuals / scales, sample.weights, own)
         outputs = np.vstack([ensemble.values for ensemble in (location, spread, *of_masses)])
         laws = NumberLaws.of(column, link.warp, residual, outputs[:, rows], offsets[rows])
 
@@ -228,14 +226,14 @@ def _fit_number(design: Design, recipe: Recipe, folds: Bags, schedule: Schedule)
     return trials[best] if schedule is QUICK else fit(links[best], folds, schedule)
 
 
-def _residual_warp(residuals: Floats, weights: Floats, folds: Bags, with_heaps: bool) -> Warp:
+def _residual_warp(residuals: Floats, weights: Floats, folds: Bags) -> Warp:
     """Held-out rows give the size of residuals. Training rows help with their shape, unless they were overfitted."""
     held, train = folds.held_out, np.flatnonzero(folds.of_row >= folds.bags)
     values, rows = residuals[held], held
     if len(train) and (ratio := np.abs(values).mean() / np.abs(residuals[train]).mean()) < _OVERFITTED:
         train = train[some_rows(len(train), _MOST_RESIDUALS)]
         values, rows = np.r_[values, max(ratio, 1) * residuals[train]], np.r_[held, train]
-    return normal_scores(Number("residual"), values, weights[rows] / weights[rows].mean(), with_heaps)
+    return normal_scores(Number("residual"), values, weights[rows] / weights[rows].mean())
 
 
 def _without_masses(sample: Sample, recipe: Recipe, offsets: Floats) -> Sample:

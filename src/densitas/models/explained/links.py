@@ -56,9 +56,8 @@ class Link:
         return self.lower + (self.upper - self.lower) * np.random.default_rng(0).random(len(self.lower))
 
 
-def normal_scores(column: Number, values: Floats, weights: Floats, with_heaps: bool) -> Warp:
-    alone = Sample(Schema((column,)), values[:, None], weights)
-    return shapes.shapes_of(alone)[0].warp if with_heaps else shapes.smooth_warp(alone)
+def normal_scores(column: Number, values: Floats, weights: Floats) -> Warp:
+    return shapes.shapes_of(Sample(Schema((column,)), values[:, None], weights))[0].warp
 
 
 def links_of(alone: Sample, scales: tuple[Scale, ...], is_span: bool = False) -> list[Link]:

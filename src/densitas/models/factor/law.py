@@ -18,6 +18,7 @@ from densitas.table.evidence import Evidence
 
 _CHUNK_ROWS = 256
 _GIBBS_SWEEPS = 8
+_NARROW = 2.0  # sds of the noise, within which a cell acts as a little more of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +34,8 @@ class CommonFactors(ManyDraws):
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
         log_rest, centres, covariances = self._posterior(evidence, without=column)
-        loading = self.loadings[column]
-        means, variances = self.means[column] + centres @ loading, covariances @ loading @ loading + self.noise[column]
+        means, shared = self._signal(column, centres, covariances)
+        variances = shared + self.noise[column]
         return lambda rows, lower, upper: mixture_log_probs(
             log_rest[None], means[None], variances[None], np.array(rows), np.array(lower), np.array(upper)
         )
@@ -43,13 +44,17 @@ class CommonFactors(ManyDraws):
         log_probs, centres, covariances = self._posterior(evidence)
 
         def table(column: int, grid: Grid) -> Table:
-            """A column's own part is divided out of the factors' posterior, with its cell as more noise."""
-            rows, loading, noise = wanted[column], self.loadings[column], self.noise[column]
+            """A narrow cell is divided out of the factors' posterior. Without a wide one, that is worked out again."""
+            rows, noise = wanted[column], self.noise[column]
             lower, upper = evidence.lower[rows, column], evidence.upper[rows, column]
-            means, shared = self.means[column] + centres[rows] @ loading, covariances[rows] @ loading @ loading
-            precisions = np.nan_to_num(1 / (noise + (upper - lower) ** 2 / 12))
+            means, shared = self._signal(column, centres[rows], covariances[rows])
+            is_wide = upper - lower > _NARROW * math.sqrt(noise)
+            precisions = np.nan_to_num(1 / (noise + (upper - lower) ** 2 / 12)) * ~is_wide
             shared /= 1 - shared * precisions
-            means += shared * precisions * np.nan_to_num(means - (lower + upper) / 2, posinf=0, neginf=0)
+            means += shared * precisions * np.where(precisions > 0, means - (lower + upper) / 2, 0)
+            if is_wide.any():
+                without = self._posterior(evidence.take(rows[is_wide]), without=column)[1:]
+                means[is_wide], shared[is_wide] = self._signal(column, *without)
             laws = np.column_stack([np.ones(len(rows)), means, shared + noise])
 
             def log_scales() -> Floats:
@@ -80,6 +85,11 @@ class CommonFactors(ManyDraws):
                 )
                 factors = _drawn(middles, roots, dice.part(2 * sweep + 1).normal(size))
         return self._values(evidence, np.arange(len(self.means)), factors, dice.part(1))
+
+    def _signal(self, column: int, centres: Floats, covariances: Floats) -> tuple[Floats, Floats]:
+        """A column's mean, and its variance without the noise, under each row's law of the factors."""
+        loading = self.loadings[column]
+        return self.means[column] + centres @ loading, covariances @ loading @ loading
 
     def _values(self, evidence: Evidence, columns: np.ndarray, factors: Floats, dice: Dice) -> Floats:
         """Draws of some columns given the factors, within their limits."""
