@@ -47,7 +47,9 @@ def test_one_sweep_gives_each_column_given_the_others(seed, size, missing, has_a
         table = tables(j, BINS)
         for place, row in enumerate(rows):
             rest = evidence.take([row]).with_column(j, np.nan, np.nan)
-            assert_allclose(table.log_scales()[place], law.log_prob(rest)[0], atol=0.15 if has_a_cell else 1e-8)
+            assert_allclose(
+                table.log_scales()[place], law.log_prob(rest)[0], atol=0.15 if has_a_cell and size > 6 else 1e-8
+            )
             if not has_a_cell:
                 assert_allclose(table.log_scales()[place], log_prob_by_scipy(law, rest.lower[0]), atol=1e-8)
             exact = np.exp(law.profile(rest, j)(np.zeros(31, int), EDGES[:-1], EDGES[1:]) - law.log_prob(rest))

@@ -75,7 +75,9 @@ def sweep(
     for i in range(len(lower)):
         dropped, swept, width, log_widths = _arrange(lower[i], upper[i], places[i], widest, order)
         own = joint[i]
-        if 2 * swept > size and (width == swept or size - dropped <= _FEW_NUMBERS):  # the shorter way is without points
+        # Doing without points is shorter where most numbers are swept. Among few, it is truer to a wide cell.
+        is_few = size - dropped <= _FEW_NUMBERS
+        if (2 * swept > size and (width == swept or is_few)) or (is_few and dropped < swept < width):
             dropped, swept, width, _ = _arrange(lower[i], upper[i], places[i], no_points, order)
             _start_swept(covariances, order, dropped, strip)
         else:
