@@ -220,3 +220,13 @@ def test_one_number_within_intervals_of_others_agrees_with_probability(intervals
     alone, points = conditional.marginal(0), [-1, 1.5, 4, 14]
     assert_allclose(alone.sf(points), [conditional.probability({0: (x, None)}) for x in points], rtol=2e-3)
     assert alone.mean() == pytest.approx(conditional.sample(20_000, 0)["x0"].mean(), abs=0.05)
+
+
+def test_explain_sees_an_odd_amount_among_round_ones():
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=4000)
+    amounts = np.exp(8 + 0.3 * size + rng.normal(0, 0.3, 4000))
+    amounts = np.where(rng.random(4000) < 0.98, amounts.round(-2), amounts.round())
+    model = densitas.fit({"size": size, "amount": amounts}, random_state=0)
+    usual, odd = model.explain({"size": [0.0, 0.0], "amount": [2800, 2837]})["amount"]
+    assert usual < 1 and odd > 2.5

@@ -48,7 +48,8 @@ class GridGiven(NumberGiven):
 
     def log_level_mass(self, rows: Ints, values: Floats) -> Floats:
         """The log of the probability where the density is no higher than at `values`."""
-        grid = self._grid
+        if (grid := self._grid).hides_heaps:
+            return np.full(len(rows), np.nan)
         masses = _level_masses(self._table.masses, grid.edges, grid.is_single, np.array(rows), np.array(values))
         logs = quiet_log(masses) - self.log_total[rows]
         return np.where(self._is_resolved[rows] & (logs > math.log(_FAINTEST)), logs, np.nan)

@@ -17,16 +17,21 @@ from densitas.table.columns import Column, Labels, Number
 _BINS = 144  # within the range of the draws
 _MOST_SINGLE = 320  # a rounded number with no more values in that range has a bin for each
 _HEAP = 0.01  # of the draws. A value with more has a bin to itself
+_HEAPED = 1.3  # times the pairs of equal draws that smooth bins would give
 _TAILS = 0.01 * 1.6 ** np.arange(15)  # edges past the draws, in units of their range
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """Bins that cover a column and include their upper `edges`. `nodes` has a valid value in the middle of each."""
+    """Bins that cover a column and include their upper `edges`. `nodes` has a valid value in the middle of each.
+
+    It `hides_heaps` if values in one bin differ much in probability, as round amounts do from their neighbours.
+    """
 
     edges: Floats
     nodes: Floats
     is_single: Bools
+    hides_heaps: bool = False
 
     @classmethod
     def of(cls, column: Column, draws: Floats, fineness: int = 1) -> "Grid":
@@ -49,7 +54,7 @@ class Grid:
         ends = np.clip(edges, edges[1] - tails[-1], edges[-2] + tails[-1]) if len(edges) > 2 else edges
         is_single = np.diff(edges) < 1.5 * step if step else column.is_point_mass(edges[1:])
         nodes = column.settle(np.where(is_single & (not step), edges[1:], (ends[:-1] + ends[1:]) / 2))
-        return cls(edges, nodes, np.asarray(is_single))
+        return cls(edges, nodes, np.asarray(is_single), bool(step) and _are_heaped(distinct, counts, edges, step))
 
     def mapped(self, rising: Callable[[Floats], Floats]) -> "Grid":
         """The same bins on another axis, for a law that reads only their edges."""
@@ -67,6 +72,14 @@ def _cuts_within(column: Number, draws: Floats, fineness: int) -> Floats:
     ranks = (np.arange(len(draws)) + 0.5) / len(draws)
     blend = 0.4 * ranks + 0.3 * ndtri(ranks) / (2 * ndtri(ranks[-1])) + 0.3 * (draws - draws[0]) / span
     return np.interp(np.linspace(blend[0], blend[-1], fineness * _BINS + 1), blend, draws)
+
+
+def _are_heaped(distinct: Floats, counts: Ints, edges: Floats, step: float) -> bool:
+    """Whether draws in the same bin of several values are equal clearly more often than chance would have it."""
+    bins, sizes = np.searchsorted(edges[1:-1], distinct), np.diff(edges) / step
+    held = np.bincount(bins, counts, len(sizes)) * (sizes > 1.5)
+    pairs, expected = (counts * (counts - 1)) @ (sizes[bins] > 1.5) / 2, (held * (held - 1) / sizes).sum() / 2
+    return bool(pairs > _HEAPED * expected + 5 * np.sqrt(expected) + 0.01 * counts.sum())
 
 
 @dataclass(frozen=True, eq=False)

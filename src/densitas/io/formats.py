@@ -19,6 +19,7 @@ from densitas.io.options import Origin
 from densitas.io.rows import table_rows
 from densitas.io.source import SAVE_AS, RawFile
 from densitas.io.stored import json_table, workbook_rows
+from densitas.numerics.threads import parallel_map
 
 _PANDAS_INDEX = r"__index_level_\d+__|__null_dask_index__"
 _LARGEST_EXACT = 2**53
@@ -62,9 +63,14 @@ def with_plain_numbers(frame: pl.DataFrame, origin: Origin) -> pl.DataFrame:
         is_sure = numbers.dtype.is_integer() or (
             origin.spelling(text.name).dots_group is False and (numbers.abs() < _LARGEST_EXACT).all()
         )
-        return numbers if is_sure and not text.str.contains(r"^(?:0[0-9]|\+)").any() else text
+        doubtful = text.filter(text < "1")  # a comparison is far quicker than a pattern
+        return numbers if is_sure and not doubtful.str.contains(r"^(?:0[0-9]|\+)").any() else text
 
-    return frame if origin.options.missing else pl.DataFrame({text.name: converted(text) for text in frame})
+    return (
+        frame
+        if origin.options.missing
+        else pl.DataFrame(dict(zip(frame.columns, parallel_map(converted, frame.get_columns()), strict=True)))
+    )
 
 
 def _parquet(source: RawFile, origin: Origin, batch: int | None) -> Iterator[pl.DataFrame]:

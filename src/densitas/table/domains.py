@@ -67,7 +67,8 @@ _SCALES = (
 
 def find_bounds(name: str, distinct: Floats, counts: Ints, resolution: float, spread: float) -> tuple[float, float]:
     """The tightest bounds that there is evidence for. A grid may still move them inward."""
-    counts = counts // np.gcd.reduce(counts)  # repeating every row shows nothing new
+    if counts.min() > 1:  # repeating every row shows nothing new
+        counts = counts // np.gcd.reduce(counts)
     least, most = float(distinct[0]), float(distinct[-1])
     reach = _IN_REACH * max(spread, (most - least) / 4)
     lower, upper = _named_bounds(name, least, most, resolution)
@@ -78,9 +79,9 @@ def find_bounds(name: str, distinct: Floats, counts: Ints, resolution: float, sp
             upper = 1.0
         elif most == 100 and counts[-1] >= 3:
             upper = 100.0
-    if _is_edge(distinct - least, counts, resolution) and not _goes_on(name, least, most):
+    if _is_edge(distinct, counts, resolution) and not _goes_on(name, least, most):
         lower = least
-    if _is_edge(most - distinct[::-1], counts[::-1], resolution) and not _goes_on(name, least, most):
+    if _is_edge(distinct[::-1], counts[::-1], resolution) and not _goes_on(name, least, most):
         upper = most
         if least == resolution == 1 and most <= 10 and counts[0] > 1:  # a scale of a few points, on which 0 is rare
             lower = least
@@ -123,16 +124,15 @@ def _is_never_negative(name: str, distinct: Floats, counts: Ints, resolution: fl
     return bool(rows * (of_gamma + math.log(variation) + math.log(2 * math.pi * math.e) / 2) >= _SKEW_EVIDENCE)
 
 
-def _is_edge(depths: Floats, counts: Ints, resolution: float) -> bool:
-    """Whether values heap on the outermost, or fill the cells right up to it. `depths` are distances from it."""
-    if len(depths) < 3:
+def _is_edge(values: Floats, counts: Ints, resolution: float) -> bool:
+    """Whether values heap on the outermost, or fill the cells right up to it. `values` run inward from it."""
+    if len(values) < 3:
         return False
     if counts[0] >= 2 * counts[1 : 1 + _NEIGHBOURS].max() + 2 * math.sqrt(counts[0]):
         return True
-    below = counts.cumsum()
-    if not resolution or below[-1] < 4 * _EDGE_ROWS or counts[0] < _EDGE_CELL_ROWS - 1:
+    if not resolution or counts.sum() < 4 * _EDGE_ROWS or counts[0] < _EDGE_CELL_ROWS - 1:
         return False
-    cells = np.rint(depths / resolution)
+    below, cells = counts.cumsum(), np.rint(np.abs(values - values[0]) / resolution)
     width = cells[np.searchsorted(below, _EDGE_ROWS)] + 1
     outer, both = below[np.searchsorted(cells, [width, 2 * width]) - 1]
     if outer < _EDGE_CELL_ROWS * width or (width > 1 and 6 * outer > below[-1]) or 2 * (both - outer) < width:

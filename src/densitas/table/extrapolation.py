@@ -10,7 +10,7 @@ from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
-from densitas.table.suspects import likely_codes
+from densitas.table.suspects import between_codes, likely_codes
 from densitas.text_table import plural, short_number
 
 _LEAST_MARGIN = 0.05  # of the range
@@ -19,8 +19,8 @@ _ADVICE = "so the answer rests on the model's shape and not on any rows. Do not 
 
 
 def with_familiar(column: Number, distinct: Floats, counts: Ints) -> Number:
-    is_kept = ~likely_codes(column, distinct, counts)
-    values, counts = distinct[is_kept], counts[is_kept]
+    kept = between_codes(likely_codes(column, distinct, counts))
+    values, counts = distinct[kept], counts[kept]
     least = max(_LEAST_MARGIN * (values[-1] - values[0]), column.resolution)
 
     def end(values: Floats, counts: Ints, side: int) -> float:

@@ -20,10 +20,11 @@ def centre_and_spread(distinct: Floats) -> tuple[float, float]:
 def find_grid(distinct: Floats, counts: Ints) -> tuple[float, float]:
     """The resolution and origin of the column's grid; (0, 0) if it is unrounded."""
     centre, spread = centre_and_spread(distinct)
-    is_near = np.abs(distinct - centre) <= spread / PRECISION  # a fill value such as 1e37 would swamp every decimal
-    distinct, counts = distinct[is_near], counts[is_near]
+    reach = spread / PRECISION  # a fill value such as 1e37 would swamp every decimal
+    near = slice(np.searchsorted(distinct, centre - reach), np.searchsorted(distinct, centre + reach, "right"))
+    distinct, counts = distinct[near], counts[near]
     found = _coarsest_grid(distinct, bool(counts.max() > 1))
-    if found[0] or not _mostly_recur(counts):
+    if found[0] or counts.max() < _RECURRING or not _mostly_recur(counts):
         return found
     # Values that recur on no common grid (mixed rounding, logs of counts) get the finest cells that we trust.
     return 10.0 ** math.floor(math.log10(PRECISION * spread)), 0.0
@@ -37,13 +38,13 @@ def _mostly_recur(counts: Ints) -> bool:
 
 def _coarsest_grid(distinct: Floats, has_ties: bool) -> tuple[float, float]:
     """The resolution and origin of the coarsest grid that holds the sorted distinct values; (0, 0) if none does."""
-    finest = PRECISION * centre_and_spread(distinct)[1]
-    if (distinct == np.rint(distinct)).all() and np.abs(distinct).max() < 2**53:
+    finest, largest = PRECISION * centre_and_spread(distinct)[1], max(-distinct[0], distinct[-1])
+    probe = distinct[:: 1 + len(distinct) // 64]  # which settles most questions without a pass over all
+    if all(_are_whole(values, 0.0) for values in (probe, distinct)) and largest < 2**53:
         return _common_step(distinct, 0, has_ties)
     with np.errstate(over="ignore"):
-        is_single = (distinct.astype(np.float32) == distinct).all()
-    error = np.abs(distinct).max() * (2.0**-23 if is_single else 2.0**-50)
-    probe = distinct[:: 1 + len(distinct) // 64]
+        is_single = all((values.astype(np.float32) == values).all() for values in (probe, distinct))
+    error = largest * (2.0**-23 if is_single else 2.0**-50)
     first = -math.floor(math.log10(np.diff(probe).min()))
     for decimals in range(first, min(first + 16, 300)):
         if 10.0**-decimals < max(finest, 20 * error):

@@ -25,13 +25,19 @@ def likely_codes(column: Number, distinct: Floats, counts: Ints) -> Bools:
     return is_code
 
 
+def between_codes(is_code: Bools) -> slice:
+    """The other values, as a view that spares a long column a copy."""
+    first = int(is_code[: _MOST_NAMED + 1].argmin())
+    return slice(first, len(is_code) - int(is_code[::-1][: _MOST_NAMED + 1].argmin()))
+
+
 def suspect_notes(column: Number, distinct: Floats, counts: Ints) -> list[str]:
     """A note on each sort, which names the values and the option that takes them as missing."""
     if counts.sum() < _ENOUGH_ROWS:
         return []
     is_code, is_wild = likely_codes(column, distinct, counts), np.zeros(len(distinct), bool)
-    rest = np.flatnonzero(~is_code)
-    is_wild[rest[_wild(distinct[rest], counts[rest])]] = True
+    rest = between_codes(is_code)
+    is_wild[rest][_wild(distinct[rest], counts[rest])] = True
     notes = []
     for found, what in ((is_code, "may be a code for a missing value"), (is_wild, "lies far from all other values")):
         if found.any():
