@@ -150,7 +150,7 @@ def test_a_stray_draw_does_not_spread_the_weight_of_the_others_over_the_gap():
         np.ones((1, 100)),
         np.zeros(1, int),
     )
-    draws.correct(0, first, np.ones((1, 1), bool), np.ones(1, bool), bins, masses, first)
+    draws.correct(0, first, np.ones((1, 1), bool), np.ones(1, bool), False, bins, masses, first)
     assert masses[0, 80] / masses.sum() > 0.99
 
 

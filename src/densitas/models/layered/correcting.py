@@ -19,11 +19,11 @@ class RowDraws:
     """Each of `parts` has some rows' draws, their log-probabilities, and whether they follow the rows' own evidence."""
 
     def __init__(self, rows: int, parts: Iterable[tuple[Draws, Floats, Bools]]) -> None:
-        self.log_totals, self._is_from_base = np.full(rows, np.nan), np.zeros(rows, bool)
+        self.log_totals, self.is_from_base = np.full(rows, np.nan), np.zeros(rows, bool)
         self._homes, self._firsts = np.full(rows, -1), np.zeros(rows, np.int64)
         self._parts: list[tuple[Draws, Floats]] = []
         for draws, *of_rows in parts:
-            self.log_totals[draws.rows], self._is_from_base[draws.rows] = of_rows
+            self.log_totals[draws.rows], self.is_from_base[draws.rows] = of_rows
             self._homes[draws.rows], self._firsts[draws.rows] = (
                 len(self._parts),
                 draws.each * np.arange(len(draws.rows)),
@@ -31,15 +31,22 @@ class RowDraws:
             self._parts.append((draws, np.exp(draws.log_weights - draws.log_means[:, None]).ravel() / draws.each))
 
     def correct(
-        self, column: int, rows: Ints, left_out: Bools, is_counted: Bools, grid: Grid, masses: Floats, places: Ints
+        self,
+        column: int,
+        rows: Ints,
+        left_out: Bools,
+        is_counted: Bools,
+        are_labels: bool,
+        grid: Grid,
+        masses: Floats,
+        places: Ints,
     ) -> None:
         """As `Regrouping` does for a profile, for the `rows` whose masses are at `places`."""
-        is_counted, levels = is_counted | ~self._is_from_base[rows], (ndtr(ROW_SCORES), PLAIN_LEVELS)
-        bins = grid.edges, bool(grid.is_single.all())
+        is_counted, levels = is_counted | ~self.is_from_base[rows], (ndtr(ROW_SCORES), PLAIN_LEVELS)
         masses[places[self._homes[rows] < 0]] = np.nan
         for own, draws, logs in self._of(column, rows):
             is_held = np.ascontiguousarray(~left_out[:, own] & ~is_counted[own])
-            _correct(*draws, logs, is_held, is_counted[own], *bins, *levels, masses, places[own])
+            _correct(*draws, logs, is_held, is_counted[own], grid.edges, are_labels, *levels, masses, places[own])
 
     def quantiles(self, column: int, rows: Ints, shares: Floats) -> Floats:
         found = np.full(len(rows), np.nan)
@@ -84,7 +91,7 @@ def _correct(
     is_held: Bools,
     is_counted: Bools,
     edges: Floats,
-    is_each_a_group: bool,
+    are_labels: bool,
     levels: Floats,
     plain_levels: Floats,
     masses: Floats,
@@ -117,7 +124,7 @@ def _correct(
         for g in range(size):
             seen, running = seen + drawn[g], running + weighted[g]
             share, expected_share, mass = share + weighted[g], expected_share + expected[g], mass + row[g]
-            is_end = is_each_a_group or g == size - 1 or (seen == 0 and drawn[g + 1] > 0)
+            is_end = are_labels or g == size - 1 or (seen == 0 and drawn[g + 1] > 0)
             while level < len(levels) and running >= levels[level]:
                 level, is_end = level + 1, True
             while plain_level < len(plain_levels) and seen >= plain_levels[plain_level] * count:

@@ -9,10 +9,9 @@ import numpy as np
 
 from densitas.core.dice import Dice
 from densitas.core.law import Law, Profile, is_rough
-from densitas.core.tables import Grid, Table, Tables, Wanted
+from densitas.core.tables import Tables, Wanted
 from densitas.core.validation import Sizes, require, sizes_of
 from densitas.models.explained.regression import LabelRegression, Missingness
-from densitas.models.layered.correcting import RowDraws
 from densitas.models.layered.draws import Draws, Effort, enough_draws
 from densitas.models.layered.layers import Known, Layers, is_given, needed, pending, settled_logs
 from densitas.models.layered.line import Line, can_scan
@@ -158,30 +157,7 @@ class Layered(Law):
             return regrouping.profile(self.log_total)
 
     def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables | None:
-        layers, is_asked = self.layers, np.zeros(evidence.lower.shape, bool)
-        for column, rows in wanted.items():
-            is_asked[rows, column] = True
-        given = Known.of(layers, evidence, is_asked)
-        tabulation = Tabulation(layers, self.log_total, given.with_implied(layers), wanted)
-        is_partial, is_corrected = np.zeros(is_asked.shape, bool), np.ones(len(evidence), bool)
-        for column, rows in wanted.items():
-            is_partial[rows, column] = tabulation.standings[column].is_partial
-            is_corrected[rows] &= ~tabulation.standings[column].is_counted
-        if not tabulation.core and not {*tabulation.served} & {*layers.law_of}:
-            return None
-        is_missing = np.isnan(evidence.lower)
-        draws = RowDraws(len(evidence), self._draws_for(given, is_partial & is_missing, is_corrected))
-
-        def table(column: int, grid: Grid) -> Table:
-            found, rows = tabulation.table(column, grid, draws), wanted[column]
-            # The draws that correct a known value's law must be made without it.
-            if not len(places := np.flatnonzero((is_partial & ~is_missing)[rows, column])):
-                return found
-            rest = evidence.take(rows[places]).with_column(column, np.nan, np.nan)
-            tables = self.tabulate(rest, {column: np.arange(len(places))})
-            return found.with_rows(places, tables(column, grid)) if tables else found
-
-        return table
+        return Tabulation(self.layers, self.log_total, self._draws_for, evidence, wanted).tables()
 
     def _draws_for(
         self, given: Known, is_wanted: Bools, is_corrected: Bools | None = None

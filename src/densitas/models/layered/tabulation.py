@@ -1,12 +1,14 @@
 """Tables of a layered law: a column's base law, times the factors that are known, corrected by draws for the rest."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from densitas.core.tables import Grid, Table, Tables, Wanted
 from densitas.models.explained.factor import Completions, Weigher
 from densitas.models.layered.correcting import RowDraws
+from densitas.models.layered.draws import Draws
 from densitas.models.layered.layers import Known, Layers, is_active, is_given, settled_logs
 from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.caching import cached_property
@@ -43,16 +45,60 @@ class Standing:
 
 @dataclass(frozen=True, eq=False)
 class Tabulation:
-    """`known` has the values that rules give."""
+    """`draws_for` is the law's. Unless it `counts_numbers`, draws may correct a number's law, but not stand for it."""
 
     layers: Layers
     log_total: float
-    known: Known
+    draws_for: Callable[[Known, Bools, Bools], Iterable[tuple[Draws, Floats, Bools]]]
+    evidence: Evidence
     wanted: Wanted
+    counts_numbers: bool = True
+
+    def tables(self) -> Tables | None:
+        if not self.core and not {*self.served} & {*self.layers.law_of}:
+            return None
+        is_drawn, is_corrected = np.zeros(self.evidence.lower.shape, bool), np.ones(len(self.evidence), bool)
+        for column, rows in self.wanted.items():
+            is_drawn[rows, column] = self._is_drawn(column)
+            is_corrected[rows] &= ~self.standings[column].is_counted
+        draws = RowDraws(len(self.evidence), self.draws_for(self._given, is_drawn, is_corrected))
+
+        def table(column: int, grid: Grid) -> Table:
+            found, rows = self._table(column, grid, draws), self.wanted[column]
+            if not len(
+                places := np.flatnonzero(self.standings[column].is_partial & is_given(self.evidence, column)[rows])
+            ):
+                return found
+            # A known value's law needs draws that are made without it. Counting those would misjudge its tails.
+            rest = self.evidence.take(rows[places]).with_column(column, np.nan, np.nan)
+            tables = replace(
+                self, evidence=rest, wanted={column: np.arange(len(places))}, counts_numbers=False
+            ).tables()
+            return found.with_rows(places, tables(column, grid)) if tables else found
+
+        return table
+
+    @cached_property
+    def _given(self) -> Known:
+        is_asked = np.zeros(self.evidence.lower.shape, bool)
+        for column, rows in self.wanted.items():
+            is_asked[rows, column] = True
+        return Known.of(self.layers, self.evidence, is_asked)
+
+    @cached_property
+    def known(self) -> Known:
+        return self._given.with_implied(self.layers)
+
+    def _may_count(self, column: int) -> bool:
+        return self.counts_numbers or column in self.layers.schema.labels
+
+    def _is_drawn(self, column: int) -> Bools:
+        standing, is_missing = self.standings[column], ~is_given(self.evidence, column)[self.wanted[column]]
+        return standing.is_partial & is_missing & (self._may_count(column) | ~standing.is_counted)
 
     @cached_property
     def standings(self) -> dict[int, Standing]:
-        layers, evidence = self.layers, self.known.evidence
+        layers, evidence = self.layers, self.evidence
         unknown = np.array([factor.unknown_inputs(self._rows).T for factor in layers.factors])
         counts, active = unknown.sum(1), np.array([is_active(factor, evidence) for factor in layers.factors])
         deciding = {source for j in layers.schema.applicability for source in layers.schema.deciding(j)}
@@ -85,24 +131,23 @@ class Tabulation:
         """By the places of the core's own columns."""
         columns = self.layers.core_columns
         wanted = {place: self.served[j] for place, j in enumerate(columns) if j in self.served}
-        return self.layers.core.tabulate(self.known.evidence.select(columns), wanted) if wanted else None
+        return self.layers.core.tabulate(self.evidence.select(columns), wanted) if wanted else None
 
-    def table(self, column: int, grid: Grid, draws: RowDraws) -> Table:
-        """`draws` holds at least the rows in which the column is missing and partial."""
+    def _table(self, column: int, grid: Grid, draws: RowDraws) -> Table:
         layers, rows, standing = self.layers, self.wanted[column], self.standings[column]
         if column not in self.served or not (self.core or column in layers.law_of):
             return Table(np.full((len(rows), len(grid.nodes)), np.nan), lambda: np.zeros(len(rows)))
         base = self._base(column, grid)
         masses = base.masses.copy() if layers.readers[column] else base.masses
         for k in layers.readers[column]:
-            is_weighed = is_active(layers.factors[k], self.known.evidence)[rows] & ~standing.left_out[k]
+            is_weighed = is_active(layers.factors[k], self.evidence)[rows] & ~standing.left_out[k]
             if len(places := np.flatnonzero(is_weighed & ~standing.is_hidden)):
                 self._weigher(k)(column, rows[places], grid, masses, places)
-        is_drawn = standing.is_partial & ~is_given(self.known.evidence, column)[rows]
+        is_drawn = self._is_drawn(column) & (self._may_count(column) | draws.is_from_base[rows])
         masses[(standing.is_hidden | standing.is_partial) & ~is_drawn] = np.nan
         if len(places := np.flatnonzero(is_drawn)):
-            is_counted = standing.is_counted[places]
-            draws.correct(column, rows[places], standing.left_out[:, places], is_counted, grid, masses, places)
+            how = standing.left_out[:, places], standing.is_counted[places], column in layers.schema.labels
+            draws.correct(column, rows[places], *how, grid, masses, places)
 
         def log_scales() -> Floats:
             """The factors were weighed up to a constant, which their values at each row's likeliest node give."""
@@ -135,7 +180,7 @@ class Tabulation:
 
     def _weigher(self, k: int) -> Weigher:
         if k not in self._weighers:
-            self._weighers[k] = self.layers.factors[k].weigher(self._rows, self.known.evidence)
+            self._weighers[k] = self.layers.factors[k].weigher(self._rows, self.evidence)
         return self._weighers[k]
 
     @cached_property
@@ -148,4 +193,4 @@ class Tabulation:
 
     @cached_property
     def _of_core(self) -> Floats:
-        return self.layers.core_log_prob(self.known.evidence)
+        return self.layers.core_log_prob(self.evidence)
