@@ -99,8 +99,11 @@ class Tabulation:
     @cached_property
     def standings(self) -> dict[int, Standing]:
         layers, evidence = self.layers, self.evidence
-        unknown = np.array([factor.unknown_inputs(self._rows).T for factor in layers.factors])
-        counts, active = unknown.sum(1), np.array([is_active(factor, evidence) for factor in layers.factors])
+        unknown = np.empty((len(layers.factors), len(layers.schema), len(evidence)), bool)
+        active = np.empty((len(layers.factors), len(evidence)), bool)
+        for k, factor in enumerate(layers.factors):
+            unknown[k], active[k] = factor.unknown_inputs(self._rows).T, is_active(factor, evidence)
+        counts = unknown.sum(1)
         deciding = {source for j in layers.schema.applicability for source in layers.schema.deciding(j)}
         found = {}
         for j, rows in self.wanted.items():
