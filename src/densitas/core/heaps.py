@@ -4,18 +4,16 @@ The column's law is a mix of the smooth shape and of histograms that correct it,
 each recurring value. Cross-validation sets the mix, so that a smooth column stays smooth.
 """
 
-from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats
+from densitas.numerics.arrays import Bools, Floats
 from densitas.numerics.jit import jit
 from densitas.numerics.scalar import fast_log, largest
 from densitas.numerics.stacking import mixing_weights
 
-_PENALTIES = (5.0, 2.5)  # nats that a bar must earn
+_PENALTIES = np.array([5.0, 2.5])  # nats that a bar must earn
 _FOLDS = 3
 _MOST_EDGES = 1000
 _BARS_A_CUBE_ROOT = 1.2  # of the number of values, which is the rate at which a histogram's error falls fastest
@@ -42,9 +40,7 @@ class Values(NamedTuple):
 
 def corrections(values: Values) -> tuple[Bars, Floats] | None:
     """The best mix as one histogram, and the edges of the clearest structure. None if the smooth shape will do."""
-    makers: list[Callable[[Values], Bars]] = [_equal_bars]
-    makers += [partial(_best_bars, penalty=penalty) for penalty in _PENALTIES]
-    makers += [_cell_bars] * bool((values.upper > values.lower).any())
+    is_rounded = bool((values.upper > values.lower).any())
     # Dealing out the counts, not the rows, makes a weight of 2 the same as a repeated row.
     whole = np.maximum(np.rint(values.counts), 1).astype(np.int64)
     dealt = np.random.default_rng(0).multinomial(whole, [1 / _FOLDS] * _FOLDS).T * (values.counts / whole)
@@ -54,17 +50,23 @@ def corrections(values: Values) -> tuple[Bars, Floats] | None:
         if train.sum() > 1 and held.any():
             part = Values(values.lower[train], values.upper[train], (values.counts - held)[train])
             lower, upper = values.lower[held > 0], values.upper[held > 0]
-            ratios.append([np.ones(len(lower)), *(_ratio(_with_tails(make(part)), lower, upper) for make in makers)])
+            ratios.append([np.ones(len(lower)), *(_ratio(bars, lower, upper) for bars in _histograms(part, is_rounded))])
             weights.append(held[held > 0])
     if not ratios:
         return None
     mix = _earned_mix(np.concatenate(ratios, axis=1), np.concatenate(weights))
     if not mix[1:].any():
         return None
-    bars = [_with_tails(make(values)) for make in makers]
+    bars = _histograms(values, is_rounded)
     edges = np.unique(np.concatenate([bar.edges for bar, share in zip(bars, mix[1:], strict=True) if share]))
     below = mix[0] * edges + mix[1:] @ [np.interp(edges, *bar) for bar in bars]
     return Bars(edges, below), bars[1].edges
+
+
+def _histograms(values: Values, is_rounded: bool) -> list[Bars]:
+    """From the coarsest."""
+    made = [_equal_bars(values), *_best_bars(values), *([_cell_bars(values)] if is_rounded else [])]
+    return list(map(_with_tails, made))
 
 
 def _earned_mix(ratios: Floats, weights: Floats) -> Floats:
@@ -118,8 +120,8 @@ def _cell_bars(values: Values) -> Bars:
     return _bars(np.concatenate(values[:2]), values, values.counts - _DISCOUNT * np.minimum(values.counts, 1))
 
 
-def _best_bars(values: Values, penalty: float) -> Bars:
-    """The histogram of highest penalised likelihood (Scargle's Bayesian blocks)."""
+def _best_bars(values: Values) -> list[Bars]:
+    """For each penalty, the histogram of highest penalised likelihood (Scargle's Bayesian blocks)."""
     lower, upper, counts = values
     is_rounded = (upper > lower).any()
     distances = np.diff(np.concatenate([[0.0], lower, [1.0]]))
@@ -129,17 +131,17 @@ def _best_bars(values: Values, penalty: float) -> Bars:
     if 2 * len(counts) > _MOST_EDGES:
         lower, upper = _likely_edges(lower, upper, counts, distances[1:-1])
     grid = _bars(np.concatenate([lower, upper]), values, counts)
-    ends = _partition(grid.edges, grid.below, penalty)
-    edges = grid.edges[ends]
-    if not is_rounded and len(edges) > 2:  # a band is wider than the values seen in it, by a spacing or so
-        widths, held = np.diff(edges), np.diff(grid.below[ends])
-        spacing = widths / np.maximum(held, 1e-9)
-        reach = np.minimum(spacing[:-1], spacing[1:]) * _MARGIN
-        shift = np.where(
-            spacing[:-1] < spacing[1:], np.minimum(reach, widths[1:] / 3), -np.minimum(reach, widths[:-1] / 3)
-        )
-        return Bars(edges + np.concatenate([[0.0], shift, [0.0]]), grid.below[ends])
-    return Bars(edges, grid.below[ends])
+    found = [Bars(grid.edges[ends], grid.below[ends]) for ends in _partitions(grid.edges, grid.below, _PENALTIES)]
+    return found if is_rounded else list(map(_widened, found))
+
+
+def _widened(bars: Bars) -> Bars:
+    """A band is wider than the values seen in it, by a spacing or so."""
+    widths = np.diff(bars.edges)
+    spacing = widths / np.maximum(np.diff(bars.below), 1e-9)
+    reach = np.minimum(spacing[:-1], spacing[1:]) * _MARGIN
+    shift = np.where(spacing[:-1] < spacing[1:], np.minimum(reach, widths[1:] / 3), -np.minimum(reach, widths[:-1] / 3))
+    return Bars(bars.edges + np.concatenate([[0.0], shift, [0.0]]), bars.below)
 
 
 def _likely_edges(lower: Floats, upper: Floats, counts: Floats, distances: Floats) -> tuple[Floats, Floats]:
@@ -154,19 +156,25 @@ def _likely_edges(lower: Floats, upper: Floats, counts: Floats, distances: Float
 
 
 @jit
-def _partition(edges: Floats, below: Floats, penalty: float) -> np.ndarray:
-    count = len(edges)
-    best, previous, scores = np.zeros(count), np.zeros(count, np.int64), np.empty(count)
-    for end in range(1, count):
+def _partitions(edges: Floats, below: Floats, penalties: Floats) -> Bools:
+    """Marks the (penalty, edge) pairs that are kept."""
+    shape = len(penalties), len(edges)
+    best, previous, chosen = np.zeros(shape), np.zeros(shape, np.int64), np.zeros(shape, np.bool_)
+    of_bar, scores = np.empty(len(edges)), np.empty(len(edges))
+    for end in range(1, len(edges)):
         for start in range(end):
             held = below[end] - below[start] + 1e-30
-            scores[start] = best[start] + held * fast_log(held / (edges[end] - edges[start] + 1e-15))
-        top, start = largest(scores[:end]), 0
-        while scores[start] < top - 1e-6:  # so that rounding breaks no tie
-            start += 1
-        best[end], previous[end] = scores[start] - penalty, start
-    chosen, end = np.zeros(count, np.bool_), count - 1
-    while end:
-        chosen[end], end = True, previous[end]
-    chosen[0] = True
+            of_bar[start] = held * fast_log(held / (edges[end] - edges[start] + 1e-15))
+        for p in range(len(penalties)):
+            for start in range(end):
+                scores[start] = best[p, start] + of_bar[start]
+            top, first = largest(scores[:end]), 0
+            while scores[first] < top - 1e-6:  # so that rounding breaks no tie
+                first += 1
+            best[p, end], previous[p, end] = scores[first] - penalties[p], first
+    for p in range(len(penalties)):
+        end = len(edges) - 1
+        while end:
+            chosen[p, end], end = True, previous[p, end]
+        chosen[p, 0] = True
     return chosen

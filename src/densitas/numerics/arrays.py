@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from hashlib import blake2b
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -82,6 +83,11 @@ def aligned(values: Floats) -> Floats:
     copy = room[-room.ctypes.data % 64 // 8 :][: values.size].reshape(values.shape)
     copy[...] = values
     return copy
+
+
+def digest(rows: Ints) -> bytes:
+    """A short key that is equal for equal lists of rows."""
+    return blake2b(np.ascontiguousarray(rows, np.int64).data, digest_size=16).digest()
 
 
 def some_rows(rows: int, most: int) -> Ints:

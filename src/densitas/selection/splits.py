@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from hashlib import blake2b
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from densitas.errors import DensitasError
-from densitas.numerics.arrays import Ints
+from densitas.numerics.arrays import Ints, digest
 from densitas.numerics.caching import cached_property
 
 
@@ -20,10 +19,6 @@ class Split(NamedTuple):
     def key(self) -> bytes:
         """Equal for equal splits."""
         return digest(self.train) + digest(self.test)
-
-
-def digest(rows: Ints) -> bytes:
-    return blake2b(np.ascontiguousarray(rows, np.int64).data, digest_size=16).digest()
 
 
 class Folds(Sequence[Split]):

@@ -1,14 +1,14 @@
 """Training rows: a coded matrix with its schema and weights, checked once."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
 from densitas.errors import DensitasError
 from densitas.io.frames import Table
-from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.arrays import Bools, Floats, Ints, digest
 from densitas.table.columns import Labels
 from densitas.table.inference import SchemaLike, schema_and_matrix
 from densitas.table.schema import LONG, Schema
@@ -43,6 +43,10 @@ class Sample:
 
     def take(self, rows: Ints | Bools) -> "Sample":
         return Sample(self.schema, np.asfortranarray(self.matrix[rows]), self.weights[rows])
+
+    def training_set(self, rows: Ints) -> "Sample":
+        """Like `take`, but all who ask for the same rows share what is worked out of them."""
+        return replace(self.take(rows), _known=self._known.setdefault(digest(rows), {}))
 
     def coded_for(self, schema: Schema) -> Floats:
         """The matrix under a fitted model's schema, to which a label that its training rows lacked is new."""

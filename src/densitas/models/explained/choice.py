@@ -1,6 +1,6 @@
 """Which columns to explain: those that a regression predicts clearly better than the joint model does."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -79,7 +79,8 @@ class Chooser:
         left, chosen, stale = list(self.modelled), list[Recipe](), self._candidates()
         waiting, fresh = dict[int, Trial](), set[int]()
         while len(chosen) < _MOST_EXPLAINED:
-            trials = self._best_trials(stale, left, joint)
+            earlier = {j: trial.fit.recipe for j, trial in waiting.items() if trial.fit}
+            trials = self._best_trials(stale, left, joint, earlier)
             waiting = {
                 j: trial for j, trial in (waiting | dict(zip(stale, trials, strict=True))).items() if trial.is_clear
             }
@@ -139,20 +140,28 @@ class Chooser:
                 is_complete = is_complete & ~lacks
         return tuple(kept)
 
-    def _best_trials(self, columns: Sequence[int], left: Sequence[int], joint: Law) -> list[Trial]:
+    def _best_trials(
+        self, columns: Sequence[int], left: Sequence[int], joint: Law, earlier: Mapping[int, Recipe]
+    ) -> list[Trial]:
+        """A column that was tried `earlier` keeps its scale."""
+
         def fits_of(j: int) -> list[RegressionFit | None]:
             recipe = Recipe(j, self._parents(j, left, -1))
             spans = [replace(recipe, offset=k, scales=("scores",)) for k in self._offsets(j) if k in recipe.parents]
+            if j in earlier and earlier[j].offset < 0:
+                recipe, spans = replace(recipe, scales=earlier[j].scales), []
             recipes = [recipe, *spans] if recipe.parents and not out_of_time() else []
             return parallel_map(lambda own: fit_regression(self.sample, own, self.folds, QUICK), recipes)
 
         def best(place: int) -> Trial:
-            trials = [self._judged(fit, joint, scores[place]) for fit in fits[place] if fit]
+            trials = [self._judged(fit, joint, scores[place]) for fit in fits[columns[place]] if fit]
             return max(trials, key=lambda trial: trial.gain, default=Trial(None, 0.0, 0.0))
 
         if not columns or out_of_time():
             return [Trial(None, 0.0, 0.0) for _ in columns]
-        scores, fits = both(lambda: self._joint_scores(joint, left, columns), lambda: parallel_map(fits_of, columns))
+        order = sorted(columns, key=lambda j: -_trees_a_round(self.sample.schema, j))  # so that no core waits long
+        found, scores = both(lambda: parallel_map(fits_of, order), lambda: self._joint_scores(joint, left, columns))
+        fits = dict(zip(order, found, strict=True))
         return parallel_map(best, range(len(columns)))
 
     def _offsets(self, j: int) -> list[int]:
@@ -211,6 +220,10 @@ class Chooser:
 
     def _margin_scores(self, joint: Law, j: int) -> Floats:
         return self.sample.once(("joint's margin", j), lambda: joint.log_prob(self._evidence([j])))
+
+
+def _trees_a_round(schema: Schema, j: int) -> int:
+    return len(schema.labels[j].labels) if j in schema.labels else 3 + len(schema.numbers[j].point_masses)
 
 
 def _pruned(fit: RegressionFit, first: int = -1) -> Recipe:

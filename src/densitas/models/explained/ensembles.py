@@ -13,6 +13,7 @@ from densitas.models.explained.predictor import Forest, Predictor
 from densitas.numerics.arrays import Floats, Ints, log_sum, some_rows
 from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import parallel_map
+from densitas.table.training import Sample
 
 _MOST_ROWS = 60_000  # for the trees, and for a start without random effects
 _FEWEST_FOR_TREES = 40
@@ -22,10 +23,14 @@ _BLENDS = np.linspace(0.05, 0.95, 19)
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """Each row's fold. One model is fitted without each of the first `bags` folds; a row of fold -1 is not used."""
+    """Each row's fold. One model is fitted without each of the first `bags` folds; a row of fold -1 is not used.
+
+    With one bag, `training` may give the rows outside the first fold. Columns then keep the shapes learned there.
+    """
 
     of_row: Ints
     bags: int
+    training: Sample | None = None
 
     def among(self, is_kept: np.ndarray) -> "Bags":
         return replace(self, of_row=np.where(is_kept, self.of_row, -1))

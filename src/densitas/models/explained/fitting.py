@@ -22,13 +22,13 @@ from densitas.table.columns import PRECISION, Number
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
-QUICK = Schedule(0.25, 60, 4, 2e-4)
-USUAL = Schedule(0.1, 400, 15, 1e-3)
+QUICK = Schedule(0.33, 45, 3, 2e-4)
+USUAL = Schedule(0.16, 250, 9, 1e-3)
 CAREFUL = Schedule(0.05, 1000, 30, 1e-5, is_careful=True)
-_SPREAD = Schedule(0.25, 40, 4, 5e-4)
+_SPREAD = Schedule(0.33, 30, 3, 5e-4)
 _FEWEST_ROWS = 12
 _PERMUTED_ROWS = 1500
-_MANY_TREES = 15
+_MANY_TREES = 12
 _WORST_SCORE = -30
 _MOST_RESIDUALS = 4000
 _OVERFITTED = 1.25  # times the training rows' residuals, which held-out rows show
@@ -115,6 +115,8 @@ def _margin_scores(sample: Sample, j: int, rows: Ints, folds: Bags | None = None
     alone = sample.select((j,))
     if folds is None:
         margin = margin_of(sample, j)
+    elif folds.training:
+        margin = margin_of(folds.training, j)
     else:
         held = folds.splits[0][1]
         others = np.setdiff1d(np.arange(len(sample)), held, assume_unique=True)
@@ -177,8 +179,9 @@ def _fit_number(design: Design, recipe: Recipe, folds: Bags, schedule: Schedule)
     spread_folds = folds.among(~column.is_point_mass(values))
     if min(len(train) for train, _ in spread_folds.splits) < _FEWEST_ROWS or len(spread_folds.held_out) < 3:
         return None
-    offsets = sample.matrix[:, recipe.offset] if recipe.offset >= 0 else np.zeros(len(sample))
-    links = links_of(_without_masses(sample, recipe, offsets), recipe.scales, recipe.offset >= 0)
+    offsets, is_span = _offsets(sample, recipe), recipe.offset >= 0
+    alone = _without_masses(sample, recipe)
+    links = links_of(alone, _without_masses(folds.training, recipe) if folds.training else alone, recipe.scales, is_span)
     if len(links) > 1:
         merits = np.array([linear_merit(link, design, spread_folds.splits[0][0]) for link in links])
         links = [links[index] for index in np.argsort(-merits.round(6), kind="stable")]
@@ -209,7 +212,7 @@ def _fit_number(design: Design, recipe: Recipe, folds: Bags, schedule: Schedule)
             return NumberRegression(recipe.column, margin, predictor, sharpness, link.warp, residual, recipe.offset)
 
         scores, losses = _scores(laws, sample, recipe.column, rows), [loss, None, *[_log_loss(which)] * len(of_masses)]
-        if link.scale == "scores" and recipe.offset < 0:
+        if link.scale == "scores" and not (is_span or folds.training):
             scores -= _flattery_of_heaps(sample, recipe.column, folds)
         chosen = replace(recipe, scales=(link.scale,))
         return RegressionFit(chosen, sample, folds, rows, scores, [location, spread, *of_masses], losses, build)
@@ -236,12 +239,17 @@ def _residual_warp(residuals: Floats, weights: Floats, folds: Bags) -> Warp:
     return normal_scores(Number("residual"), values, weights[rows] / weights[rows].mean())
 
 
-def _without_masses(sample: Sample, recipe: Recipe, offsets: Floats) -> Sample:
+def _offsets(sample: Sample, recipe: Recipe) -> Floats:
+    return sample.matrix[:, recipe.offset] if recipe.offset >= 0 else np.zeros(len(sample))
+
+
+def _without_masses(sample: Sample, recipe: Recipe) -> Sample:
     """What the link maps: the column less its offset, and without its point masses."""
     column, values = sample.schema.numbers[recipe.column], sample.matrix[:, recipe.column]
     if not column.point_masses and recipe.offset < 0:
         return sample.select((recipe.column,))
-    values, plain = np.where(column.is_point_mass(values), np.nan, values) - offsets, replace(column, point_masses=())
+    values = np.where(column.is_point_mass(values), np.nan, values) - _offsets(sample, recipe)
+    plain = replace(column, point_masses=())
     if recipe.offset >= 0:
         origin = column.origin - sample.schema.numbers[recipe.offset].origin
         least, most = np.nanmin(values), np.nanmax(values)
@@ -257,4 +265,5 @@ def _without_masses(sample: Sample, recipe: Recipe, offsets: Floats) -> Sample:
             centre=float(np.nanmedian(values)),
             spread=spread,
         )
-    return Sample(Schema((plain,)), values[:, None], sample.weights)
+    found = Sample(Schema((plain,)), values[:, None], sample.weights)
+    return sample.once(("linked", recipe.column, recipe.offset), lambda: found)  # so that its shape is found once

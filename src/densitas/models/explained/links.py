@@ -60,22 +60,23 @@ def normal_scores(column: Number, values: Floats, weights: Floats) -> Warp:
     return shapes.shapes_of(Sample(Schema((column,)), values[:, None], weights))[0].warp
 
 
-def links_of(alone: Sample, scales: tuple[Scale, ...], is_span: bool = False) -> list[Link]:
-    """Those of `scales` that suit one column, whose point masses are blanked."""
+def links_of(alone: Sample, shaping: Sample, scales: tuple[Scale, ...], is_span: bool = False) -> list[Link]:
+    """Those of `scales` that suit one column, whose point masses are blanked. Its scores are learned from `shaping`."""
     column, values = alone.schema.numbers[0], alone.matrix[:, 0]
     least, most = float(np.nanmin(values)) - column.resolution / 2, float(np.nanmax(values)) + column.resolution / 2
     warps: dict[Scale, Warp] = {}
     if "scores" in scales or not least < most:
         # The heaps of a span move with its start, so integration must try every one of its values.
         is_smooth = is_span and not most - least < MOST_SPAN_CELLS * column.resolution
-        warps["scores"] = shapes.smooth_warp(alone) if is_smooth else shapes.shapes_of(alone)[0].warp
+        warps["scores"] = shapes.smooth_warp(shaping) if is_smooth else shapes.shapes_of(shaping)[0].warp
     if "plain" in scales and least < most:
         plain = shapes.fence(column, values) or Warp(np.array([least, most]), np.array([least, most]), (math.inf,) * 2)
         warps["plain"] = replace(plain, heights=(plain.heights - column.centre) / column.spread)
     if "log" in scales and 0 < least < most and column.kind != "date":
         knots = np.geomspace(max(least, column.support[0]), min(most, column.support[1]), _LOG_KNOTS)
         warps["log"] = shapes.with_tails(column, knots, np.log(knots / knots[_LOG_KNOTS // 2]))
-    return [Link.of(scale, warp, column, values) for scale, warp in warps.items()] or links_of(alone, ("scores",))
+    links = [Link.of(scale, warp, column, values) for scale, warp in warps.items()]
+    return links or links_of(alone, shaping, ("scores",))
 
 
 def linear_merit(link: Link, design: Design, rows: Ints) -> float:

@@ -41,7 +41,6 @@ from densitas.selection.fit.streamed import moments_of
 from densitas.selection.splits import training_sets
 from densitas.table.inference import SchemaLike
 from densitas.table.rules.kinds import Derived
-from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
 _REFITTING_TIME = 0.5  # of the time that is left
@@ -149,7 +148,9 @@ def fit(
             outline.search.run(plan.choosing)
             # The judged models get no more time for their layers than the final one has left for its own.
             evaluate = time_allowed((1 - _REFITTING_TIME) * time_left())(procedure.evaluate)
-            final, judged = both(lambda: _final(procedure, outline, sample_weight), lambda: evaluate(outlines))
+            final, (judged, baseline) = both(
+                lambda: _final(procedure, outline, sample_weight), lambda: (evaluate(outlines), _baseline(inputs))
+            )
             failed = [own.name for own in final[0].entries if (own.error or "").startswith(ON_ALL_ROWS)]
             evaluation, held_out = procedure.evaluate(outlines, failed) if failed else judged
 
@@ -181,7 +182,7 @@ def fit(
         rows_used=rows_used,
         seed=seed,
         command=call,
-        baseline=_baseline(inputs, known),
+        baseline=baseline,
         training=Training(sample.coded_for(known), inputs.row_numbers, sample.weights, tuple(held_out)),
     )
 
@@ -215,9 +216,9 @@ def _final(
     return choice, members, built, passes
 
 
-def _baseline(inputs: Inputs, schema: Schema) -> Baseline:
+def _baseline(inputs: Inputs) -> Baseline:
     """Of the rows as they came, with their copies, since new rows will have theirs."""
-    sample, groups = inputs.sample, inputs.groups
+    sample, groups, schema = inputs.sample, inputs.groups, inputs.sample.narrowed().schema
     if inputs.with_copies is not None:
         matrix = schema.encode(inputs.with_copies)
         return Baseline.of(Sample(schema, matrix, np.ones(len(matrix))), rows=inputs.rows if inputs.source else None)

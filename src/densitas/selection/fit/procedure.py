@@ -103,9 +103,10 @@ class Procedure:
         if self.candidates is not None or is_too_small or out_of_time():
             return []
         joint = search.fitted(search.choice([split]).weights, split.train)
-        schema, rows = self.inputs.sample.take(split.train).narrowed().schema, self.inputs.sample.take(np.r_[split])
+        training, rows = self.inputs.sample.training_set(split.train).narrowed(), self.inputs.sample.take(np.r_[split])
+        schema = training.schema
         sample = Sample(schema, schema.unsurprising(rows.coded_for(schema)), rows.weights)
-        folds = Bags((np.arange(len(rows)) < len(split.train)) * 1, 1)
+        folds = Bags((np.arange(len(rows)) < len(split.train)) * 1, 1, training)
         spared = [] if self.target is None else [self.target]
         return Chooser(sample, folds, self._modelled, spared).greedy(joint.unbound)
 
@@ -124,7 +125,7 @@ class Procedure:
         """Of the layers for some training `rows`. None is all."""
         sample, units = self.inputs.sample, self._units
         if rows is not None:
-            sample, units = sample.take(rows), units[rows]
+            sample, units = sample.training_set(rows), units[rows]
         calibrates = self.candidates is None and len(sample.schema.numbers) <= VERY_WIDE  # or its draws would not fit
         return Builder(sample.narrowed(), units, self.inputs.groups is not None, calibrates, rows is None, gather)
 

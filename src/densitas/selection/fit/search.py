@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,7 +13,7 @@ from densitas.core.estimator import DensityEstimator
 from densitas.core.leaderboard import Entry
 from densitas.core.stack import Stack
 from densitas.errors import DensitasError
-from densitas.numerics.arrays import Floats, Ints, some_rows
+from densitas.numerics.arrays import Floats, Ints, digest, some_rows
 from densitas.numerics.caching import cached_property
 from densitas.numerics.clock import time_allowed
 from densitas.numerics.threads import parallel_map, thread_count, thread_limit
@@ -21,7 +21,7 @@ from densitas.selection.fit.candidates import CandidateSet
 from densitas.selection.fit.ranking import Choice, Ranker, floored
 from densitas.selection.folds import Outcome, Scorer
 from densitas.selection.nested import Validator
-from densitas.selection.splits import Split, digest
+from densitas.selection.splits import Split
 from densitas.table.training import Sample
 
 ON_ALL_ROWS = "On all rows: "
@@ -40,20 +40,16 @@ class _Fits:
     seed: int
     seconds: float
     ends: float
-    _samples: dict[bytes, Sample] = field(default_factory=dict)
     _made: dict[tuple[str, bytes], Distribution] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, object]:
         """What a worker in another process needs."""
-        return vars(self) | {"_samples": {}, "_made": {}}
+        return vars(self) | {"sample": replace(self.sample, _known={}), "_made": {}}
 
     def on(self, name: str, train: Ints) -> Distribution:
         if (name, key := digest(train)) not in self._made:
-            # Candidates share each training set's sample, and with it the shapes and bins that they all need.
-            if key not in self._samples:
-                self._samples.setdefault(key, self.sample.take(train))
             with time_allowed(self.seconds * len(train) / len(self.sample)):
-                self._made[name, key] = self.estimator(name, self._samples[key]).distribution_
+                self._made[name, key] = self.estimator(name, self.sample.training_set(train)).distribution_
         return self._made[name, key]
 
     def estimator(self, name: str, rows: Sample) -> DensityEstimator:
