@@ -3,51 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from densitas.core.applicability import implied_limits, with_limits, within
-from densitas.core.conditionals import Given, LabelGiven, Question, check_possible, given_by
-from densitas.core.law import Law, roughly, wanted_columns
-from densitas.core.tables import Grid, Table
-from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
+from densitas.core.conditionals import Question, check_possible, given_by
+from densitas.core.law import Law, wanted_columns
+from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.numerics.threads import Item, parallel_map, serial_blas
 from densitas.progress import progress_bar
 from densitas.table.columns import Column, Labels
 from densitas.table.schema import Schema
 
+if TYPE_CHECKING:
+    from densitas.core.grids import Grids
+
 _CHUNK_ROWS, _ESTIMATED_ROWS = 4096, 1500
 _TABLE_VALUES = 600_000
-_PILOT_ROWS = 32
 _FINENESS = 1, 4
 _CHUNK_VALUES = 2_000_000
-
-
-class Grids:
-    """The bins of a law's columns, which follow its `draws`. They are made when first needed, and kept."""
-
-    def __init__(self, law: Law, schema: Schema, draws: Callable[[], Floats]) -> None:
-        self._law, self._schema, self._draws = law, schema, draws
-        self._made: dict[tuple[int, int], Grid] = {}
-        self._is_tight: dict[int, bool] = {}
-
-    def of(self, j: int, fineness: int) -> Grid:
-        if (j, fineness) not in self._made:
-            draws = self._draws()[:, j] if j in self._schema.numbers else np.empty(0)
-            self._made[j, fineness] = Grid.of(self._schema.columns[j], draws, fineness)
-        return self._made[j, fineness]
-
-    @roughly()
-    @np.errstate(all="ignore")
-    def are_tight(self, columns: Sequence[int]) -> Bools:
-        """Whether the rest of a complete row mostly leaves each too narrow a law for the coarsest bins."""
-        if new := [j for j in columns if j in self._schema.numbers and j not in self._is_tight]:
-            rows = self._draws()[:_PILOT_ROWS]
-            tables = self._law.tabulate(self._schema.conditions(rows), dict.fromkeys(new, np.arange(len(rows))))
-            for j in new:
-                given = tables and _given(tables(j, self.of(j, 1)), self.of(j, 1), self._schema.columns[j])
-                self._is_tight[j] = not given or bool(np.isnan(given.typical()).mean() > 1 / 3)
-        return np.array([self._is_tight.get(j, False) for j in columns], bool)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +31,7 @@ class Asker:
 
     law: Law
     schema: Schema
-    grids: Grids | None = None
+    grids: "Grids | None" = None
 
     def missing(self, matrix: Floats, columns: Sequence[int], question: Question, size: int = 1) -> Floats:
         """`answers` for the missing values of `columns` that may apply."""
@@ -92,7 +67,7 @@ class Asker:
         return found
 
     def _by_tables(
-        self, grids: Grids, matrix: Floats, columns: Sequence[int], is_open: Bools, question: Question, found: Floats
+        self, grids: "Grids", matrix: Floats, columns: Sequence[int], is_open: Bools, question: Question, found: Floats
     ) -> None:
         """Fill in what tables answer: on coarse bins, and then on finer ones while a value `is_open` to that."""
 
@@ -104,11 +79,9 @@ class Asker:
                 is_open[rows] = False
                 return
             for place, (j, own) in zip(places, wanted.items(), strict=True):
-                given = _given(tables(j, grids.of(j, fineness)), grids.of(j, fineness), self.schema.columns[j])
-                answers, is_served = (
-                    question(given, matrix[rows[own], j]).reshape(len(own), -1),
-                    np.isfinite(given.log_total),
-                )
+                given = grids.given(tables, j, fineness)
+                answers = question(given, matrix[rows[own], j]).reshape(len(own), -1)
+                is_served = np.isfinite(given.log_total)
                 found[rows[own], place] = np.where(is_served[:, None], answers, np.nan)
                 is_open[rows[own], place] = is_served & np.isnan(answers).any(1)
 
@@ -136,12 +109,6 @@ class Asker:
     def _chunk_rows(self, column: Column) -> int:
         labels = len(column.labels) if isinstance(column, Labels) else 1
         return min(_ESTIMATED_ROWS if self.law.is_estimated else _CHUNK_ROWS, _CHUNK_VALUES // labels)
-
-
-def _given(table: Table, grid: Grid, column: Column) -> Given:
-    from densitas.core.gridded import GridGiven  # it needs the compiler, which a plain family does not
-
-    return LabelGiven(quiet_log(table.masses), column) if isinstance(column, Labels) else GridGiven(table, grid, column)
 
 
 def _split(rows: Ints, most: int) -> list[Ints]:

@@ -1,10 +1,12 @@
 """A number's law in each of some rows, read off a table. An answer that its bins cannot resolve is NaN."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from densitas.core.conditionals import NumberGiven
+from densitas.core.heaped_bins import HeapedBins
 from densitas.core.tables import Grid, Table
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.jit import inline, summing_jit
@@ -19,9 +21,13 @@ _TIE = 1e-3  # nats, within which densities are equal
 
 
 class GridGiven(NumberGiven):
-    """Within a bin of several values, the density is smooth. A date's is not, for it follows the calendar."""
+    """Within a bin of several values, the density is smooth. A date's is not, for it follows the calendar.
 
-    def __init__(self, table: Table, grid: Grid, column: Number) -> None:
+    Where the bins hide heaps, `heaps` gives their shape.
+    """
+
+    def __init__(self, table: Table, grid: Grid, column: Number, heaps: Callable[[], HeapedBins]) -> None:
+        self._heaps = heaps
         self.column, self.rows, self._table, self._grid = column, np.arange(len(table.masses)), table, grid
         totals, heaviest = _totals(table.masses, grid.is_single)
         self.log_total = quiet_log(totals)
@@ -48,9 +54,11 @@ class GridGiven(NumberGiven):
 
     def log_level_mass(self, rows: Ints, values: Floats) -> Floats:
         """The log of the probability where the density is no higher than at `values`."""
-        if (grid := self._grid).hides_heaps:
-            return np.full(len(rows), np.nan)
-        masses = _level_masses(self._table.masses, grid.edges, grid.is_single, np.array(rows), np.array(values))
+        grid, asked = self._grid, (np.array(rows), np.array(values))
+        if grid.hides_heaps:
+            masses = self._heaps().level_masses(self._table.masses, *asked)
+        else:
+            masses = _level_masses(self._table.masses, grid.edges, grid.is_single, *asked)
         logs = quiet_log(masses) - self.log_total[rows]
         return np.where(self._is_resolved[rows] & (logs > math.log(_FAINTEST)), logs, np.nan)
 

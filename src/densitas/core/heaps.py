@@ -50,7 +50,8 @@ def corrections(values: Values) -> tuple[Bars, Floats] | None:
         if train.sum() > 1 and held.any():
             part = Values(values.lower[train], values.upper[train], (values.counts - held)[train])
             lower, upper = values.lower[held > 0], values.upper[held > 0]
-            ratios.append([np.ones(len(lower)), *(_ratio(bars, lower, upper) for bars in _histograms(part, is_rounded))])
+            of_bars = [_ratio(bars, lower, upper) for bars in _histograms(part, is_rounded)]
+            ratios.append([np.ones(len(lower)), *of_bars])
             weights.append(held[held > 0])
     if not ratios:
         return None

@@ -3,14 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from densitas.core.anomaly import DRAWS, SIMULATED_ROWS, Detector, tail_shares
 from densitas.core.applicability import blanked, implied_limits, with_limits
-from densitas.core.asking import Asker, Grids
+from densitas.core.asking import Asker
 from densitas.core.basis import Basis
 from densitas.core.conditionals import Question, central_interval, check_possible, given_rest
 from densitas.core.dice import Dice
@@ -28,6 +28,9 @@ from densitas.table.evidence import Evidence
 from densitas.table.extrapolation import warn_of_rows
 from densitas.table.progression import rewound
 from densitas.table.rules.kinds import OnlyIf
+
+if TYPE_CHECKING:
+    from densitas.core.grids import Grids
 
 Name: TypeAlias = str | int
 Names: TypeAlias = Name | Sequence[Name]
@@ -385,7 +388,9 @@ class RowQueries(OneNumberQueries):
         return Asker(self, self.schema, self._grids if by_tables else None)
 
     @cached_property
-    def _grids(self) -> Grids:
+    def _grids(self) -> "Grids":
+        from densitas.core.grids import Grids  # it needs the compiler, which a plain family does not
+
         return Grids(self, self.schema, lambda: self._draws)
 
     @cached_property

@@ -16,7 +16,7 @@ from densitas.table.columns import Column, Labels, Number
 
 _BINS = 144  # within the range of the draws
 _MOST_SINGLE = 320  # a rounded number with no more values in that range has a bin for each
-_HEAP = 0.01  # of the draws. A value with more has a bin to itself
+_HEAP = 0.01  # of the draws. A value with more has a bin to itself; on finer bins, far fewer will do
 _HEAPED = 1.3  # times the pairs of equal draws that smooth bins would give
 _TAILS = 0.01 * 1.6 ** np.arange(15)  # edges past the draws, in units of their range
 
@@ -42,7 +42,7 @@ class Grid:
         draws, step = np.sort(draws[np.isfinite(draws)]), column.resolution
         draws = draws if len(draws) else np.array([column.centre])
         distinct, counts = np.unique(draws, return_counts=True)
-        heaps = np.r_[column.point_masses, distinct[counts > _HEAP * len(draws)] if step else []]
+        heaps = np.r_[column.point_masses, distinct[counts > _HEAP * len(draws) / fineness**2 + 2] if step else []]
         tails = _TAILS * max(draws[-1] - draws[0], column.spread)
         cuts = np.r_[
             _cuts_within(column, draws, fineness), draws[0] - tails, draws[-1] + tails, column.before(heaps), heaps
@@ -54,7 +54,11 @@ class Grid:
         ends = np.clip(edges, edges[1] - tails[-1], edges[-2] + tails[-1]) if len(edges) > 2 else edges
         is_single = np.diff(edges) < 1.5 * step if step else column.is_point_mass(edges[1:])
         nodes = column.settle(np.where(is_single & (not step), edges[1:], (ends[:-1] + ends[1:]) / 2))
-        return cls(edges, nodes, np.asarray(is_single), bool(step) and _are_heaped(distinct, counts, edges, step))
+        is_heaped = cls.of(column, draws).hides_heaps if fineness > 1 else _are_heaped(distinct, counts, edges, step)
+        if hides_heaps := is_heaped and not is_single[np.searchsorted(edges[1:-1], distinct)].all():
+            firsts = np.searchsorted(draws, edges)  # trees single out a heap, so the middle draw speaks for its bin
+            nodes = np.where(np.diff(firsts) > 0, draws[(firsts[:-1] + firsts[1:] - 1) // 2], nodes)
+        return cls(edges, nodes, np.asarray(is_single), hides_heaps)
 
     def mapped(self, rising: Callable[[Floats], Floats]) -> "Grid":
         """The same bins on another axis, for a law that reads only their edges."""
@@ -76,6 +80,8 @@ def _cuts_within(column: Number, draws: Floats, fineness: int) -> Floats:
 
 def _are_heaped(distinct: Floats, counts: Ints, edges: Floats, step: float) -> bool:
     """Whether draws in the same bin of several values are equal clearly more often than chance would have it."""
+    if not step:
+        return False
     bins, sizes = np.searchsorted(edges[1:-1], distinct), np.diff(edges) / step
     held = np.bincount(bins, counts, len(sizes)) * (sizes > 1.5)
     pairs, expected = (counts * (counts - 1)) @ (sizes[bins] > 1.5) / 2, (held * (held - 1) / sizes).sum() / 2

@@ -181,7 +181,8 @@ def _fit_number(design: Design, recipe: Recipe, folds: Bags, schedule: Schedule)
         return None
     offsets, is_span = _offsets(sample, recipe), recipe.offset >= 0
     alone = _without_masses(sample, recipe)
-    links = links_of(alone, _without_masses(folds.training, recipe) if folds.training else alone, recipe.scales, is_span)
+    shaping = _without_masses(folds.training, recipe) if folds.training else alone
+    links = links_of(alone, shaping, recipe.scales, is_span)
     if len(links) > 1:
         merits = np.array([linear_merit(link, design, spread_folds.splits[0][0]) for link in links])
         links = [links[index] for index in np.argsort(-merits.round(6), kind="stable")]
