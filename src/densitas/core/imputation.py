@@ -10,10 +10,12 @@ from densitas.core.conditionals import Given
 from densitas.core.dice import Dice
 from densitas.core.law import roughly
 from densitas.numerics.arrays import Bools, Floats
-from densitas.table.rules.kinds import Derived, Formula, OnlyIf, Rule
+from densitas.table.rules.kinds import Derived, Formula, Linear, OnlyIf, Rule
+from densitas.table.rules.values import quantities
 from densitas.table.schema import Schema
 
 _DRAWS = 16
+_HAIR = 1e-3  # of a spread, within which unrounded values count as one
 
 
 def typical_values(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
@@ -21,12 +23,51 @@ def typical_values(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
     schema = asker.schema
     tied = {schema.index(name) for rule in schema.rules for name in rule.names}
     columns = sorted({*columns, *tied}) if tied.intersection(columns) else columns
-    found = np.full(matrix.shape, np.nan)
+    found, matrix = np.full(matrix.shape, np.nan), with_solutions(schema, matrix)
     found[:, columns] = asker.missing(matrix, columns, _typical)[..., 0]
     filled = _worked_out(schema, matrix, np.where(np.isnan(matrix), found, matrix))
     if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled))):
         filled[rows] = _mended(asker, matrix[rows], filled[rows])
     return blanked(schema, filled)
+
+
+def with_solutions(schema: Schema, matrix: Floats) -> Floats:
+    """With each missing number filled in, for which a formula that no training row broke leaves just one value."""
+    formulas = [rule for rule in schema.rules if isinstance(rule, Formula) and not rule.broken]
+    found, is_changed = matrix.copy("F") if formulas else matrix, True
+    while is_changed:
+        is_changed = False
+        for rule in formulas:
+            is_alone = np.isnan(found[:, list(map(schema.index, rule.names))]).sum(1) == 1
+            for j in map(
+                schema.index, rule.names if isinstance(rule, Linear) else [rule.column]
+            ):  # roots come in pairs
+                if j in schema.numbers and len(rows := np.flatnonzero(is_alone & np.isnan(found[:, j]))):
+                    found[rows, j] = _only_solution(schema, rule, found[rows], j)
+                    is_changed |= not np.isnan(found[rows, j]).all()
+    return found
+
+
+def _only_solution(schema: Schema, rule: Formula, matrix: Floats, j: int) -> Floats:
+    """NaN where there is none, or the rule's slack leaves several."""
+    column, own = schema.numbers[j], schema.index(rule.column)
+
+    def placed(values: Floats | float) -> Floats:
+        tried = matrix.copy("F")
+        tried[:, j] = values
+        return tried
+
+    targets = quantities(schema.columns[own], matrix[:, own])
+    exact = rule.value(schema, matrix) if j == own else rule.solved(schema, matrix, column, targets)
+    values, step = (
+        column.settle(np.where(np.isfinite(exact), exact, np.nan)),
+        column.resolution or _HAIR * column.spread,
+    )
+    for mass in column.point_masses:
+        values[~rule.breaks(schema, placed(mass)) & ~np.isnan(values)] = mass
+    is_only = rule.breaks(schema, placed(values - step)) & rule.breaks(schema, placed(values + step))
+    is_sound = ~_breaks_anew(schema, matrix, placed(values)) & ~schema.is_inapplicable(j, matrix)
+    return np.where(is_only & is_sound, values, np.nan)
 
 
 def _mended(asker: Asker, matrix: Floats, filled: Floats) -> Floats:

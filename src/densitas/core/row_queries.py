@@ -14,7 +14,7 @@ from densitas.core.asking import Asker
 from densitas.core.basis import Basis
 from densitas.core.conditionals import Question, central_interval, check_possible, given_rest
 from densitas.core.dice import Dice
-from densitas.core.imputation import typical_values
+from densitas.core.imputation import typical_values, with_solutions
 from densitas.core.law import roughly
 from densitas.core.one_number import OneNumberQueries
 from densitas.core.spread import means_and_sds
@@ -285,7 +285,10 @@ class RowQueries(OneNumberQueries):
         with roughly(self.is_estimated):
             if statistic == "mean":
                 return self.predict_coded(rows, name, lambda given, _: means_and_sds(given, "mean", mean_only=True)[0])
-            return self.predict_coded(rows, name, lambda given, _: given.typical(), is_quantile=True)
+            j, matrix = self.schema.index(name), self._predictors(rows, name)
+            matrix[:, j] = with_solutions(self.schema, matrix)[:, j]
+            typical = self.asker_coded(self.is_estimated).missing(matrix, [j], lambda given, _: given.typical())
+            return np.where(np.isnan(matrix[:, j]), typical[:, 0, 0], matrix[:, j])
 
     def _predicted(self, column: Name | None) -> str:
         if (name := self._target if column is None else column) is None:
@@ -378,11 +381,14 @@ class RowQueries(OneNumberQueries):
         self, rows: Any, column: Name, question: Question, size: int = 1, is_quantile: bool = False
     ) -> Floats:
         """Each row's answer, or `size` answers, to a question about a column. NaN where that does not apply."""
-        j = self.schema.index(column)
-        matrix = self.schema.encode(rows, optional=[self.schema.names[j]])
-        warn_of_rows(self.schema, matrix, rows.first_row if isinstance(rows, Table) else 0)
+        j, matrix = self.schema.index(column), self._predictors(rows, column)
         answers = self.asker_coded(is_quantile and self.is_estimated).missing(matrix, [j], question, size)[:, 0]
         return answers[:, 0] if size == 1 else answers
+
+    def _predictors(self, rows: Any, column: Name) -> Floats:
+        matrix = self.schema.encode(rows, optional=[self.schema[column].name])
+        warn_of_rows(self.schema, matrix, rows.first_row if isinstance(rows, Table) else 0)
+        return matrix
 
     def asker_coded(self, by_tables: bool) -> Asker:
         return Asker(self, self.schema, self._grids if by_tables else None)

@@ -1,7 +1,10 @@
 """Warning of questions that lie far outside the training rows."""
 
+import inspect
+import traceback
 import warnings
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -54,4 +57,7 @@ def _spelt(column: Number, value: float) -> str:
 
 
 def _warn(what: str) -> None:
-    warnings.warn(f"{what} {_ADVICE}", ExtrapolationWarning, stacklevel=4)
+    """At the caller's own line, since Python shows a warning once for each place."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    ours = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith(("densitas.", "contextlib")), frames)
+    warnings.warn(f"{what} {_ADVICE}", ExtrapolationWarning, stacklevel=len(list(ours)) + 1)

@@ -16,7 +16,7 @@ from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
 from densitas.table.columns import PRECISION, Column, Labels, Number
 from densitas.table.evidence import Evidence
-from densitas.table.rules.kinds import Bands, DatePart, Derived, Formula, Linear, Order, Power
+from densitas.table.rules.kinds import Bands, DatePart, Derived, Formula, Order
 from densitas.table.rules.values import quantities
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
@@ -121,18 +121,8 @@ class ByRule(Explained):
         return np.column_stack(cuts)
 
     def solved(self, rows: Completions, column: int, targets: Floats) -> Floats:
-        """The values of one source of a formula at which it gives `targets`. NaN where there is none."""
-        rule, source = self.rule, rows.schema.numbers[column]
-        assert isinstance(rule, Linear | Power)
-        start, place = source.centre or source.spread, rule.sources.index(source.name)
-        terms = rule.terms(rows.schema, rows.matrix)
-        terms[place] = np.full(len(rows), start)
-        with np.errstate(all="ignore"):
-            if isinstance(rule, Linear):
-                found = start + (targets - rule.result(terms)) / rule.slopes[place]
-            else:
-                found = start * (targets / rule.result(terms)) ** (1 / rule.powers[place])
-        return np.where(np.isfinite(found), found, np.nan)
+        assert isinstance(self.rule, Formula)
+        return self.rule.solved(rows.schema, rows.matrix, rows.schema.numbers[column], targets)
 
     def describe(self, schema: Schema) -> str:
         return f"{self.rule.column} by the rule {self.rule}"

@@ -230,24 +230,30 @@ def _given_values(
 
     Cells are taken as `gaussian.absorb` takes them.
     """
-    size = len(mean)
-    for a in range(size):
-        work[size, a] = mean[a]
-        for b in range(size):
-            work[a, b] = covariance[a, b]
+    size, known = len(mean), 0
+    order = np.empty(size, np.int64)
     for j in range(size):
         if not (spans[j] or math.isnan(lower[j])):
-            variance = max(work[j, j], 1e-16 * covariance[j, j])
-            sd = math.sqrt(variance)
-            _, shift, left = normal_interval((lower[j] - work[size, j]) / sd, (upper[j] - work[size, j]) / sd)
-            for a in range(size):
-                if a > j or (a < j and (spans[a] or math.isnan(lower[a]))):
-                    work[size, a] += work[j, a] * shift / sd
-                    gain = work[j, a] * (1 - left) / variance
-                    for b in range(size):
-                        work[a, b] -= gain * work[j, b]
+            order[known], known = j, known + 1
     for a in range(len(free)):
-        work[size, a] = work[size, free[a]]
+        order[known + a] = free[a]
+    for a in range(size):
+        work[size, a] = mean[order[a]]
+        for b in range(a, size):
+            work[a, b] = covariance[order[a], order[b]]
+    for step in range(known):
+        j = order[step]
+        variance = max(work[step, step], 1e-16 * covariance[j, j])
+        sd = math.sqrt(variance)
+        _, shift, left = normal_interval((lower[j] - work[size, step]) / sd, (upper[j] - work[size, step]) / sd)
+        pull, shrink = shift / sd, (1 - left) / variance
+        for a in range(step + 1, size):
+            work[size, a] += work[step, a] * pull
+            gain = work[step, a] * shrink
+            for b in range(np.uint64(a), np.uint64(size)):
+                work[a, b] -= gain * work[step, b]
+    for a in range(len(free)):
+        work[size, a] = work[size, known + a]
         for b in range(len(free)):
-            work[a, b] = work[free[a], free[b]]
+            work[a, b] = work[known + a, known + b] if a <= b else work[b, a]
         work[a, a] = max(work[a, a], 1e-16 * covariance[free[a], free[a]])

@@ -19,6 +19,7 @@ from densitas.core.validation import (
 )
 from densitas.models.mixture import boxes
 from densitas.models.mixture.condensing import FEW
+from densitas.models.mixture.pruning import MANY_COMPONENTS, blurred, pruned_sweep
 from densitas.models.mixture.sweeping import Precisions, sweep
 from densitas.numerics import gaussian
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
@@ -148,7 +149,10 @@ class GaussianMixture(Sampled):
         for j, rows in wanted.items():
             places[rows, j] = np.arange(own[j].start, own[j].stop)
         lower, upper = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
-        laws, log_scales = sweep(lower, upper, places, joint, *self._precisions[block])
+        if len(self.weights) >= MANY_COMPONENTS and len(self._blocks) == 1:
+            laws, log_scales = pruned_sweep(lower, upper, places, joint, self._precisions[0], self._blurred)
+        else:
+            laws, log_scales = sweep(lower, upper, places, joint, *self._precisions[block])
         return {j: (laws[part], log_scales[part]) for j, part in own.items()}
 
     def dense_moments(self) -> tuple[Floats, Floats]:
@@ -175,6 +179,10 @@ class GaussianMixture(Sampled):
     def _precisions(self) -> list[Precisions]:
         blocks = range(len(self._blocks))
         return [Precisions.of(self.weights, self.means[:, block], self.covariances[:, block]) for block in blocks]
+
+    @cached_property
+    def _blurred(self) -> Precisions:
+        return blurred(self.weights, self.means[:, 0], self.covariances[:, 0], self._precisions[0])
 
     def _joint(self, evidence: Evidence, skip: int | None = None) -> Floats:
         """The log-probability of each (component, row), leaving out the block `skip`."""

@@ -172,6 +172,22 @@ class Formula(Derived):
     def result(self, terms: list[Floats]) -> Floats:
         raise NotImplementedError
 
+    def solved(self, schema: "Schema", matrix: Floats, source: Number, targets: Floats) -> Floats:
+        """The values of one source at which it gives `targets`. NaN where there is none."""
+        start, place, terms = (
+            source.centre or source.spread,
+            self.sources.index(source.name),
+            self.terms(schema, matrix),
+        )
+        terms[place] = np.full(len(matrix), start)
+        with np.errstate(all="ignore"):
+            found = self._moved(place, start, self.result(terms), targets)
+        return np.where(np.isfinite(found), found, np.nan)
+
+    def _moved(self, place: int, start: float, results: Floats, targets: Floats) -> Floats:
+        """Where one source must go from `start`, for the `results` to become `targets`."""
+        raise NotImplementedError
+
     def terms(self, schema: "Schema", matrix: Floats) -> list[Floats]:
         return [quantities(*_read(schema, matrix, name)) for name in self.sources]
 
@@ -194,6 +210,9 @@ class Linear(Formula):
         for slope, term in zip(self.slopes, terms, strict=True):
             total += slope * term
         return total + self.constant
+
+    def _moved(self, place: int, start: float, results: Floats, targets: Floats) -> Floats:
+        return start + (targets - results) / self.slopes[place]
 
     def __str__(self) -> str:
         terms = list(map(printing.name, self.sources))
@@ -220,6 +239,9 @@ class Power(Formula):
                 total = total * term**power if power > 0 else total / term**-power
                 known &= ~np.isnan(term)
         return np.where(known & ~np.isfinite(total), np.inf, total)
+
+    def _moved(self, place: int, start: float, results: Floats, targets: Floats) -> Floats:
+        return start * (targets / results) ** (1 / self.powers[place])
 
     def leeway(self, terms: list[Floats]) -> Floats:
         """What `relative` and `roundings` allow in each row."""
