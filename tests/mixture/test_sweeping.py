@@ -1,5 +1,7 @@
 """The quick ways through a mixture's components, against its exact ones. All parameters are simulated."""
 
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -83,3 +85,16 @@ def test_inverses_of_any_size_and_with_repeats(seed, size):
     found, log_dets = inverses(covariances, np.zeros(size))
     assert_allclose(found.transpose(2, 0, 1), np.linalg.inv(covariances[:, 0]), atol=1e-10)
     assert_allclose(log_dets, np.linalg.slogdet(covariances[:, 0])[1], atol=1e-10)
+
+
+def test_rows_of_coarse_counts_lose_nothing_when_light_components_are_pruned():
+    rng = np.random.default_rng(2)
+    law = mixture(80, 9, rng)
+    law = replace(law, means=2 * law.means)
+    values, half = law.draw(Evidence.nothing(200, 9), rng), np.where(np.arange(200) % 4, 0.6, 0.0)[:, None]
+    values[:, 0] = values[rng.random(values.shape) < 0.1] = np.nan
+    evidence, rows = Evidence(values - half, values + half), np.arange(200)
+    table, log_probs = law.tabulate(evidence, {0: rows})(0, BINS), law.log_prob(evidence)
+    exact = law.profile(evidence, 0)(rows.repeat(31), np.tile(EDGES[:-1], 200), np.tile(EDGES[1:], 200))
+    assert_allclose(table.log_scales(), log_probs, atol=0.05)
+    assert_allclose(table.masses, np.exp(exact.reshape(200, 31) - log_probs[:, None]), atol=0.01)

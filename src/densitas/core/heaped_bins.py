@@ -66,9 +66,9 @@ class HeapedBins:
         """Of the `rows` of a table, the mass in cells no likelier than each one's value. NaN where that is in doubt."""
         bins = self.grid.index(values)
         nearest = np.clip(np.searchsorted(self.points, values), self.starts[bins], self.starts[bins + 1] - 1)
-        own = bins, self.margin.log_at(np.zeros(len(values), int), values), self.places[nearest]
-        points = self.starts, self.log_probs, self.weights, self.places
-        return _level_masses(masses, rows, *own, self.log_masses, *points)
+        log_probs = self.margin.log_at(np.zeros(len(values), int), values)
+        points = self.log_masses, self.starts, self.log_probs, self.weights, self.places
+        return _level_masses(masses, rows, bins, log_probs, self.places[nearest], *points)
 
 
 @inline

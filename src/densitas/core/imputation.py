@@ -39,9 +39,8 @@ def with_solutions(schema: Schema, matrix: Floats) -> Floats:
         is_changed = False
         for rule in formulas:
             is_alone = np.isnan(found[:, list(map(schema.index, rule.names))]).sum(1) == 1
-            for j in map(
-                schema.index, rule.names if isinstance(rule, Linear) else [rule.column]
-            ):  # roots come in pairs
+            names = rule.names if isinstance(rule, Linear) else [rule.column]  # a power may have two roots
+            for j in map(schema.index, names):
                 if j in schema.numbers and len(rows := np.flatnonzero(is_alone & np.isnan(found[:, j]))):
                     found[rows, j] = _only_solution(schema, rule, found[rows], j)
                     is_changed |= not np.isnan(found[rows, j]).all()
@@ -59,10 +58,8 @@ def _only_solution(schema: Schema, rule: Formula, matrix: Floats, j: int) -> Flo
 
     targets = quantities(schema.columns[own], matrix[:, own])
     exact = rule.value(schema, matrix) if j == own else rule.solved(schema, matrix, column, targets)
-    values, step = (
-        column.settle(np.where(np.isfinite(exact), exact, np.nan)),
-        column.resolution or _HAIR * column.spread,
-    )
+    values = column.settle(np.where(np.isfinite(exact), exact, np.nan))
+    step = column.resolution or _HAIR * column.spread
     for mass in column.point_masses:
         values[~rule.breaks(schema, placed(mass)) & ~np.isnan(values)] = mass
     is_only = rule.breaks(schema, placed(values - step)) & rule.breaks(schema, placed(values + step))

@@ -148,9 +148,10 @@ def fit(
             outline.search.run(plan.choosing)
             # The judged models get no more time for their layers than the final one has left for its own.
             evaluate = time_allowed((1 - _REFITTING_TIME) * time_left())(procedure.evaluate)
-            final, (judged, baseline) = both(
+            final, judging = both(
                 lambda: _final(procedure, outline, sample_weight), lambda: (evaluate(outlines), _baseline(inputs))
             )
+            judged, baseline = judging
             failed = [own.name for own in final[0].entries if (own.error or "").startswith(ON_ALL_ROWS)]
             evaluation, held_out = procedure.evaluate(outlines, failed) if failed else judged
 

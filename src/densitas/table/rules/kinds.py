@@ -174,11 +174,8 @@ class Formula(Derived):
 
     def solved(self, schema: "Schema", matrix: Floats, source: Number, targets: Floats) -> Floats:
         """The values of one source at which it gives `targets`. NaN where there is none."""
-        start, place, terms = (
-            source.centre or source.spread,
-            self.sources.index(source.name),
-            self.terms(schema, matrix),
-        )
+        start, place = source.centre or source.spread, self.sources.index(source.name)
+        terms = self.terms(schema, matrix)
         terms[place] = np.full(len(matrix), start)
         with np.errstate(all="ignore"):
             found = self._moved(place, start, self.result(terms), targets)
