@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from densitas.core.law import Law
+from densitas.core.shapes import shapes_of, smooth_warp
 from densitas.core.warp import Warp
 from densitas.models.explained.boosting import Schedule
 from densitas.models.explained.design import Design, Scale
 from densitas.models.explained.ensembles import Bags, Ensemble, fit_location, fit_log_spread, fit_logits, stacked
 from densitas.models.explained.factor import RowLaws
-from densitas.models.explained.links import Link, linear_merit, links_of, normal_scores
+from densitas.models.explained.links import Link, linear_merit, links_of
 from densitas.models.explained.predictor import Predictor
 from densitas.models.explained.regression import LabelLaws, LabelRegression, NumberLaws, NumberRegression, Regression
 from densitas.models.mixture.independent import Independent
@@ -30,7 +31,7 @@ _FEWEST_ROWS = 12
 _PERMUTED_ROWS = 1500
 _MANY_TREES = 12
 _WORST_SCORE = -30
-_MOST_RESIDUALS = 4000
+_MOST_RESIDUALS, _FEWEST_FOR_HEAPS = 4000, 300
 _OVERFITTED = 1.25  # times the training rows' residuals, which held-out rows show
 
 
@@ -237,7 +238,9 @@ def _residual_warp(residuals: Floats, weights: Floats, folds: Bags) -> Warp:
     if len(train) and (ratio := np.abs(values).mean() / np.abs(residuals[train]).mean()) < _OVERFITTED:
         train = train[some_rows(len(train), _MOST_RESIDUALS)]
         values, rows = np.r_[values, max(ratio, 1) * residuals[train]], np.r_[held, train]
-    return normal_scores(Number("residual"), values, weights[rows] / weights[rows].mean())
+    alone = Sample(Schema((Number("residual"),)), values[:, None], weights[rows] / weights[rows].mean())
+    # A histogram of the few rows that then judge a trial would flatter it.
+    return smooth_warp(alone) if folds.training and len(rows) < _FEWEST_FOR_HEAPS else shapes_of(alone)[0].warp
 
 
 def _offsets(sample: Sample, recipe: Recipe) -> Floats:

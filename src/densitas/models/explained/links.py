@@ -12,7 +12,6 @@ from densitas.models.explained.regression import MOST_SPAN_CELLS
 from densitas.numerics.arrays import Floats, Ints, some_rows
 from densitas.numerics.gaussian import interval_moments
 from densitas.table.columns import Number
-from densitas.table.schema import Schema
 from densitas.table.training import Sample
 
 _LOG_KNOTS = 400
@@ -54,10 +53,6 @@ class Link:
     def spread_out(self) -> Floats:
         """A random point in each cell."""
         return self.lower + (self.upper - self.lower) * np.random.default_rng(0).random(len(self.lower))
-
-
-def normal_scores(column: Number, values: Floats, weights: Floats) -> Warp:
-    return shapes.shapes_of(Sample(Schema((column,)), values[:, None], weights))[0].warp
 
 
 def links_of(alone: Sample, shaping: Sample, scales: tuple[Scale, ...], is_span: bool = False) -> list[Link]:
