@@ -178,7 +178,8 @@ def draw_within(
         if unknown and made_for[k] != row:  # a row's draws share the work on each component
             made_for[k], slots[k] = row, used
             _given_values(lower[row], upper[row], spans[row], means[k], covariances[k], free[:unknown], work)
-            centres[used] = work[size]
+            for a in range(unknown):
+                centres[used, a] = work[size, a]
             _arrange(limits[0], limits[1], centres[used, :unknown], work, orders[used], roots[used])
             used += 1
         slot = slots[k]
@@ -194,7 +195,8 @@ def draw_within(
                 total = np.logaddexp(total, weight)
                 state, chance = _next_uniform(state)
                 if not weight - total < math.log(chance):
-                    kept[:intervals] = walked
+                    for j in range(intervals):
+                        kept[j] = walked[j]
                 for j in range(intervals):
                     state, shares[j] = _next_uniform(state)
         for a in range(size):
