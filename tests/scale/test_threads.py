@@ -1,8 +1,10 @@
 """How work is shared among threads. A barrier that is never passed fails a test; no time is asserted."""
 
+import gc
 import threading
 import time
 
+import numba
 import pytest
 
 from densitas.numerics.caching import cached_property
@@ -58,3 +60,17 @@ def test_nested_jobs_keep_their_order_and_the_limit(threads_used, limit):
 def test_an_error_in_any_thread_reaches_the_caller(threads_used):
     with thread_limit(3), pytest.raises(ZeroDivisionError):
         parallel_map(lambda a: parallel_map(lambda b: 1 / (10 * a + b - 23), range(10)), range(4))
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_compiling_leaves_the_garbage_collector_as_it_was(is_enabled):
+    def doubled(x):
+        return 2 * x
+
+    doubled.__module__ = "densitas.numerics.jit"
+    (gc.enable if is_enabled else gc.disable)()
+    try:
+        assert numba.njit(doubled)(3) == 6
+        assert gc.isenabled() == is_enabled
+    finally:
+        gc.enable()

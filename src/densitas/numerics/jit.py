@@ -1,5 +1,6 @@
 """The decorators that compile kernels, with a disk cache that is never stale and never required."""
 
+import gc
 import hashlib
 import math
 import os
@@ -17,6 +18,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
+from numba.core import event
 from numba.extending import is_jitted
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -39,6 +41,25 @@ def summing_jit(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a scalar helper into its callers' loops, so that those can still be vectorised."""
     return _compiled(function, forceinline=True)
+
+
+class _PausedCollector(event.Listener):  # type: ignore[misc]
+    """The compiler makes millions of objects, and searching those for cycles would take an eighth of its time."""
+
+    depth, was_enabled = 0, False
+
+    def on_start(self, started: Any) -> None:
+        if self.depth or started.data["dispatcher"].__module__.startswith("densitas."):
+            self.was_enabled, self.depth = self.was_enabled if self.depth else gc.isenabled(), self.depth + 1
+            gc.disable()
+
+    def on_end(self, _: Any) -> None:
+        if self.depth == 1 and self.was_enabled:
+            gc.enable()
+        self.depth = max(self.depth - 1, 0)
+
+
+event.register("numba:compile", _PausedCollector())  # the compiler's own lock keeps threads apart
 
 
 def _compiled(function: Function, **options: Any) -> Function:

@@ -21,7 +21,7 @@ _ROUNDING = 2e-15
 
 
 @jit
-def _linear_form(log_weights: Floats, means: Floats, covariances: Floats) -> tuple[Floats, Floats, Floats, Ints]:
+def linear_form(log_weights: Floats, means: Floats, covariances: Floats) -> tuple[Floats, Floats, Floats, Ints]:
     """Each component's coefficients of the features, its precision and its origin; and which have their own."""
     count, blocks, size = means.shape
     precisions, log_dets = inverses(covariances, np.zeros(blocks * size))
@@ -228,19 +228,18 @@ def expect(
     blur: Floats,
     codes: Ints,
     weights: Floats,
-    log_weights: Floats,
-    means: Floats,
-    covariances: Floats,
+    coefficients: Floats,
+    precisions: Floats,
+    origins: Floats,
+    tight: Ints,
     log_labels: Floats,
     is_tied: bool,
 ) -> tuple[float, Floats, Floats, Floats, Floats]:
-    """The tiles' log-likelihood, and each component's weight, mean, scatter and label counts.
+    """The tiles' log-likelihood, and each component's weight, mean, scatter and label counts, given a `linear_form`.
 
     Under a tied covariance the products x xᵀ count alike for all components, and only the scatters' sum is right.
     """
-    count, _, size = means.shape
-    columns, length = values.shape[1:]
-    coefficients, precisions, origins, tight = _linear_form(log_weights, means, covariances)
+    (columns, size, count), length = precisions.shape, values.shape[2]
     linear, own_origins = coefficients[:, 1 : 1 + columns].T.copy(), origins.T.copy()
     features, logits = np.ones((coefficients.shape[1], length)), np.empty((count, length))
     by_label, work = log_labels.T.copy(), np.empty(count)
@@ -275,7 +274,8 @@ def expect(
         log_likelihood += coefficients[0, feature] * shared[feature]
         for k in range(count):
             sums[k, feature] = shared[feature] * sums[k, 0] / whole
-    weight, mean, scatter = np.empty(count), np.empty(means.shape), np.empty(covariances.shape)
+    shape = count, columns // size, size
+    weight, mean, scatter = np.empty(count), np.empty(shape), np.empty((*shape, size))
     for k in range(count):
         weight[k], feature = sums[k, 0], 1 + columns
         inverse = 1 / weight[k] if weight[k] > 0 else 0.0

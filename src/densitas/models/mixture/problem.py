@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from densitas.models.mixture import maximisation
-from densitas.models.mixture.expectation import expect
+from densitas.models.mixture.expectation import expect, linear_form
 from densitas.models.mixture.tiles import Tiles
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.moments import Moments
@@ -130,9 +130,10 @@ class MixtureProblem:
         is_tied = self._sharing == maximisation.TIED and bool(
             (parameters.covariances == parameters.covariances[0]).all()
         )
+        form = linear_form(parameters.log_weights, parameters.means, parameters.covariances)
 
         def gather(tiles: Tiles) -> Statistics:
-            log_likelihood, weight, mean, scatter, counts = expect(*tiles, *parameters[:4], is_tied)
+            log_likelihood, weight, mean, scatter, counts = expect(*tiles, *form, parameters.log_labels, is_tied)
             return Statistics(log_likelihood, Moments(weight[:, None], mean, scatter), counts)
 
         if len(self._chunks) == 1:
