@@ -80,6 +80,14 @@ def test_groups_stop_copies_from_flattering(rng):
     assert grouped.logpdf(rng.normal(size=(2000, 3)).round(2)).mean() > -5
 
 
+@pytest.mark.parametrize("seed", [1, 5, 7])
+def test_copies_in_a_group_make_no_heaps_in_a_residual(seed):
+    rng = np.random.default_rng(seed)
+    rows = np.repeat(rng.normal(size=(60, 3)).round(2), 5, axis=0)
+    model = densitas.fit(rows, groups=np.arange(300) // 5, random_state=0)
+    assert model.logpdf(rng.normal(size=(2000, 3)).round(2)).mean() > -5.2  # the truth scores -4.26
+
+
 def test_weights_and_groups_may_be_columns(rng):
     frame = pl.DataFrame({"x": rng.normal(size=200), "site": np.arange(200) // 10})
     frame = frame.with_columns(w=pl.when(pl.col("x") > 0).then(3).otherwise(1))

@@ -184,7 +184,8 @@ class Chooser:
         gains = np.clip(np.nan_to_num(fit.scores[ours] - of_joint[theirs]), -_LARGEST_GAIN, _LARGEST_GAIN)
         shares = self.sample.weights[rows] / self.sample.weights[rows].sum()
         gain = float(shares @ gains)
-        se = float(np.linalg.norm(shares * (gains - gain)))
+        units = rows if self.folds.groups is None else self.folds.groups[rows]
+        se = float(np.linalg.norm(np.bincount(units, shares * (gains - gain))))
         if gain < _LEAST_GAIN:
             return Trial(fit, gain - 4 / len(rows), se)
         alone = fit.margin_scores[ours] - self._margin_scores(joint, fit.recipe.column)[theirs]

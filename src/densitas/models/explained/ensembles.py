@@ -26,10 +26,12 @@ class Bags:
     """Each row's fold. One model is fitted without each of the first `bags` folds; a row of fold -1 is not used.
 
     With one bag, `training` may give the rows outside the first fold. Columns then keep the shapes learned there.
+    `groups` numbers the rows' groups, if they have any.
     """
 
     of_row: Ints
     bags: int
+    groups: Ints | None = None
     training: Sample | None = None
 
     def among(self, is_kept: np.ndarray) -> "Bags":

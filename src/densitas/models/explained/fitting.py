@@ -239,8 +239,24 @@ def _residual_warp(residuals: Floats, weights: Floats, folds: Bags) -> Warp:
         train = train[some_rows(len(train), _MOST_RESIDUALS)]
         values, rows = np.r_[values, max(ratio, 1) * residuals[train]], np.r_[held, train]
     alone = Sample(Schema((Number("residual"),)), values[:, None], weights[rows] / weights[rows].mean())
-    # A histogram of the few rows that then judge a trial would flatter it.
-    return smooth_warp(alone) if folds.training and len(rows) < _FEWEST_FOR_HEAPS else shapes_of(alone)[0].warp
+    is_flattered = folds.training and len(rows) < _FEWEST_FOR_HEAPS  # by a histogram of the few rows that judge it
+    if is_flattered or (folds.groups is not None and not _heaps_recur(alone, folds.groups[rows])):
+        return smooth_warp(alone)
+    return shapes_of(alone)[0].warp
+
+
+def _heaps_recur(residuals: Sample, groups: Ints) -> bool:
+    """Whether the heaps of half of the groups help with the others. Like rows in one group make heaps that do not."""
+    is_odd = np.unique(groups, return_inverse=True)[1] % 2 == 1
+    if not is_odd.any():
+        return False
+    half, values = residuals.take(~is_odd), residuals.matrix[is_odd, 0]
+
+    def log_likelihood(warp: Warp) -> float:
+        scores, log_slopes = warp.exact(values)
+        return float(residuals.weights[is_odd] @ (log_slopes - scores**2 / 2))
+
+    return log_likelihood(shapes_of(half)[0].warp) > log_likelihood(smooth_warp(half))
 
 
 def _offsets(sample: Sample, recipe: Recipe) -> Floats:

@@ -136,11 +136,11 @@ def weigh_by_regression(
             leaf = leaves[leaf_of(t, possible[t] & new_masks[change])]
             steps[slots[change]] += leaf - current[t]
             current[t] = leaf
-        for output in range(count):
-            total = 0.0
+        for one in range(0, count, 2):  # two running sums at a time, since each step waits for the one before it
+            other, total, other_total = min(one + 1, count - 1), 0.0, 0.0
             for g in range(size):
-                total += outputs[output, g]
-                outputs[output, g] = total + effects[output, g]
+                total, other_total = total + outputs[one, g], other_total + outputs[other, g]
+                outputs[one, g], outputs[other, g] = total + effects[one, g], other_total + effects[other, g]
         row_masses, taken, low, high = masses[places[index]], classes[i], lower[i], upper[i]
         if taken >= 0:
             for g in range(size):

@@ -129,8 +129,8 @@ class Builder:
 
     def _folds(self, is_bagged: bool) -> Bags:
         ranks = np.unique(self.units, return_inverse=True)[1]
-        bags = min(_BAGS, int(ranks.max()) + 1)
-        return Bags(ranks % bags, bags) if is_bagged else Bags(ranks % _FOLDS, 1)
+        bags, groups = min(_BAGS, int(ranks.max()) + 1), ranks if self.is_grouped else None
+        return Bags(ranks % bags, bags, groups) if is_bagged else Bags(ranks % _FOLDS, 1, groups)
 
     def regressions(self, recipes: Sequence[Recipe]) -> list[Explained]:
         """They need no core, so they may be asked for ahead of `build`."""

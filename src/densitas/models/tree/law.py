@@ -45,7 +45,7 @@ class HiddenTree(Sampled):
         return label_profile(quiet_log(states) + log_probs, self.tables[self.columns.index(column)])
 
     def tabulate(self, evidence: Evidence, wanted: Wanted) -> Tables:
-        log_probs, states = self._states(evidence, list(wanted))
+        log_probs, states = self._states(evidence, list(wanted), np.float32)  # a table needs few digits
         posteriors = dict(zip(wanted, states, strict=True))
 
         def table(column: int, _: Grid) -> Table:
@@ -55,7 +55,7 @@ class HiddenTree(Sampled):
 
         return table
 
-    def _states(self, evidence: Evidence, columns: list[int]) -> tuple[Floats, Floats]:
+    def _states(self, evidence: Evidence, columns: list[int], dtype: type = np.float64) -> tuple[Floats, Floats]:
         """Each row's log-probability, and the (column, state, row) posteriors of some columns' nodes."""
         nodes, is_needed = list(map(self.columns.index, columns)), np.zeros(len(self.columns), bool)
         is_needed[nodes] = True
@@ -63,12 +63,12 @@ class HiddenTree(Sampled):
             is_needed[self.parents[node]] |= is_needed[node]
 
         def of(part: Evidence) -> tuple[Floats, Floats]:
-            log_probs, beliefs, messages = self._collect(part)
-            distribute(is_needed, self.parents, self.transitions, beliefs, messages)
+            log_probs, beliefs, messages = self._collect(part, dtype)
+            distribute(is_needed, self.parents, self._parameters[dtype][0], beliefs, messages)
             return log_probs, beliefs[nodes]
 
         log_probs, states = zip(*self._in_chunks(evidence, of), strict=True)
-        return np.concatenate(log_probs), np.concatenate(states, axis=-1)
+        return np.concatenate(log_probs), np.concatenate(states, axis=-1, dtype=float)
 
     def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
         is_drawn = np.ascontiguousarray(is_wanted[:, self.columns])
@@ -101,23 +101,30 @@ class HiddenTree(Sampled):
             return parallel_map(lambda rows: answer(evidence.take(rows)), chunks(len(evidence), self._chunk_rows))
 
     @cached_property
-    def _emissions(self) -> tuple[Floats, Ints]:
-        """All tables side by side, then a column of ones for missing values; and where each table starts."""
-        starts = np.cumsum([0, *(table.shape[1] for table in self.tables)])
-        return np.ascontiguousarray(np.hstack([*self.tables, np.ones((self.transitions.shape[1], 1))])), starts
+    def _starts(self) -> Ints:
+        return np.cumsum([0, *(table.shape[1] for table in self.tables)])
 
-    def _collect(self, evidence: Evidence) -> tuple[Floats, Floats, Floats]:
-        emissions, starts = self._emissions
+    @cached_property
+    def _parameters(self) -> dict[type, tuple[Floats, Floats]]:
+        """In each precision: the transitions; and all tables side by side, with a column of ones for missing values."""
+        emissions = np.hstack([*self.tables, np.ones((self.transitions.shape[1], 1))])
+        return {
+            dtype: (np.ascontiguousarray(self.transitions, dtype), np.ascontiguousarray(emissions, dtype))
+            for dtype in (np.float32, np.float64)
+        }
+
+    def _collect(self, evidence: Evidence, dtype: type = np.float64) -> tuple[Floats, Floats, Floats]:
+        (transitions, emissions), starts = self._parameters[dtype], self._starts
         codes = np.fmin(evidence.lower[:, self.columns] + starts[:-1], starts[-1]).T.astype(np.int32, order="C")
         log_scale = np.zeros(len(evidence))
         for j, mask in evidence.masks.items():  # a set of labels is a code of its own, in each row
             node, size = self.columns.index(j), mask.sum(1)
             codes[node] = emissions.shape[1] + np.arange(len(evidence))
-            emissions = np.ascontiguousarray(np.hstack([emissions, self.tables[node] @ mask.T / size]))
+            emissions = np.ascontiguousarray(np.hstack([emissions, self.tables[node] @ mask.T / size]), dtype)
             log_scale += np.log(size)
-        beliefs, messages = (np.empty((*self.transitions.shape[:2], len(evidence))) for _ in range(2))
+        beliefs, messages = (np.empty((*self.transitions.shape[:2], len(evidence)), dtype) for _ in range(2))
         log_probs = np.empty(len(evidence))
-        collect(codes, self.parents, self.transitions, emissions, beliefs, messages, log_probs)
+        collect(codes, self.parents, transitions, emissions, beliefs, messages, log_probs)
         return log_probs + log_scale, beliefs, messages
 
     def validate(self, sizes: Sizes) -> None:

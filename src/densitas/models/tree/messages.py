@@ -70,7 +70,7 @@ def descend(node: int, parent: int, transitions: Floats, beliefs: Floats, messag
 def distribute(is_needed: Bools, parents: Ints, transitions: Floats, beliefs: Floats, messages: Floats) -> None:
     """After `collect`, from the root down: turn the belief of each needed node into its posterior."""
     nodes, states, rows = beliefs.shape
-    work = np.empty((states, rows))
+    work = np.empty((states, rows), beliefs.dtype)
     for s in range(states):
         for i in range(rows):
             beliefs[0, s, i] *= transitions[0, 0, s] / messages[0, 0, i]

@@ -106,7 +106,8 @@ class Procedure:
         training, rows = self.inputs.sample.training_set(split.train).narrowed(), self.inputs.sample.take(np.r_[split])
         schema = training.schema
         sample = Sample(schema, schema.unsurprising(rows.coded_for(schema)), rows.weights)
-        folds = Bags((np.arange(len(rows)) < len(split.train)) * 1, 1, training)
+        groups = None if self.inputs.groups is None else self.inputs.groups[np.r_[split]]
+        folds = Bags((np.arange(len(rows)) < len(split.train)) * 1, 1, groups, training)
         spared = [] if self.target is None else [self.target]
         return Chooser(sample, folds, self._modelled, spared).greedy(joint.unbound)
 
