@@ -122,7 +122,8 @@ class HiddenTree(Sampled):
             codes[node] = emissions.shape[1] + np.arange(len(evidence))
             emissions = np.ascontiguousarray(np.hstack([emissions, self.tables[node] @ mask.T / size]), dtype)
             log_scale += np.log(size)
-        beliefs, messages = (np.empty((*self.transitions.shape[:2], len(evidence)), dtype) for _ in range(2))
+        beliefs: Floats = np.empty((*transitions.shape[:2], len(evidence)), dtype)
+        messages = np.empty_like(beliefs)
         log_probs = np.empty(len(evidence))
         collect(codes, self.parents, transitions, emissions, beliefs, messages, log_probs)
         return log_probs + log_scale, beliefs, messages
