@@ -203,3 +203,9 @@ def test_cv_is_read_as_evaluate_reads_it(rng, cv):
     rows, options = rng.normal(size=(90, 2)), {"cv": cv, "random_state": 0}
     found = densitas.fit(rows, candidates=[Mixture(1)], **options).evaluation
     assert found.mean == pytest.approx(densitas.evaluate(Mixture(1), rows, **options).mean, abs=0.05)
+
+
+def test_a_wide_table_keeps_its_structure_under_a_limit_that_is_spent_at_once(rng):
+    """Columns differ in their share of noise, which must not pass for more factors."""
+    rows = rng.normal(size=(200, 4)) @ rng.normal(size=(4, 320)) + rng.normal(size=(200, 320))
+    assert densitas.fit(rows, time_limit=1e-3, random_state=0).description == "4 common factors"

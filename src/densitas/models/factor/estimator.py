@@ -41,7 +41,7 @@ class Factors(LawEstimator):
         if len(margins.numbers) < 2:
             return data.coding.law(margins)
         counted = resample(rows, _MOST_COUNTED_ROWS) if len(rows.weights) > _MOST_COUNTED_ROWS else rows
-        self.n_factors_ = min(factor_count(counted), _MOST_FACTORS)
+        self.n_factors_ = min(factor_count(counted, evens_noise=True), _MOST_FACTORS)
         scores = (rows.values - fit.parameters.means.ravel()) / np.sqrt(fit.parameters.covariances.ravel())
         loadings, noise = _loadings_and_noise(scores, rows.weights, self.n_factors_)
         # Each column keeps the margin that it has on its own.

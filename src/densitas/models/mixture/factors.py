@@ -8,21 +8,31 @@ from densitas.numerics.arrays import Floats
 
 _LEAST_NOISE = 1e-4  # of a column's variance
 
+_LEAST_NOISE = 1e-6  # of a column's variance
 
-def factor_count(rows: StandardRows) -> int:
-    """How many eigenvalues of the correlation matrix stand above what noise gives (the Marchenko-Pastur edge)."""
-    seen = ~np.isnan(rows.values)
-    values = np.nan_to_num(rows.values)
-    centred = (
-        (values - rows.weights @ values / np.maximum(rows.weights @ seen, 1e-300))
-        * seen
-        * np.sqrt(rows.weights)[:, None]
-    )
-    eigenvalues = np.linalg.svdvals(centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-300)) ** 2
-    columns, count = values.shape[1], 1
+
+def factor_count(rows: StandardRows, evens_noise: bool = False) -> int:
+    """How many eigenvalues of the correlation matrix stand above what noise gives (the Marchenko-Pastur edge).
+
+    That edge is for equal noise in all columns. With many, `evens_noise` scales each by its own, and counts again.
+    """
+    seen, values, total = ~np.isnan(rows.values), np.nan_to_num(rows.values), rows.weights.sum()
+    means = rows.weights @ values / np.maximum(rows.weights @ seen, 1e-300)
+    scaled = (values - means) * seen * np.sqrt(rows.weights)[:, None]
+    scaled /= np.maximum(np.linalg.norm(scaled, axis=0), 1e-300)
+    if not evens_noise:
+        return _above_noise(np.linalg.svdvals(scaled) ** 2, values.shape[1], total)
+    _, sizes, axes = np.linalg.svd(scaled, full_matrices=False)
+    count = _above_noise(sizes**2, values.shape[1], total)
+    noise = np.maximum(sizes[count:] ** 2 @ axes[count:] ** 2, _LEAST_NOISE)
+    return min(count, _above_noise(np.linalg.svdvals(scaled / np.sqrt(noise)) ** 2, values.shape[1], total))
+
+
+def _above_noise(eigenvalues: Floats, columns: int, rows: float) -> int:
+    count = 1
     while count < min(len(eigenvalues) - 1, columns // 2):
         noise = eigenvalues[count:].sum() / (columns - count)
-        if eigenvalues[count] < 1.1 * noise * (1 + np.sqrt(columns / rows.weights.sum())) ** 2:
+        if eigenvalues[count] < 1.1 * noise * (1 + np.sqrt(columns / rows)) ** 2:
             break
         count += 1
     return count

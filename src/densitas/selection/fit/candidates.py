@@ -1,7 +1,8 @@
 """The candidates that `fit` compares, listed from the simplest."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, TypeAlias
@@ -38,18 +39,18 @@ CANDIDATES = _offered()
 
 @dataclass(frozen=True)
 class CandidateSet:
-    """The estimators by name, in order of preference on a tie; those that may be stacked; and those that win no tie."""
+    """The estimators by name, in order of preference on a tie; those that may be stacked; and which win no tie."""
 
     estimators: dict[str, DensityEstimator]
     stackable: tuple[str, ...]
-    untied: tuple[str, ...]
+    is_untied: Callable[[str], bool]
 
 
 def resolve(candidates: Candidates, sample: Sample, rows: int, groups: Ints | None, effort: str) -> CandidateSet:
     """For a table of `rows`, of which `sample` holds all or some."""
     if candidates is None:
         members = _default_members(sample, rows, groups, effort)
-        return CandidateSet(members, tuple(members), _untied(members, sample))
+        return CandidateSet(members, tuple(members), partial(_is_untied, members, sample))
     if isinstance(candidates, str):
         candidates = [name.strip() for name in candidates.split(",")]
     elif not isinstance(candidates, Sequence | Mapping):
@@ -62,7 +63,9 @@ def resolve(candidates: Candidates, sample: Sample, rows: int, groups: Ints | No
     members = {name: _estimator(given, effort) for name, given in candidates.items() if given != STACK}
     if not members:
         raise DensitasError("candidates names no model. Name at least one, or leave it out.")
-    return CandidateSet(members, tuple(members) if len(members) < len(candidates) else (), _untied(members, sample))
+    return CandidateSet(
+        members, tuple(members) if len(members) < len(candidates) else (), partial(_is_untied, members, sample)
+    )
 
 
 def _default_members(sample: Sample, rows: int, groups: Ints | None, effort: str) -> dict[str, DensityEstimator]:
@@ -77,10 +80,10 @@ def _default_members(sample: Sample, rows: int, groups: Ints | None, effort: str
     return members
 
 
-def _untied(members: Mapping[str, DensityEstimator], sample: Sample) -> tuple[str, ...]:
+def _is_untied(members: Mapping[str, DensityEstimator], sample: Sample, name: str) -> bool:
     """An effect that matters may be worth too few nats to break a tie."""
-    names = tuple(name for name, own in members.items() if isinstance(getattr(own, "estimator", own), Independent))
-    return names if names and len(sample.schema) > 1 and shows_dependence(sample.narrowed()) else ()
+    is_baseline = isinstance(getattr(own := members.get(name), "estimator", own), Independent)
+    return is_baseline and len(sample.schema) > 1 and shows_dependence(sample.narrowed())
 
 
 def _estimator(given: Any, effort: str) -> DensityEstimator:

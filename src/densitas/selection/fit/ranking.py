@@ -1,6 +1,6 @@
 """From candidates' held-out scores to a choice: one of them, or a stack of several."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,13 +34,13 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Ranker:
-    """The candidates in `untied` win only if they are the best."""
+    """A candidate that `is_untied` wins only if it is the best."""
 
     weights: Floats
     groups: Ints | None
     stackable: tuple[str, ...]
-    untied: tuple[str, ...] = ()
-    columns: int = 1
+    is_untied: Callable[[str], bool]
+    columns: int
 
     def choose(self, outcomes: Mapping[str, Sequence[Outcome]], splits: Sequence[Split]) -> Choice:
         """The simplest candidate that is within one standard error of the best, comparing row by row."""
@@ -64,7 +64,7 @@ class Ranker:
             entries.append(
                 Entry(name, summary.mean, summary.se, name in tied, spent, None, (best - tallies[name]).plain_se)
             )
-        winner = next(name for name in tied if name not in self.untied or tallies[name] is best)
+        winner = next(name for name in tied if tallies[name] is best or not self.is_untied(name))
         entries.sort(key=lambda entry: -summaries[entry.name].mean)
         entries += [Entry(name, None, None, False, seconds[name], error) for name, error in errors.items() if error]
         return Choice(winner, mix if winner == STACK else {winner: 1.0}, entries)

@@ -56,7 +56,8 @@ class _Fits:
         return self.estimators[name].fresh(self.seed).fit_sample(rows)
 
     def scorer(self, name: str, train: Ints) -> Scorer:
-        is_started = name == next(iter(self.estimators)) or any(name == own for own, _ in list(self._made))
+        # The baseline and the simplest other candidate always run, since independent columns are no model to return.
+        is_started = name in list(self.estimators)[:2] or any(name == own for own, _ in list(self._made))
         if not is_started and time.time() > self.ends:
             raise DensitasError("dropped: the time limit was reached")
         return partial(held_out_scores, self.on(name, train), self.sample)
@@ -140,7 +141,7 @@ class CoreSearch:
     @cached_property
     def _ranker(self) -> Ranker:
         return Ranker(
-            self.sample.weights, self.groups, self.field.stackable, self.field.untied, len(self.sample.schema)
+            self.sample.weights, self.groups, self.field.stackable, self.field.is_untied, len(self.sample.schema)
         )
 
     @cached_property
