@@ -14,13 +14,14 @@ from benchmarks.tables import SEED
 AREAS = ("default_model", "commands", "mixture", "nonparametric", "parametric", "evaluation", "files")
 PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
 HEADING = "## Figures\n"
+TOO_QUICK = "under 10 ms"
 PACKAGES = "numpy scipy numba polars scikit-learn statsmodels KDEpy mlxtend stepmix arfpy"
 
 
 def row(timing: Timing) -> str:
     job = timing.job
     verdict = "**results differ**" if not timing.agreed else "met" if timing.ratio >= job.target else "**short**"
-    verdict = "under 10 ms" if timing.agreed and timing.ours < 0.01 else verdict
+    verdict = TOO_QUICK if timing.agreed and timing.ours < 0.01 else verdict
     ratio = f"{timing.ratio:,.{2 if timing.ratio < 3 else 1 if timing.ratio < 30 else 0}f}"
     times = f"{timing.ours:.3g} | {job.peer_name} | {timing.peer:.3g}"
     return f"| {job.name} | {times} | {ratio}x | {job.target:.3g}x, {verdict} |"
@@ -47,6 +48,7 @@ def main() -> None:
                 rows.append(row(measure(job)))
                 print(rows[-1], flush=True)
     if not (options.areas or options.match):
+        rows = [line for line in rows if TOO_QUICK not in line]
         PAGE.write_text("\n".join([PAGE.read_text().partition(HEADING)[0] + HEADING, setting(), "", *rows, ""]))
 
 

@@ -127,7 +127,7 @@ def test_columns_that_inform_the_target_only_together_are_used(rng):
 
 def test_a_time_limit_that_has_passed_still_gives_a_model():
     model = densitas.fit(CLINIC, time_limit=1e-6, random_state=0)
-    assert model.winner == "independent"
+    assert model.winner == "tied-mixture"  # the simplest that holds any dependence
     assert "time limit" in model.leaderboard["latent-tree"].error
     assert np.isfinite(model.logpdf(CLINIC)).all()
 

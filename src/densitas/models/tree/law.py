@@ -21,7 +21,7 @@ from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import Result, chunks, parallel_map, serial_blas
 from densitas.table.evidence import Evidence
 
-_WORK_CELLS = 100_000  # states of all nodes in a chunk of rows: about what the cache holds
+_WORK_CELLS = 300_000  # states of all nodes in a chunk of rows: more spill from the cache, and fewer cost more calls
 
 
 @dataclass(frozen=True, eq=False)
