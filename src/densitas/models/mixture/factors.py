@@ -8,8 +8,6 @@ from densitas.numerics.arrays import Floats
 
 _LEAST_NOISE = 1e-4  # of a column's variance
 
-_LEAST_NOISE = 1e-6  # of a column's variance
-
 
 def factor_count(rows: StandardRows, evens_noise: bool = False) -> int:
     """How many eigenvalues of the correlation matrix stand above what noise gives (the Marchenko-Pastur edge).
