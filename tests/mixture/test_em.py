@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from densitas import Mixture
+from densitas.models.mixture.patterns import Part, by_pattern
 from densitas.models.mixture.problem import MixtureForm, MixtureProblem
 from densitas.models.mixture.tiles import StandardRows, Tiles
 
@@ -50,15 +51,18 @@ def textbook_step(values, labels, weights, shares, means, covariances, label_tab
     st.sampled_from(["full", "tied", "diagonal", "spherical"]),
     st.sampled_from([0, 0.3]),
     st.sampled_from([0, 1e5]),
+    st.booleans(),
 )
-def test_one_step_equals_the_textbook_step(seed, size, covariance, gap_share, distance):
+def test_one_step_equals_the_textbook_step(seed, size, covariance, gap_share, distance, is_grouped):
     rng = np.random.default_rng(seed)
     means = rng.normal(size=(3, size)) + distance * np.arange(3)[:, None]
     values = means[np.arange(70) % 3] + rng.normal(size=(70, size))
     values[:, 1:][rng.random((70, size - 1)) < gap_share] = np.nan
-    labels, weights = np.arange(70) % 4, rng.random(70) + 0.1
+    is_grouped &= covariance in ("full", "tied")
+    labels, weights = np.arange(70) % 4, (rng.random(70) + 0.1) * (100 if is_grouped else 1)  # enough to form groups
     form = MixtureForm(covariance, 0, 0.0, np.ones(size), np.full(3, 1 / 3), np.array([3]))
-    problem = MixtureProblem(Tiles.of(StandardRows(values, np.zeros(values.shape), labels[:, None], weights)), form, 3)
+    rows = StandardRows(values, np.zeros(values.shape), labels[:, None], weights)
+    problem = MixtureProblem(by_pattern(rows) if is_grouped else [Part(Tiles.of(rows))], form, 3)
     factors = rng.normal(size=(3, size, size)) * (form.blocks[0] == 1)
     factors[1:] = factors[0] if covariance == "tied" and seed % 3 else factors[1:]  # a start need not be tied yet
     covariances, shares, label_table = (
@@ -86,7 +90,7 @@ def test_one_step_equals_the_textbook_step(seed, size, covariance, gap_share, di
     expected = np.einsum("kii->ki", expected) if covariance in ("diagonal", "spherical") else expected
     expected = np.tile(expected.mean(1, keepdims=True), size) if covariance == "spherical" else expected
     found = problem.unpack(following)
-    assert objective == pytest.approx(log_likelihood, abs=1e-7)
+    assert objective == pytest.approx(log_likelihood, abs=1e-7 * weights.mean() / 0.6)
     assert_allclose(np.exp(found.log_weights), weight / weight.sum(), atol=1e-10)
     assert_allclose(found.means.reshape(3, size), new_means, atol=1e-8)
     assert_allclose(found.covariances.reshape(expected.shape), expected, atol=1e-8)

@@ -142,3 +142,10 @@ def test_scores_sum_to_one_over_the_grid(rng, estimator):
 def test_bad_options_are_named(rng, options):
     with pytest.raises(DensitasError, match=next(iter(options))):
         Mixture(**options).fit(rng.normal(size=50))
+
+
+def test_a_factor_model_leaves_each_column_some_noise_of_its_own(rng):
+    rows = rng.normal(size=(200, 1)) * [1, 2, 3, 4] + 1e-5 * rng.normal(size=(200, 4))
+    covariance = Mixture(1, covariance="factor", method="ml", schema="continuous").fit(rows).covariances_[0]
+    sds = np.sqrt(covariance.diagonal())
+    assert np.linalg.eigvalsh(covariance / np.outer(sds, sds))[0] == pytest.approx(1e-4, rel=0.01)

@@ -30,6 +30,7 @@ class DensityEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
     random_state: Seed = None
     n_jobs: int | None = None
     distribution_: Distribution
+    _earlier: Self | None = None
 
     @abstractmethod
     def fit_sample(self, sample: Sample) -> Self:
@@ -66,9 +67,13 @@ class DensityEstimator(DensityMixin, BaseEstimator, ABC):  # type: ignore[misc]
         if self.refiner.can_learn:
             self._adopt(refine(self.refiner, source, self.distribution_.schema, most_passes=2).refiner)
 
-    def fresh(self, seed: Seed) -> Self:
-        """A copy to fit, which takes `seed` unless it has one of its own."""
+    def fresh(self, seed: Seed, earlier: Self | None = None) -> Self:
+        """A copy to fit, which takes `seed` unless it has one of its own.
+
+        It may start from an `earlier` copy's fit, to most of the same rows and at least the same columns.
+        """
         copy: Self = clone(self)
+        copy._earlier = earlier
         copy.random_state = seed if copy.random_state is None else copy.random_state
         return copy
 

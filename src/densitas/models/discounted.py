@@ -27,7 +27,8 @@ class Discounted(DensityEstimator):
         lighter = sample.once(
             ("discounted", self.factor), lambda: Sample(sample.schema, sample.matrix, sample.weights / self.factor)
         )
-        self.estimator_ = self.estimator.fresh(self.random_state).fit_sample(lighter)
+        earlier = self._earlier.estimator_ if self._earlier else None
+        self.estimator_: DensityEstimator = self.estimator.fresh(self.random_state, earlier).fit_sample(lighter)
         self._adopt(Composite((self.estimator_.refiner,), (np.asarray,), only, self.factor), sample.schema)
         return self
 

@@ -52,8 +52,10 @@ class Screened(DensityEstimator):
                 target = sample.schema.index(self.target)
                 kept = tuple(sorted((target, *informative_columns(sample, target))))
         rest = tuple(j for j in range(len(sample.schema)) if j not in kept)
-        self.estimator_ = self.estimator.fresh(self.random_state).fit_sample(sample.select(kept))
-        self.kept_ = [sample.schema.names[j] for j in kept]
+        self.kept_: list[str] = [sample.schema.names[j] for j in kept]
+        earlier = self._earlier.estimator_ if self._earlier and {*self.kept_} <= {*self._earlier.kept_} else None
+        self.estimator_: DensityEstimator = self.estimator.fresh(self.random_state, earlier)
+        self.estimator_.fit_sample(sample.select(kept))
         refiner = self.estimator_.refiner
         if rest:
             members = refiner, Independent().fit_sample(sample.select(rest)).refiner

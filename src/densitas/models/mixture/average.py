@@ -8,8 +8,9 @@ from densitas.core.estimator import LawEstimator
 from densitas.core.refining import Refiner
 from densitas.errors import check_count
 from densitas.models.mixture.data import MixtureData
-from densitas.models.mixture.growth import grow_mixtures
+from densitas.models.mixture.growth import grow_mixtures, resumed_mixtures
 from densitas.models.mixture.problem import Covariance
+from densitas.models.mixture.refiner import MixtureRefiner
 from densitas.numerics.arrays import Seed
 from densitas.table.inference import SchemaLike
 from densitas.table.training import Sample
@@ -55,9 +56,13 @@ class MixtureAverage(LawEstimator):
     def _learn(self, sample: Sample, rng: np.random.Generator) -> Refiner:
         check_count("n_chains", self.n_chains)
         data = MixtureData(sample, self.covariance, self.warp, self.shrinkage)
-        grown = grow_mixtures(data, self.n_chains, rng)
-        self.sizes_ = sorted(components for components, _ in grown.members)
-        return grown
+        self._mixtures: MixtureRefiner
+        if self._earlier and not (data.form.factors or self._earlier._mixtures.coding.form.factors):
+            self._mixtures = resumed_mixtures(data, self._earlier._mixtures, rng)
+        else:
+            self._mixtures = grow_mixtures(data, self.n_chains, rng)
+        self.sizes_ = sorted(components for components, _ in self._mixtures.members)
+        return self._mixtures
 
     def describe(self) -> str:
         return f"mixtures of {', '.join(map(str, self.sizes_))} components"

@@ -49,6 +49,8 @@ class Coding:
         self.numbers = sorted(columns, key=lambda j: round(columns[j].resolution / columns[j].spread, 9))
         self.labels = list(sample.schema.labels)
         self.levels = np.array([len(column.labels) for column in sample.schema.labels.values()], int)
+        self._names = [columns[j].name for j in self.numbers]
+        self._codes = [(column.name, label) for column in sample.schema.labels.values() for label in column.labels]
         # Bending a column that is a sum of others would break the sum.
         self._learned = {j: s.warp for j, s in warps.shapes_of(sample).items() if not columns[j].in_sum} if warp else {}
         chosen = {j: self._learned.get(j) or warps.fence(columns[j], sample.matrix[:, j]) for j in self.numbers}
@@ -78,6 +80,18 @@ class Coding:
         starts = self.levels.cumsum() - self.levels
         codes = np.fmin(matrix[:, self.labels] + starts, self.levels.sum()).astype(np.int32)
         return StandardRows(values.T, blur.T, codes, weights)
+
+    def carry_over(self, earlier: "Coding", source: Parameters, target: Parameters) -> None:
+        """Fill in `target` from parameters under an `earlier` coding, of at least these columns."""
+        places, count = list(map(earlier._names.index, self._names)), len(source.log_weights)
+        is_diagonal = earlier.form.blocks[1] == 1
+        covariances = source.covariances[:, places] if is_diagonal else source.covariances[..., places, :][..., places]
+        target.log_weights[:] = source.log_weights
+        target.means[:] = source.means.reshape(count, -1)[:, places].reshape(target.means.shape)
+        target.covariances[:] = covariances.reshape(target.covariances.shape)
+        code_of = {label: code for code, label in enumerate(earlier._codes)}
+        codes = np.array([code_of.get(label, -1) for label in self._codes], int)  # more rows may bring more labels
+        target.log_labels[:, :-1] = np.where(codes < 0, np.log(self.form.label_shares), source.log_labels[:, codes])
 
     def collapsed_directions(self, parameters: Parameters) -> int:
         """The most directions in which any one component has shrunk to the precision of unrounded numbers."""

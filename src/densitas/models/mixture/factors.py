@@ -1,9 +1,12 @@
 """Mixtures whose covariances are a few factors plus noise in each column, for when rows are few."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from densitas.models.mixture.patterns import Part
 from densitas.models.mixture.problem import MixtureForm, MixtureProblem, Statistics
-from densitas.models.mixture.tiles import StandardRows, Tiles
+from densitas.models.mixture.tiles import StandardRows
 from densitas.numerics.arrays import Floats
 
 _LEAST_NOISE = 1e-4  # of a column's variance
@@ -62,5 +65,5 @@ class FactorProblem(MixtureProblem):
         new.log_noise[:] = np.log(noise)
 
 
-def problem_for(tiles: Tiles | None, form: MixtureForm, components: int) -> MixtureProblem:
-    return (FactorProblem if form.factors else MixtureProblem)(tiles, form, components)
+def problem_for(parts: Sequence[Part], form: MixtureForm, components: int) -> MixtureProblem:
+    return (FactorProblem if form.factors else MixtureProblem)(parts, form, components)

@@ -6,10 +6,12 @@ import numpy as np
 
 from densitas.models.mixture.data import MixtureData
 from densitas.models.mixture.em import Run, climb
+from densitas.models.mixture.factors import problem_for
 from densitas.models.mixture.problem import MixtureProblem
 from densitas.models.mixture.refiner import MixtureRefiner
 from densitas.models.mixture.search_space import SearchSpace
 from densitas.models.mixture.seeding import split_start
+from densitas.numerics.arrays import Floats
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import parallel_map
 
@@ -23,7 +25,7 @@ _TOLERANCE = 1e-3  # nats a row; an average gains little from its members' last 
 
 def grow_mixtures(data: MixtureData, chains: int, rng: np.random.Generator) -> MixtureRefiner:
     """One chain grows until AIC turns, and the others to about that size. Returns the fits that are near it."""
-    space = SearchSpace(data, rng)
+    space = SearchSpace(data, rng, by_patterns=True)
     affordable = _MOST_WORK / (space.weight * data.form.work(1) / 3)
     most = int(max(1, min(_MOST_COMPONENTS, space.total / 8, len(data.rows.weights) / 2, affordable)))
     # Where most numbers are missing, EM crawls, and a row holds few of the pairs that there are nats to gain from.
@@ -66,3 +68,18 @@ def grow_mixtures(data: MixtureData, chains: int, rng: np.random.Generator) -> M
                 run = space.on_all_rows(problem.components, run, _STEPS_ON_ALL_ROWS, _TOLERANCE)[1]
             members.append((problem.components, run.parameters))
     return MixtureRefiner(data.coding, tuple(members))
+
+
+def resumed_mixtures(data: MixtureData, earlier: MixtureRefiner, rng: np.random.Generator) -> MixtureRefiner:
+    """A few more steps of mixtures that were grown on most of these rows, and perhaps with more columns."""
+    space = SearchSpace(data, rng, may_sample=False, by_patterns=True)
+
+    def resumed(member: tuple[int, Floats]) -> tuple[int, Floats]:
+        components, vector = member
+        problem, source = space.problem(components), problem_for([], earlier.coding.form, components).unpack(vector)
+        start = np.zeros(problem.size)
+        data.coding.carry_over(earlier.coding, source, problem.unpack(start))
+        run = climb(problem, Run(problem.normalised(start)), _STEPS_ON_ALL_ROWS, _TOLERANCE * space.weight)
+        return components, run.parameters
+
+    return MixtureRefiner(data.coding, tuple(parallel_map(resumed, earlier.members[::-1])[::-1]))  # largest first

@@ -1,15 +1,16 @@
 """A Gaussian mixture with labels as a problem for the EM driver."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from densitas.models.mixture import maximisation
 from densitas.models.mixture.expectation import expect, linear_form
-from densitas.models.mixture.tiles import Tiles
+from densitas.models.mixture.patterns import Part
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.moments import Moments
 from densitas.numerics.threads import chunks, parallel_map
@@ -93,9 +94,9 @@ class Statistics(NamedTuple):
 
 
 class MixtureProblem:
-    """Without `tiles`, it can only take the M step on statistics that were gathered elsewhere."""
+    """Without `parts`, it can only take the M step on statistics that were gathered elsewhere."""
 
-    def __init__(self, tiles: Tiles | None, form: MixtureForm, components: int) -> None:
+    def __init__(self, parts: Sequence[Part], form: MixtureForm, components: int) -> None:
         self.form, self.components = form, components
         blocks, size = form.blocks
         shapes = [
@@ -109,7 +110,7 @@ class MixtureProblem:
         self._layout = list(zip(map(slice, [0, *ends], ends), shapes, strict=True))
         self.size = ends[-1]
 
-        self._chunks = [] if tiles is None else _chunked(tiles, form.work(components))
+        self._chunks = [chunk for part in parts for chunk in _chunked(part, form.work(components))]
 
         self._sharing = {"tied": maximisation.TIED, "spherical": maximisation.SPHERICAL}.get(
             form.covariance, maximisation.FULL
@@ -130,11 +131,14 @@ class MixtureProblem:
         is_tied = self._sharing == maximisation.TIED and bool(
             (parameters.covariances == parameters.covariances[0]).all()
         )
-        form = linear_form(parameters.log_weights, parameters.means, parameters.covariances)
+        log_weights, means, covariances, log_labels, _ = parameters
+        whole = cache(lambda: linear_form(log_weights, means, covariances))
 
-        def gather(tiles: Tiles) -> Statistics:
-            log_likelihood, weight, mean, scatter, counts = expect(*tiles, *form, parameters.log_labels, is_tied)
-            return Statistics(log_likelihood, Moments(weight[:, None], mean, scatter), counts)
+        def gather(part: Part) -> Statistics:
+            form = whole() if part.known is None else linear_form(log_weights, *part.margin(means, covariances))
+            log_likelihood, weight, mean, scatter, counts = expect(*part.tiles, *form, log_labels, is_tied)
+            moments = Moments(weight[:, None], mean, scatter)
+            return Statistics(log_likelihood, part.completed(moments, means, covariances, form[1]), counts)
 
         if len(self._chunks) == 1:
             return gather(self._chunks[0])
@@ -174,6 +178,7 @@ class MixtureProblem:
         return parameters
 
 
-def _chunked(tiles: Tiles, work: int) -> list[Tiles]:
-    pieces = min(2 ** int(math.log2(max(tiles.weights.size * work / _CHUNK_WORK, 1))), _MOST_CHUNKS)
-    return [tiles.take(part) for part in chunks(len(tiles.weights), -(-len(tiles.weights) // pieces))]
+def _chunked(part: Part, work: int) -> list[Part]:
+    count = len(part.tiles.weights)
+    pieces = min(2 ** int(math.log2(max(part.tiles.weights.size * work / _CHUNK_WORK, 1))), _MOST_CHUNKS)
+    return [part._replace(tiles=part.tiles.take(own)) for own in chunks(count, -(-count // pieces))]

@@ -7,6 +7,7 @@ from densitas.core.refining import Gathered, Refiner
 from densitas.models.mixture.data import Coding
 from densitas.models.mixture.factors import problem_for
 from densitas.models.mixture.law import GaussianMixture
+from densitas.models.mixture.patterns import Part
 from densitas.models.mixture.problem import MixtureProblem, Statistics
 from densitas.models.mixture.tiles import Tiles
 from densitas.numerics.arrays import Floats
@@ -24,7 +25,7 @@ class MixtureRefiner(Refiner):
 
     @property
     def mixture(self) -> GaussianMixture:
-        return GaussianMixture.average([self.coding.mixture(p.unpack(vector)) for p, vector in self._problems(None)])
+        return GaussianMixture.average([self.coding.mixture(p.unpack(vector)) for p, vector in self._problems([])])
 
     @property
     def law(self) -> Law:
@@ -32,15 +33,15 @@ class MixtureRefiner(Refiner):
 
     def gather(self, matrix: Floats, weights: Floats) -> Gathered:
         tiles = Tiles.of(self.coding.rows(matrix, weights))
-        parts = tuple(problem.statistics(problem.unpack(vector)) for problem, vector in self._problems(tiles))
+        parts = tuple(problem.statistics(problem.unpack(vector)) for problem, vector in self._problems([Part(tiles)]))
         return Gathered(sum(part.log_likelihood for part in parts) / len(parts), parts)
 
     def updated(self, gathered: Gathered) -> "MixtureRefiner":
-        steps = zip(self._problems(None), gathered.parts, strict=True)
+        steps = zip(self._problems([]), gathered.parts, strict=True)
         return replace(self, members=tuple((p.components, p.maximise(vector, part)[1]) for (p, vector), part in steps))
 
-    def _problems(self, tiles: Tiles | None) -> list[tuple[MixtureProblem, Floats]]:
-        return [(problem_for(tiles, self.coding.form, components), vector) for components, vector in self.members]
+    def _problems(self, parts: list[Part]) -> list[tuple[MixtureProblem, Floats]]:
+        return [(problem_for(parts, self.coding.form, components), vector) for components, vector in self.members]
 
 
 def running_average(earlier: Statistics, batch: Statistics) -> Statistics:

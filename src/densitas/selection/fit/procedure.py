@@ -24,7 +24,7 @@ from densitas.numerics.threads import parallel_map
 from densitas.selection.fit.candidates import Candidates, resolve
 from densitas.selection.fit.inputs import Inputs
 from densitas.selection.fit.ranking import floor_of
-from densitas.selection.fit.search import CoreSearch, held_out_scores
+from densitas.selection.fit.search import CoreSearch, WiderFits, held_out_scores
 from densitas.selection.nested import Plan
 from densitas.selection.splits import Split, training_sets
 from densitas.selection.summary import summarise_rows
@@ -70,14 +70,16 @@ class Procedure:
         groups, rng = self.inputs.groups, generator(self.seed)
         return rng.permutation(len(self.inputs.sample)) if groups is None else rng.permutation(groups.max() + 1)[groups]
 
-    def _search(self, columns: tuple[int, ...]) -> CoreSearch:
+    def _search(self, columns: tuple[int, ...], wider: WiderFits | None = None) -> CoreSearch:
         if columns not in self._searches:
             sample, groups, plan = self.inputs.sample.select(columns), self.inputs.groups, self.plan
             field = resolve(self.candidates, sample, self.inputs.rows, groups, self.effort)
             seconds = (_SEARCH_TIME if self.candidates is None else 2 * _SEARCH_TIME) * time_left()
             pilot = plan.choosing[0] if self.candidates is None and len(plan.choosing) == 1 else None
             sets = len(training_sets(plan.splits))
-            self._searches[columns] = CoreSearch(sample, field, groups, self.seed, seconds, sets, pilot, self.on_fit)
+            self._searches[columns] = CoreSearch(
+                sample, field, groups, self.seed, seconds, sets, pilot, self.on_fit, wider
+            )
         return self._searches[columns]
 
     def outlines(self) -> list[Outline]:
@@ -87,11 +89,12 @@ class Procedure:
         splits = [max(own, key=lambda split: len(split.train)) for own in choosing]
         distinct = {split.key: split for split in splits}
         first.run(list(distinct.values()))
+        wider = first.fits_on(list(distinct.values()))
 
         def outline(recipes: list[Recipe]) -> Outline:
             leaving = {recipe.column for recipe in recipes if len(self._modelled) <= _MOST_TO_REFIT}
             columns = tuple(j for j in self._modelled if j not in leaving)
-            return Outline(recipes, columns, self._search(columns))
+            return Outline(recipes, columns, self._search(columns, wider))
 
         with time_allowed(_EXPLAINING_TIME * time_left()):
             found = parallel_map(lambda split: self._to_explain(split, first), list(distinct.values()))

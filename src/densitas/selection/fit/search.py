@@ -27,6 +27,7 @@ from densitas.table.training import Sample
 ON_ALL_ROWS = "On all rows: "
 _PILOT_FROM = 4000  # training rows; with fewer, a pilot saves less than it costs
 _PILOT_SHARE = 0.2
+_RESUMED_SHARE = 0.7
 _HOPELESS = 4  # standard errors behind the best, with no weight in the stack
 _WORTH_THREADS = 3000  # values; with fewer, threads only queue for the interpreter
 
@@ -40,27 +41,45 @@ class _Fits:
     seed: int
     seconds: float
     ends: float
-    _made: dict[tuple[str, bytes], Distribution] = field(default_factory=dict)
+    wider: "WiderFits | None"
+    _made: dict[tuple[str, bytes], DensityEstimator] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, object]:
         """What a worker in another process needs."""
         return vars(self) | {"sample": replace(self.sample, _known={}), "_made": {}}
 
-    def on(self, name: str, train: Ints) -> Distribution:
-        if (name, key := digest(train)) not in self._made:
+    def on(self, name: str, train: Ints) -> DensityEstimator:
+        if (key := (name, digest(train))) not in self._made:
+            earlier = self.wider.on(name, train) if self.wider else None
             with time_allowed(self.seconds * len(train) / len(self.sample)):
-                self._made[name, key] = self.estimator(name, self.sample.training_set(train)).distribution_
-        return self._made[name, key]
+                self._made[key] = self._fitted(name, self.sample.training_set(train), earlier)
+        return self._made[key]
 
-    def estimator(self, name: str, rows: Sample) -> DensityEstimator:
-        return self.estimators[name].fresh(self.seed).fit_sample(rows)
+    def on_all_rows(self, name: str, train: Ints) -> DensityEstimator:
+        """It goes on from the fit to `train`, unless so many more rows would earn a larger model."""
+        is_most = len(train) >= _RESUMED_SHARE * len(self.sample)
+        return self._fitted(name, self.sample, self.on(name, train) if is_most else None)
+
+    def _fitted(self, name: str, rows: Sample, earlier: DensityEstimator | None) -> DensityEstimator:
+        return self.estimators[name].fresh(self.seed, earlier).fit_sample(rows)
 
     def scorer(self, name: str, train: Ints) -> Scorer:
         # The baseline and the simplest other candidate always run, since independent columns are no model to return.
         is_started = name in list(self.estimators)[:2] or any(name == own for own, _ in list(self._made))
         if not is_started and time.time() > self.ends:
             raise DensitasError("dropped: the time limit was reached")
-        return partial(held_out_scores, self.on(name, train), self.sample)
+        return partial(held_out_scores, self.on(name, train).distribution_, self.sample)
+
+
+@dataclass(frozen=True, eq=False)
+class WiderFits:
+    """Fits with more columns, to go on from. Only those that are `listed` serve, so that no result turns on timing."""
+
+    fits: _Fits
+    listed: Collection[tuple[str, bytes]]
+
+    def on(self, name: str, train: Ints) -> DensityEstimator | None:
+        return self.fits.on(name, train) if (name, digest(train)) in self.listed else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +94,22 @@ class CoreSearch:
     training_sets: int
     pilot: Split | None
     on_fit: Callable[[], None]
+    wider: WiderFits | None
 
     def run(self, splits: Sequence[Split]) -> None:
         """Fit and score the candidates on all of `splits` at once, which keeps every core busy."""
         self._outcomes(splits, self._standing)
+
+    def fits_on(self, splits: Sequence[Split]) -> WiderFits:
+        """Those that succeed on `splits` and on the pilot, for a search on fewer columns."""
+        runs = [(split, self._standing) for split in splits] + [(own, self.field.estimators) for own in self._pilots]
+        listed = {
+            (name, digest(split.train))
+            for split, names in runs
+            for name, (outcome,) in self._outcomes([split], names).items()
+            if outcome.scores is not None
+        }
+        return WiderFits(self._fits, listed)
 
     def choice(self, splits: Sequence[Split], failures: Mapping[str, str] | None = None) -> Choice:
         outcomes = self._outcomes(splits, self._standing)
@@ -94,7 +125,7 @@ class CoreSearch:
         return self.fitted(weights, outer.train)
 
     def fitted(self, weights: Mapping[str, float], train: Ints) -> Distribution:
-        members = [self._fits.on(name, train) for name in weights]
+        members = [self._fits.on(name, train).distribution_ for name in weights]
         return Bound(members[0].schema, Stack.of(list(weights.values()), [member.unbound for member in members]))
 
     def refit(self, splits: Sequence[Split]) -> tuple[Choice, list[DensityEstimator]]:
@@ -103,7 +134,7 @@ class CoreSearch:
 
         def on_all_rows(name: str) -> DensityEstimator | None:
             try:
-                return self._fits.estimator(name, self.sample)
+                return self._fits.on_all_rows(name, max((split.train for split in splits), key=len))
             except DensitasError as error:
                 failures[name] = f"{ON_ALL_ROWS}{error}"
                 return None
@@ -118,15 +149,22 @@ class CoreSearch:
                 return choice, [member for member in reversed(members) if member]
 
     @cached_property
-    def dropped(self) -> list[Entry]:
-        """On a large table, the candidates that prove hopeless on a part of the training rows."""
+    def _pilots(self) -> list[Split]:
+        """The `pilot` with a part of its training rows, if that is worth a run."""
         if self.pilot is None or len(self.pilot.train) < _PILOT_FROM or len(self.field.estimators) < 4:
             return []
         train, test = self.pilot
-        pilot, dropped = Split(train[some_rows(len(train), round(_PILOT_SHARE * len(train)))], test), []
+        return [Split(train[some_rows(len(train), round(_PILOT_SHARE * len(train)))], test)]
+
+    @cached_property
+    def dropped(self) -> list[Entry]:
+        """On a large table, the candidates that prove hopeless on a part of the training rows."""
+        if not self._pilots:
+            return []
+        (pilot,), dropped = self._pilots, []
         outcomes = {name: found for name, (found,) in self._outcomes([pilot], self.field.estimators).items()}
         scores = floored({name: found.scores for name, found in outcomes.items() if found.scores is not None})
-        best, useful = max(scores, key=lambda name: scores[name].mean()), self._ranker.stack_weights(scores, test)
+        best, useful = max(scores, key=lambda name: scores[name].mean()), self._ranker.stack_weights(scores, pilot.test)
         for name in list(scores)[1:]:  # the baseline is cheap, and shows what the others gain
             deficit = self._ranker.summary(scores[best] - scores[name], [pilot])
             if name not in useful and deficit.mean > _HOPELESS * deficit.se:
@@ -147,7 +185,8 @@ class CoreSearch:
     @cached_property
     def _fits(self) -> _Fits:
         rounds = max(1, (len(self.field.estimators) - 1) * self.training_sets / thread_count())
-        return _Fits(self.sample, self.field.estimators, self.seed, self.seconds / rounds, time.time() + self.seconds)
+        seconds, ends = self.seconds / rounds, time.time() + self.seconds
+        return _Fits(self.sample, self.field.estimators, self.seed, seconds, ends, self.wider)
 
     @cached_property
     def _validator(self) -> Validator:
