@@ -43,8 +43,8 @@ def absorb(
     known, rows = lower.shape
     size = means.shape[1]
     mean, covariance = np.empty((size, _TILE)), np.empty((size * size, _TILE))
-    pull, shrink, gain = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
-    shared = np.empty((size, size))
+    work, shared = np.empty((3, _TILE)), np.empty((size, size))
+    pull = work[0]
     for start in range(0, rows, _TILE):
         stop = min(start + _TILE, rows)
         count = stop - start
@@ -75,22 +75,29 @@ def absorb(
                     for i in range(count):
                         covariance[a * size + b, i] = shared[a, b]
             for j in range(exact, known):
-                observe(
-                    lower[j, start:stop], upper[j, start:stop], mean[j], covariance[j * size + j], total, pull, shrink
-                )
-                for a in range(j + 1, size):
-                    for i in range(count):
-                        mean[a, i] += covariance[a * size + j, i] * pull[i]
-                        gain[i] = covariance[a * size + j, i] * shrink[i]
-                    for b in range(j + 1, a + 1):
-                        for i in range(count):
-                            covariance[a * size + b, i] -= gain[i] * covariance[b * size + j, i]
+                take_in(j, lower[j, start:stop], upper[j, start:stop], mean, covariance, total, work)
             for a in range(size - known):
                 for i in range(count):
                     rest[k, start + i, a] = mean[known + a, i]
                     for b in range(a + 1):
                         entry = covariance[(known + a) * size + known + b, i]
                         spread[k, start + i, a, b] = spread[k, start + i, b, a] = entry
+
+
+@jit
+def take_in(
+    j: int, lower: Floats, upper: Floats, mean: Floats, covariance: Floats, total: Floats, work: Floats
+) -> None:
+    """Score coordinate j of some Gaussians, which lie along the last axis, and condition the later ones on it."""
+    size, count, pull, shrink, gain = len(mean), len(lower), work[0], work[1], work[2]
+    observe(lower, upper, mean[j], covariance[j * size + j], total, pull, shrink)
+    for a in range(j + 1, size):
+        for i in range(count):
+            mean[a, i] += covariance[a * size + j, i] * pull[i]
+            gain[i] = covariance[a * size + j, i] * shrink[i]
+        for b in range(j + 1, a + 1):
+            for i in range(count):
+                covariance[a * size + b, i] -= gain[i] * covariance[b * size + j, i]
 
 
 @jit

@@ -19,8 +19,7 @@ from densitas.core.validation import (
 )
 from densitas.models.mixture import boxes
 from densitas.models.mixture.condensing import FEW
-from densitas.models.mixture.pruning import MANY_COMPONENTS, blurred, pruned_sweep
-from densitas.models.mixture.sweeping import Precisions, sweep
+from densitas.models.mixture.shortcuts import Shortcuts
 from densitas.numerics import gaussian
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
 from densitas.numerics.caching import cached_property
@@ -31,8 +30,7 @@ from densitas.table.evidence import Evidence
 
 _CHUNK = 4096
 _MOST_PATHS = 16_384
-_FAINT = 20.0  # nats below the heaviest path or component, past which one hardly counts
-_MANY_NUMBERS = 20
+_FAINT = 20.0  # nats below the heaviest path, past which one hardly counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +102,8 @@ class GaussianMixture(Sampled):
             return super().profile(evidence, column)
         joint = self._joint(rest, skip=home)
         if is_rough() and len(joint) > FEW and not spans:
-            laws, log_scales = self._sweep(home, block, joint.T.copy(), {place: np.arange(len(rest))})[place]
+            wanted = {place: np.arange(len(rest))}
+            laws, log_scales = self._shortcuts[home].roughly(block, joint.T.copy(), wanted, needs_tails=True)[place]
             weights, means, variances = laws.transpose(1, 2, 0).copy()
             return _profile_of(quiet_log(weights) + log_scales, means, variances)
         means, covariances = self._absorb(home, block, [*spans, place], joint := np.ascontiguousarray(joint))
@@ -124,14 +123,15 @@ class GaussianMixture(Sampled):
         parts = [(block, evidence.select(own)) for block, own in enumerate(self._blocks) if own]
         if len(parts) > 1:  # a number's weights must hold every other block
             for block, part in parts:
-                self._sweep(block, part, joint, {})
+                self._shortcuts[block].roughly(part, joint, {})
         laws: dict[int, tuple[Floats, Floats]] = {}
         for block, part in parts:
             inner = {place: wanted[j] for place, j in enumerate(self._blocks[block]) if j in wanted}
             if len(parts) > 1:
-                self._sweep(block, part, own := np.zeros(joint.shape), {})
+                self._shortcuts[block].roughly(part, own := np.zeros(joint.shape), {})
                 joint -= own
-            laws |= {self._blocks[block][j]: law for j, law in self._sweep(block, part, joint, inner).items()}
+            found = self._shortcuts[block].roughly(part, joint, inner)
+            laws |= {self._blocks[block][place]: law for place, law in found.items()}
         top = make_relative(joint if set(wanted) - set(laws) else joint[:0])
 
         def table(column: int, grid: Grid) -> Table:
@@ -141,19 +141,6 @@ class GaussianMixture(Sampled):
             return Table(label_masses(joint, own, evidence.select([column]), rows), lambda: top[rows])
 
         return table
-
-    def _sweep(self, block: int, evidence: Evidence, joint: Floats, wanted: Wanted) -> dict[int, tuple[Floats, Floats]]:
-        """`sweep` of a block, with its results for each wanted place in it."""
-        places, starts = np.full(evidence.lower.shape, -1), np.cumsum([0, *map(len, wanted.values())])
-        own = {j: slice(start, start + len(rows)) for (j, rows), start in zip(wanted.items(), starts, strict=False)}
-        for j, rows in wanted.items():
-            places[rows, j] = np.arange(own[j].start, own[j].stop)
-        lower, upper = np.array(evidence.lower, order="C"), np.array(evidence.upper, order="C")
-        if len(self.weights) >= MANY_COMPONENTS and len(self._blocks) == 1:
-            laws, log_scales = pruned_sweep(lower, upper, places, joint, self._precisions[0], self._blurred)
-        else:
-            laws, log_scales = sweep(lower, upper, places, joint, *self._precisions[block])
-        return {j: (laws[part], log_scales[part]) for j, part in own.items()}
 
     def dense_moments(self) -> tuple[Floats, Floats]:
         """The means and whole covariance matrices, with the numbers in the table's order."""
@@ -176,13 +163,9 @@ class GaussianMixture(Sampled):
         return np.cumsum([0, *(table.shape[1] for table in self.tables)])
 
     @cached_property
-    def _precisions(self) -> list[Precisions]:
+    def _shortcuts(self) -> list[Shortcuts]:
         blocks = range(len(self._blocks))
-        return [Precisions.of(self.weights, self.means[:, block], self.covariances[:, block]) for block in blocks]
-
-    @cached_property
-    def _blurred(self) -> Precisions:
-        return blurred(self.weights, self.means[:, 0], self.covariances[:, 0], self._precisions[0])
+        return [Shortcuts(self.weights, self.means[:, block], self.covariances[:, block]) for block in blocks]
 
     def _joint(self, evidence: Evidence, skip: int | None = None) -> Floats:
         """The log-probability of each (component, row), leaving out the block `skip`."""
@@ -190,27 +173,16 @@ class GaussianMixture(Sampled):
         if len(joint) > FEW and len(self._blocks) == 1 and self.numbers and skip is None:
             numbers = evidence.select(self.numbers)
             if is_rough():
-                self._sweep(0, numbers, joint.T, {})
+                self._shortcuts[0].roughly(numbers, joint.T, {})
                 return joint
-            is_long = (numbers.lower < numbers.upper).any(0).sum() >= _MANY_NUMBERS
-            if is_long and not numbers.span_flags.any():
-                return self._where_heavy(numbers, joint)
+            if self._shortcuts[0].suits_exactly(numbers):
+                self._shortcuts[0].exactly(numbers, joint.T)
+                return joint
         joint = np.ascontiguousarray(joint)
         for block, columns in enumerate(self._blocks):
             if block != skip:
                 self._add_block(block, evidence.select(columns), joint)
         return joint
-
-    def _where_heavy(self, numbers: Evidence, of_labels: Floats) -> Floats:
-        """`_joint`, with the exact work, which is cubic in a row's cells, only for the components that matter to it."""
-        joint = np.array(of_labels.T)
-        self._sweep(0, numbers, joint, {})
-        for k, is_heavy in enumerate((~(joint < joint.max(1, keepdims=True) - _FAINT)).T):
-            if len(rows := np.flatnonzero(is_heavy)):
-                own = of_labels[k, rows][None]
-                self._absorb(0, numbers.take(rows), [], own, slice(k, k + 1))
-                joint[rows, k] = own[0]
-        return joint.T
 
     def _of_labels(self, evidence: Evidence) -> Floats:
         """`_joint` without the numbers. Its memory runs along the components."""

@@ -1,93 +1,105 @@
-"""`sweep` for rows with many wide cells, such as counts and ratings, in only the components that hold a row's weight.
+"""A row's probability and conditional laws, worked out in only the components that a screen shows to be heavy."""
 
-A first pass finds those. It takes the cells as points, under components that are blurred to make up for that.
-"""
+import math
+from dataclasses import dataclass
 
 import numpy as np
 
-from densitas.models.mixture.condensing import FEW
-from densitas.models.mixture.sweeping import Precisions, sweep
-from densitas.numerics.arrays import Floats, Ints
+from densitas.models.mixture.condensing import condense
+from densitas.models.mixture.points import PointScorer
+from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.gaussian import take_in
 from densitas.numerics.jit import jit
-from densitas.numerics.scalar import largest
 
-_WIDER = 6.0  # times the widest cell that is a point anyway
-_DEPTH = 11.0  # nats below the heaviest component, past which the first pass will do
-MANY_COMPONENTS, _FEWEST_CELLS = 64, 4  # with fewer of either, a first pass saves nothing
+_FLATTERY = 2.0  # nats by which the screen may overrate a row, before that is searched deeper
+_TILE = 80  # pairs of a row and a component. A power of two would crowd the cache
 
 
-def blurred(weights: Floats, means: Floats, covariances: Floats, exact: Precisions) -> Precisions:
-    found = Precisions.of(weights, means, covariances + np.diag(exact.widest**2))
-    return found._replace(widest=_WIDER * exact.widest)
+@dataclass(frozen=True, eq=False)
+class Pruner:
+    """The `screen`'s own figure will do for a component that is `depth` nats below a row's heaviest."""
 
+    means: Floats
+    covariances: Floats
+    screen: PointScorer
+    depth: float
 
-def pruned_sweep(
-    lower: Floats, upper: Floats, places: Ints, joint: Floats, exact: Precisions, first: Precisions
-) -> tuple[Floats, Floats]:
-    """A row in which a known value is wanted keeps all components, since leaving that out may favour any."""
-    widths = upper - lower
-    saved = ((widths > exact.widest) & (widths <= first.widest)).sum(1)
-    is_pruned = (saved >= max(_FEWEST_CELLS, widths.shape[1] / 3)) & ~((places >= 0) & (widths >= 0)).any(1)
-    if not len(rows := np.flatnonzero(is_pruned)):
-        return sweep(lower, upper, places, joint, *exact)
-    laws, log_scales = np.empty((places.max() + 1, 3, FEW)), np.empty(places.max() + 1)
-    rough, nowhere = joint[rows], np.full((len(rows), places.shape[1]), -1)
-    sweep(lower[rows], upper[rows], nowhere, rough, *first)
-    _sweep_heavy(lower, upper, places, joint, rows, rough, laws, log_scales, *exact)
-    if len(rest := np.flatnonzero(~is_pruned)):
-        own, is_wanted = joint[rest], places[rest] >= 0
-        renumbered = np.where(is_wanted, is_wanted.cumsum().reshape(is_wanted.shape) - 1, -1)
-        homes = places[rest][is_wanted]
-        laws[homes], log_scales[homes] = sweep(lower[rest], upper[rest], renumbered, own, *exact)
-        joint[rest] = own
-    return laws, log_scales
+    def __call__(
+        self, rows: Ints, lower: Floats, upper: Floats, places: Ints, joint: Floats, laws: Floats, log_scales: Floats
+    ) -> None:
+        """As `sweep`, for rows in which no known value is wanted."""
+
+        def worked_out(own: Ints, is_heavy: Bools) -> tuple[Ints, Ints, Floats]:
+            """Each heavy pair's place in `own`, component and log-probability. Fills in the wanted laws too."""
+            owners, components = np.divmod(np.flatnonzero(is_heavy), is_heavy.shape[1])
+            low, high, wanted, logs = lower[own], upper[own], places[own], joint[own[owners], components]
+            orders = np.argsort(np.isnan(low) * 1 + (wanted >= 0), axis=1, kind="stable")  # the wanted numbers last
+            moments = np.empty((2, (wanted >= 0).sum(1).max(), len(owners)))
+            _absorb_pairs(low, high, orders, owners, components, self.means, self.covariances, logs, moments)
+            if moments.size:
+                starts = np.searchsorted(owners, np.arange(len(own) + 1))
+                _condense_rows(starts, np.take_along_axis(wanted, orders, 1), logs, moments, laws, log_scales)
+            return owners, components, logs
+
+        rough = joint[rows]
+        self.screen.add(np.arange(len(rows)), lower[rows], upper[rows], rough)
+        tops = rough.max(1)
+        owners, components, logs = worked_out(rows, ~(rough < (tops - self.depth)[:, None]))  # NaN rules nothing out
+        found = np.maximum.reduceat(logs, np.searchsorted(owners, np.arange(len(rows))))
+        if len(again := np.flatnonzero(~(found >= tops - _FLATTERY))):
+            places_again, more, more_logs = worked_out(
+                rows[again], ~(rough[again] < (found[again] - self.depth)[:, None])
+            )
+            rough[again[places_again], more] = more_logs
+        rough[owners, components] = logs
+        joint[rows] = rough
 
 
 @jit
-def _sweep_heavy(
+def _absorb_pairs(
     lower: Floats,
     upper: Floats,
-    places: Ints,
-    joint: Floats,
+    orders: Ints,
     rows: Ints,
-    rough: Floats,
-    laws: Floats,
-    log_scales: Floats,
+    components: Ints,
     means: Floats,
     covariances: Floats,
-    matrices: Floats,
-    log_constants: Floats,
-    widest: Floats,
+    logs: Floats,
+    moments: Floats,
 ) -> None:
-    size, everyone = means.shape
-    heavy, wanted = np.empty(everyone, np.int64), np.empty((1, size), np.int64)
-    for index, i in enumerate(rows):
-        least, count, cells = largest(rough[index]) - _DEPTH, 0, 0
-        for k in range(everyone):
-            heavy[count] = k
-            count += not rough[index, k] < least
-        own, constants, centres = np.empty((1, count)), np.empty(count), np.empty((size, count))
-        spreads, inverses = np.empty((size, size, count)), np.empty((size, size, count))
-        for place in range(count):
-            k = heavy[place]
-            own[0, place], constants[place] = joint[i, k], log_constants[k]
+    """As `gaussian.absorb`, for pairs of a row and a component, with each row's numbers in its own order.
+
+    `moments` gets the means and the variances of the last numbers, from the last backwards.
+    """
+    size = means.shape[1]
+    low, high, mean = np.empty((size, _TILE)), np.empty((size, _TILE)), np.empty((size, _TILE))
+    covariance, work = np.empty((size * size, _TILE)), np.empty((3, _TILE))
+    for start in range(0, len(rows), _TILE):
+        count, known = min(_TILE, len(rows) - start), 0
+        for pair in range(count):
+            i, k = rows[start + pair], components[start + pair]
             for a in range(size):
-                centres[a, place] = means[a, k]
+                j = np.uint32(orders[i, a])
+                low[a, pair], high[a, pair], mean[a, pair] = lower[i, j], upper[i, j], means[k, j]
+                known = known if math.isnan(lower[i, j]) else max(known, a + 1)
                 for b in range(a + 1):
-                    spreads[a, b, place] = spreads[b, a, place] = covariances[a, b, k]
-                    inverses[a, b, place] = inverses[b, a, place] = matrices[a, b, k]
-        for j in range(size):
-            wanted[0, j], cells = (cells, cells + 1) if places[i, j] >= 0 else (-1, cells)
-        found, scales = sweep(
-            lower[i : i + 1], upper[i : i + 1], wanted, own, centres, spreads, inverses, constants, widest
-        )
-        for j in range(size):
-            if places[i, j] >= 0:
-                log_scales[places[i, j]] = scales[wanted[0, j]]
-                for part in range(3):
-                    for slot in range(FEW):
-                        laws[places[i, j], part, slot] = found[wanted[0, j], part, slot]
-        for k in range(everyone):
-            joint[i, k] = rough[index, k]
-        for place in range(count):
-            joint[i, heavy[place]] = own[0, place]
+                    covariance[a * size + b, pair] = covariances[k, j, np.uint32(orders[i, b])]
+        for a in range(known):
+            take_in(a, low[a, :count], high[a, :count], mean, covariance, logs[start:], work)
+        for back in range(moments.shape[1]):
+            a = size - 1 - back
+            for pair in range(count):
+                moments[0, back, start + pair] = mean[a, pair]
+                moments[1, back, start + pair] = covariance[a * size + a, pair]
+
+
+@jit
+def _condense_rows(starts: Ints, places: Ints, logs: Floats, moments: Floats, laws: Floats, scales: Floats) -> None:
+    work = np.empty((2, len(logs)))
+    for i in range(len(places)):
+        own = slice(starts[i], starts[i + 1])
+        for back in range(moments.shape[1]):
+            place = places[i, -1 - back]
+            if place >= 0:
+                means, variances = moments[0, back, own], moments[1, back, own]
+                scales[place] = condense(logs[own], means, variances, np.False_, laws[place], work)

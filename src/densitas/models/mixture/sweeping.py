@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densitas.models.mixture.condensing import FEW, condense
+from densitas.models.mixture.condensing import condense
 from densitas.numerics.arrays import Floats, Ints, aligned
 from densitas.numerics.gaussian import observe
 from densitas.numerics.jit import jit
@@ -48,31 +48,31 @@ class Precisions(NamedTuple):
 
 @jit
 def sweep(
+    rows: Ints,
     lower: Floats,
     upper: Floats,
     places: Ints,
     joint: Floats,
+    laws: Floats,
+    log_scales: Floats,
     means: Floats,
     covariances: Floats,
     matrices: Floats,
     log_constants: Floats,
     widest: Floats,
-) -> tuple[Floats, Floats]:
-    """Add the log-probability of the (row, number) limits to the (row, component) `joint`.
+) -> None:
+    """In some `rows`, add the log-probability of the (row, number) limits to the (row, component) `joint`.
 
-    Each value whose entry of `places` is not -1 gets that place in the results: its law given the rest of its row, as
-    `condense` gives it, and the log of what scales its weights.
+    Each value whose entry of `places` is not -1 gets that place in `laws`, for its law given the rest of its row as
+    `condense` gives it, and in `log_scales`, for the log of what scales its weights.
     """
     size, count = means.shape
-    cells = 0
-    for place in places.flat:
-        cells = max(cells, place + 1)
-    laws, log_scales, order = np.empty((cells, 3, FEW)), np.empty(cells), np.empty(size, np.int64)
+    order = np.empty(size, np.int64)
     strip, spare = np.empty((size + 1, size, count)), np.empty((size + 1, size, count))
     offsets, diagonal, work = np.empty((size, count)), np.empty((size, count)), np.empty((6, count))
     total, centres, variances = np.empty(count), np.empty(count), np.empty(count)
     no_points = np.full(size, -1.0)
-    for i in range(len(lower)):
+    for i in rows:
         dropped, swept, width, log_widths = _arrange(lower[i], upper[i], places[i], widest, order)
         own = joint[i]
         # Doing without points is shorter where most numbers are swept. Among few, it is truer to a wide cell.
@@ -113,7 +113,6 @@ def sweep(
                     total[k] = own[k] + 0.5 * strip[swept, a, k] ** 2 * variances[k]
                 log_scales[place] = condense(total, centres, variances, np.True_, laws[place], work) + 0.5 * LOG_2PI
                 log_scales[place] -= math.log(step) if step > 0 else 0.0
-    return laws, log_scales
 
 
 @jit
