@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,9 @@ from densitas.core.leaderboard import Leaderboard
 from densitas.errors import DensitasError
 from densitas.io.sources import as_source
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import serial_blas
 from densitas.table.training import Sample
+lazy from densitas.checks.inspection import Inspection
 
 _SIMULATED, _MOST_TRUSTED = 20_000, 500  # draws that stand in for the rows of an older model, and their most worth
 
@@ -125,8 +126,6 @@ class Model(Bound):
         >>> result.drifted, result.drift["column"][0]
         (True, 'cholesterol')
         """
-        from densitas.checks.inspection import Inspection
-
         with serial_blas:
             inspection = Inspection(self.schema, self.known_baseline, [self._light()], false_discovery_rate)
             return inspection.run(as_source(rows), progress)

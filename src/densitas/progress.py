@@ -4,9 +4,9 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
-Item = TypeVar("Item")
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 _PATIENCE = 0.5  # seconds, before which no bar appears
 _screen = threading.Lock()  # one bar at a time, which is the outermost
@@ -19,9 +19,6 @@ def progress_bar(label: str, total: int, shown: bool = True) -> Iterator[Callabl
     if not (shown and total > 1 and has_screen and _screen.acquire(blocking=False)):
         yield lambda: None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-
     columns = TextColumn(label), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
     task, timer = bar.add_task(label, total=total), threading.Timer(_PATIENCE, bar.start)
@@ -36,7 +33,7 @@ def progress_bar(label: str, total: int, shown: bool = True) -> Iterator[Callabl
         _screen.release()
 
 
-def tracked(items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
+def tracked[Item](items: Iterable[Item], label: str, total: int) -> Iterator[Item]:
     with progress_bar(label, total) as tick:
         for item in items:
             yield item

@@ -1,10 +1,10 @@
 """Tables laid out as plain text."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
-Records: TypeAlias = Sequence[Mapping[str, Any]]
-Columns: TypeAlias = Mapping[str, Sequence[Any]]
+type Records = Sequence[Mapping[str, Any]]
+type Columns = Mapping[str, Sequence[Any]]
 
 
 def filled_columns(records: Records) -> Columns:

@@ -3,11 +3,11 @@
 import gc
 import threading
 import time
+from functools import cached_property
 
 import numba
 import pytest
 
-from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import both, parallel_map, thread_limit
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -10,7 +11,6 @@ from densitas.checks.tails import Tail
 from densitas.core.dependence import dependence_of
 from densitas.core.validation import check_floats, check_indices, require
 from densitas.numerics.arrays import Floats, Ints, some_rows
-from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import distinct_rows
 from densitas.table.columns import Column, Labels, Number
 from densitas.table.progression import date_spans
@@ -37,7 +37,7 @@ class ColumnBins:
     levels: Ints
 
     @classmethod
-    def of(cls, column: Column, values: Floats) -> "ColumnBins":
+    def of(cls, column: Column, values: Floats) -> ColumnBins:
         if isinstance(column, Labels):
             counts = np.bincount(values[values >= 0].astype(int), minlength=len(column.labels))
             ranks = np.argsort(np.argsort(-counts, kind="stable"))
@@ -95,9 +95,9 @@ class Counts:
     effective: float
     repeats: tuple[dict[float, float], ...] = ()
 
-    def merge(self, other: "Counts") -> "Counts":
+    def merge(self, other: Counts) -> Counts:
         return Counts(
-            tuple(map(np.add, self.bins, other.bins)),
+            tuple(map(np.add, self.bins, other.bins, strict=True)),
             self.pairs + other.pairs,
             self.sums + other.sums,
             self.rows + other.rows,
@@ -133,12 +133,12 @@ class Baseline:
     knows_missing: bool = True
 
     @classmethod
-    def of(cls, sample: Sample, groups: Ints | None = None, rows: float | None = None) -> "Baseline":
+    def of(cls, sample: Sample, groups: Ints | None = None, rows: float | None = None) -> Baseline:
         """`rows` is the size of the table, if the sample is only a part of it."""
         kept = some_rows(len(sample), _MOST_ROWS)
         schema, matrix, weights = sample.schema, sample.matrix[kept], sample.weights[kept]
         columns, values = with_spans(schema), values_with_spans(schema, matrix)
-        binnings = tuple(map(ColumnBins.of, columns, values.T))
+        binnings = tuple(map(ColumnBins.of, columns, values.T, strict=True))
         peaks, tails, codes = [np.empty(0)] * len(columns), {}, {}
         for j, column in enumerate(columns):
             if isinstance(column, Number):
@@ -228,7 +228,7 @@ def _effective_rows(weights: Floats, groups: Ints | None) -> float:
     totals = weights if groups is None else np.bincount(groups, weights)
     if are_counts and np.count_nonzero(totals) == len(weights):
         return float(weights.sum())
-    return float(max(totals.sum() ** 2 / (totals @ totals), min(len(weights), _FEWEST_EFFECTIVE)))
+    return float(np.maximum(totals.sum() ** 2 / (totals @ totals), min(len(weights), _FEWEST_EFFECTIVE)))
 
 
 def _pairs(sample: Sample) -> Ints:

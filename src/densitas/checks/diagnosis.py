@@ -46,7 +46,7 @@ def expectations(model: Distribution, matrix: Floats, rows: Ints, j: int) -> lis
     if column.kind == "date" and has_moved_on(schema, some).any():
         dates = [k for k, own in schema.numbers.items() if own.kind == "date"]
         answers += np.nan_to_num((some - earlier)[:, dates]).max(1)[:, None]
-    words = list(map(partial(_in_words, column), *answers.T))
+    words = list(map(partial(_in_words, column), *answers.T, strict=True))
     if isinstance(column, Labels):
         return words
     is_within = (answers[:, 0] < some[:, j]) & (some[:, j] < answers[:, 1])  # between two peaks, or off their grid

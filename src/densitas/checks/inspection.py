@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,6 @@ from densitas.errors import DensitasError, is_number
 from densitas.io.frames import Table
 from densitas.io.sources import Source
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.progress import progress_bar
 from densitas.table.progression import rewound
 from densitas.table.schema import Schema
@@ -46,7 +46,7 @@ class _Tally:
     library: str
     notes: tuple[str, ...]
 
-    def merge(self, other: "_Tally") -> "_Tally":
+    def merge(self, other: _Tally) -> _Tally:
         cells = pl.concat([self.cells, other.cells.with_columns(pl.col("row") + self.rows)])
         cells = cells.top_k(_MOST_LISTED, by=["surprise", "row"]) if len(cells) > 2 * _MOST_LISTED else cells
         counts = self.counts and other.counts and self.counts.merge(other.counts)

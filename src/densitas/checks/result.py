@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -10,7 +11,6 @@ import polars as pl
 from densitas import display
 from densitas.checks.drift import Drift
 from densitas.io.frames import to_library
-from densitas.numerics.caching import cached_property
 from densitas.text_table import plural, text_table
 
 _SHOWN = 10

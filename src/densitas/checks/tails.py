@@ -32,7 +32,7 @@ class Tail:
     last: float
 
     @classmethod
-    def of(cls, column: Number, ordered: Floats, side: int) -> "Tail":
+    def of(cls, column: Number, ordered: Floats, side: int) -> Tail:
         """From a column's values in ascending order."""
         centre = float(ordered[len(ordered) // 2])
         distances = np.sort(side * (ordered - centre))[::-1]

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,8 +14,6 @@ from densitas.io.limited import without_signs
 from densitas.io.text import are_numbers
 from densitas.numerics.arrays import Ints
 
-Result = TypeVar("Result")
-
 _MANY_NUMBERS, _NEARLY_ALL = 12, 0.9  # with fewer different numbers, words may be labels beside them, as "3+" is
 _REPEATED, _MOSTLY = 4, 0.75  # rows, and a share of them
 
@@ -28,7 +25,7 @@ def blanked(table: Table, name: str, rows: Ints) -> Table:
     return replace(table, frame=table.frame.with_columns(cells))
 
 
-def readable(table: Table, read: Callable[[Table], Result]) -> tuple[Result, Table, list[Findings]]:
+def readable[Result](table: Table, read: Callable[[Table], Result]) -> tuple[Result, Table, list[Findings]]:
     """What `read` gives once the cells that it refuses are blanked, with that table and those cells."""
     found = []
     for cells in table.frame:
@@ -74,7 +71,7 @@ class Spellings:
     genuine: dict[str, set[str]]
 
     @classmethod
-    def of(cls, table: Table) -> "Spellings":
+    def of(cls, table: Table) -> Spellings:
         numbers, quantities, vocabularies, genuine = set(), set(), {}, {}
         for cells in _text_of(table):
             name, values = cells.name, missing_as_null(cells, []).drop_nulls()

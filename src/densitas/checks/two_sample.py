@@ -63,5 +63,5 @@ def chi_square_test(first: Floats, second: Floats) -> float:
     if is_kept.sum() < 2:
         return 1.0
     first, pooled = first[is_kept], pooled[is_kept]
-    share = float(np.clip(first.sum() / pooled.sum(), 1e-12, 1 - 1e-12))
+    share = np.clip(first.sum() / pooled.sum(), 1e-12, 1 - 1e-12)
     return float(chdtrc(len(first) - 1, ((first - share * pooled) ** 2 / (pooled * share * (1 - share))).sum()))

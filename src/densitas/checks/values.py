@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,6 @@ from densitas.checks.findings import CERTAIN, Findings
 from densitas.checks.spelling import Vocabulary
 from densitas.io.text import are_numbers
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.caching import cached_property
 from densitas.table.columns import Labels, Number, as_text
 from densitas.table.progression import following, has_moved_on, latest_values
 from densitas.table.schema import Schema

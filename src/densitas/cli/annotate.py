@@ -4,18 +4,17 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import numpy as np
+lazy import polars as pl
 
 from densitas.cli.common import ModelFile, Output, Seed, as_output, check_output, emit, note, open_model
 from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError, check_choice, check_level
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from densitas.io.frames import Table
+lazy from densitas.checks.diagnosis import diagnose
+lazy from densitas.io.frames import Table
 
 Level = Annotated[
     float | None, typer.Option("--interval", metavar="LEVEL", help="Add the ends of a central interval, such as 0.9.")
@@ -35,13 +34,10 @@ def score(
 ) -> None:
     """Add each row's log-density to a table."""
     check_output(output, model_file, data.path)
-    from densitas.checks.diagnosis import diagnose
-    from densitas.io.frames import Table
-
     model = open_model(model_file)
     total, rows, oddest = 0.0, 0, list[tuple[float, float, str]]()
 
-    def scored() -> Iterator["pl.DataFrame"]:
+    def scored() -> Iterator[pl.DataFrame]:
         nonlocal total, rows, oddest
         for table in data.tables():
             matrix = model.schema.encode(table)
@@ -64,7 +60,7 @@ def score(
         note(f"Mean log-density per row: {total / rows:.4f}")
 
 
-def _oddest(frame: "pl.DataFrame", found: "pl.DataFrame", before: int) -> Iterator[tuple[float, float, str]]:
+def _oddest(frame: pl.DataFrame, found: pl.DataFrame, before: int) -> Iterator[tuple[float, float, str]]:
     ranked = found.with_row_index().drop_nulls().sort("tail_share", "surprise", descending=[False, True])
     for row, share, column, surprise, expected in ranked.head(_ODDEST_SHOWN).iter_rows():
         blame = f"{column} is {frame[column][row]}, expected {expected}"
@@ -87,16 +83,12 @@ def impute(
 ) -> None:
     """Fill each missing value from the rest of its row."""
     check_output(output, model_file, data.path)
-    import numpy as np
-
-    from densitas.io.frames import Table
-
     if draws and level is not None:
         raise DensitasError("--draws and --interval do not go together. Choose one.")
     model, is_whole = open_model(model_file), data.is_small
     complete = model.completer(draws, seed, columns) if draws else None
 
-    def completed(table: Table) -> Iterator["pl.DataFrame"]:
+    def completed(table: Table) -> Iterator[pl.DataFrame]:
         for number, frame in enumerate(complete(table) if complete else [], 1):
             yield Table(written(table, frame)).with_results({"draw": np.full(len(table), number)})
         if not draws:
@@ -104,10 +96,10 @@ def impute(
                 {} if level is None else ends(table, level)
             )
 
-    def written(table: Table, frame: "pl.DataFrame") -> "pl.DataFrame":
+    def written(table: Table, frame: pl.DataFrame) -> pl.DataFrame:
         return as_output(replace(table, frame=frame), model, output)
 
-    def ends(table: Table, level: float) -> dict[str, "pl.Series"]:
+    def ends(table: Table, level: float) -> dict[str, pl.Series]:
         """Of the incomplete columns; or of all that have an order, since later batches may lack any value."""
         lower, upper = model.impute_interval(table, level, columns)
         ordered = {column.name for column in model.schema if column.kind != "categorical"}
@@ -133,8 +125,6 @@ def predict(
 ) -> None:
     """Add one column's prediction from the rest of each row, with label probabilities or an interval."""
     check_output(output, model_file, data.path)
-    import polars as pl
-
     model, share = open_model(model_file), 0.9 if level is None else level
     check_level(share)
     check_choice("statistic", statistic, ("median", "mean"))
@@ -142,12 +132,12 @@ def predict(
         raise DensitasError("This model was fitted without a target. Name the column to predict with --target.")
     column = model.schema[name]
 
-    def estimates(table: "Table") -> "pl.Series":
+    def estimates(table: Table) -> pl.Series:
         found = model.statistic_coded(table, name, statistic)
         is_plain = statistic == "mean" and not getattr(column, "is_temporal", False)
         return pl.Series(found, nan_to_null=True) if is_plain else column.decode(found)
 
-    def predicted(table: "Table") -> "pl.DataFrame":
+    def predicted(table: Table) -> pl.DataFrame:
         if model.schema.index(name) in model.schema.labels:
             results = {f"{name}_predicted": estimates(table)}
             results |= {f"p({name}={shares.name})": shares for shares in model.predict_proba(table, name)}

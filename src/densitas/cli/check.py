@@ -22,6 +22,7 @@ from densitas.cli.common import (
 from densitas.cli.fit import Bounds, Types, overrides
 from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError
+lazy from densitas.selection import self_check
 
 
 @reads_data
@@ -53,8 +54,6 @@ def check(
             data.as_written(), false_discovery_rate=false_discovery_rate, progress=True
         )
     else:
-        from densitas.selection import self_check
-
         announce_compiling()
         result = self_check.check(
             data.as_written(),

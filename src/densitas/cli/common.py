@@ -8,19 +8,19 @@ import sys
 from collections.abc import Iterable
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import polars as pl
+lazy from numba.core import event
 
 from densitas.errors import DensitasError
 from densitas.io.destinations import check_model_destination, descriptor_of, is_model_file, would_replace
 from densitas.text_table import text_table
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from densitas.io.frames import Table
-    from densitas.model import Model
+lazy from densitas.io.frames import Table
+lazy from densitas.io.typed import typed_frame
+lazy from densitas.io.writing import csv_bytes, keeps_types, write_batches
+lazy from densitas.model import Model, load
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file written by `densitas fit`.")]
 Output = Annotated[
@@ -39,7 +39,6 @@ def note(message: str) -> None:
 
 def announce_compiling() -> None:
     """Explain the pause, once, if this run turns out to compile kernels."""
-    from numba.core import event
 
     class Announcer(event.Listener):  # type: ignore[misc]
         said = False
@@ -55,9 +54,7 @@ def announce_compiling() -> None:
     event.register("numba:compile", Announcer())
 
 
-def open_model(path: Path) -> "Model":
-    from densitas.model import load
-
+def open_model(path: Path) -> Model:
     announce_compiling()
     return load(path)
 
@@ -125,11 +122,8 @@ def print_summary(result: Any, as_json: bool, *written: Path | None) -> None:
             print(result)
 
 
-def as_output(table: "Table", model: "Model | None", output: Path | None) -> "pl.DataFrame":
+def as_output(table: Table, model: Model | None, output: Path | None) -> pl.DataFrame:
     """The table's own columns for writing back: as they were spelt, or as numbers and dates in a format with types."""
-    from densitas.io.typed import typed_frame
-    from densitas.io.writing import keeps_types
-
     if not (table.untyped and keeps_types(output)):
         return table.frame
     if model is None:
@@ -142,12 +136,8 @@ def as_output(table: "Table", model: "Model | None", output: Path | None) -> "pl
     return typed_frame(table, spellings, [names[name] for name in labels], missing)
 
 
-def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Path | None) -> None:
+def emit(frames: pl.DataFrame | Iterable[pl.DataFrame], output: Path | None) -> None:
     """A table or a stream of its batches: to a file, as CSV to a pipe, or laid out for a terminal."""
-    import polars as pl
-
-    from densitas.io.writing import csv_bytes, write_batches
-
     batches = [frames] if isinstance(frames, pl.DataFrame) else frames
     if output is not None:
         note(f"Wrote {write_batches(batches, output):,} rows to {named(output)}")
@@ -158,7 +148,7 @@ def emit(frames: "pl.DataFrame | Iterable[pl.DataFrame]", output: Path | None) -
         _show(batches)
 
 
-def _show(frames: "Iterable[pl.DataFrame]") -> None:
+def _show(frames: Iterable[pl.DataFrame]) -> None:
     shown: dict[str, list[Any]] = {}
     rows = 0
     for frame in frames:

@@ -12,6 +12,7 @@ from densitas import display
 from densitas.cli.common import Json, Output, Seed, check_output, emit, note, print_json
 from densitas.cli.fit import Types, overrides
 from densitas.cli.reading import DataFile, reads_data
+lazy from densitas.selection.tabular import compare_on_table
 
 
 @reads_data
@@ -47,8 +48,6 @@ def compare(
     """Compare standard models at predicting a column, and test their differences."""
     check_output(output, data.path)
     check_output(report, data.path, *filter(None, [output]))
-    from densitas.selection.tabular import compare_on_table
-
     names = [name.strip() for given in models or [] for name in given.split(",")]
     with warnings.catch_warnings(record=True) as caught:
         result = compare_on_table(

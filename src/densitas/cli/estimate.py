@@ -5,18 +5,23 @@ import sys
 import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import numpy as np
+lazy import polars as pl
 
 from densitas import display
 from densitas.cli.common import Json, Seed, check_output, note, print_json
 from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError, listing
-
-if TYPE_CHECKING:
-    from densitas.io.frames import Table
-    from densitas.models.parametric.inputs import FamilyInputs
+lazy from densitas.io.frames import Table
+lazy from densitas.io.rows import without_padding
+lazy from densitas.models.parametric.estimate import tail_of
+lazy from densitas.models.parametric.estimator import Parametric, PoorFitWarning
+lazy from densitas.models.parametric.fitting import batch_of
+lazy from densitas.models.parametric.inputs import FamilyInputs, censoring_sides, numbers_in, without_limit_signs
+lazy from densitas.models.parametric.options import FamilyOptions
 
 
 def _column(meaning: str, *names: str) -> Any:
@@ -63,12 +68,6 @@ def estimate(
 ) -> None:
     """Estimate a family's parameters, or find which family a column follows."""
     check_output(report, data.path)
-    from densitas.io.rows import without_padding
-    from densitas.models.parametric.estimate import tail_of
-    from densitas.models.parametric.estimator import Parametric, PoorFitWarning
-    from densitas.models.parametric.fitting import batch_of
-    from densitas.models.parametric.options import FamilyOptions
-
     tail_of(level)
     shares = [_number("--quantile", share) for item in quantiles or [] for share in item.split(",")]
     points = [_number("--at", value) for item in at or [] for value in item.split(",")]
@@ -106,7 +105,7 @@ def estimate(
 
 
 def _read(
-    table: "Table",
+    table: Table,
     columns: list[str],
     is_multivariate: bool,
     weights: str | None,
@@ -115,12 +114,7 @@ def _read(
     upper: str | None,
     entry: str | None,
     exposure: str | None,
-) -> "FamilyInputs":
-    import numpy as np
-    import polars as pl
-
-    from densitas.models.parametric.inputs import FamilyInputs, censoring_sides, numbers_in, without_limit_signs
-
+) -> FamilyInputs:
     if sum(name is not None for name in (censored, observed, upper)) > 1:
         raise DensitasError("--censored, --observed and --upper each describe the censoring. Give one of them.")
     named = [name for name in (weights, censored, observed, upper, entry, exposure) if name is not None]

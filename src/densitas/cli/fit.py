@@ -12,6 +12,9 @@ import typer
 from densitas.cli.common import Json, Seed, announce_compiling, check_output, named, note, print_summary
 from densitas.cli.reading import DataFile, reads_data
 from densitas.errors import DensitasError
+lazy from densitas.io.sources import Cluster, Files
+lazy from densitas.selection.fit import cycle
+lazy from densitas.selection.fit.cluster import connected
 
 Types = Annotated[
     list[str] | None,
@@ -59,10 +62,6 @@ def fit(
     output = output or Path(data.stem + ".densitas")
     check_output(output, data.path, is_model=True)
     check_output(report, data.path, output)
-    from densitas.io.sources import Cluster, Files
-    from densitas.selection.fit import cycle
-    from densitas.selection.fit.cluster import connected
-
     announce_compiling()
     level: Any = effort
     with connected(scheduler) if scheduler else nullcontext():

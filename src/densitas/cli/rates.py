@@ -7,6 +7,9 @@ import typer
 
 from densitas.cli.common import Json, Output, as_output, check_output, emit, note, print_json
 from densitas.cli.reading import DataFile, reads_data
+lazy from densitas.io.frames import Table
+lazy from densitas.io.rows import are_empty
+lazy from densitas.models.parametric.shrinkage import shrink
 
 
 @reads_data
@@ -21,10 +24,6 @@ def rates(
 ) -> None:
     """Add each group's rate to a table, shrunk towards the others', with a credible interval."""
     check_output(output, data.path)
-    from densitas.io.frames import Table
-    from densitas.io.rows import are_empty
-    from densitas.models.parametric.shrinkage import shrink
-
     table = data.read()
     empty = are_empty(table.frame)  # such a row keeps its place as a group without trials, and gets no rate
     won, tried = (table.typed(name) for name in (successes, trials))

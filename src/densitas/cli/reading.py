@@ -5,15 +5,15 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from densitas.cli.common import note
-
-if TYPE_CHECKING:
-    from densitas.io.frames import Table
-    from densitas.io.sources import Source
+lazy from densitas.io.files import read
+lazy from densitas.io.frames import Table
+lazy from densitas.io.sources import Files, Source, source_of
+lazy from densitas.progress import tracked
 
 
 def _option(kind: Any, metavar: str, meaning: str) -> Any:
@@ -47,29 +47,20 @@ class DataFile:
         """A name for what is made of it."""
         return "model" if str(self.path) == "-" else Path(self.path.name.removesuffix(".gz")).stem
 
-    def source(self) -> "Table | Source":
+    def source(self) -> Table | Source:
         """Like `to_fit`, but a folder or a large file is left to be read in batches."""
-        from densitas.io.sources import source_of
-
         return source_of(self.path, **self.options) or self.to_fit()
 
-    def as_written(self) -> "Table | Source":
+    def as_written(self) -> Table | Source:
         """Like `source`, but with its cells as they are."""
-        from densitas.io.files import read
-        from densitas.io.sources import source_of
-
         return source_of(self.path, **self.options) or read(self.path, verbatim=True, **self.options)
 
-    def to_fit(self) -> "Table":
+    def to_fit(self) -> Table:
         """The table for a new model, whose schema will list what was cleaned."""
-        from densitas.io.files import read
-
         return read(self.path, **self.options)
 
-    def read(self) -> "Table":
+    def read(self) -> Table:
         """The table with its cells as they are. What was skipped is noted on standard error."""
-        from densitas.io.files import read
-
         table = read(self.path, verbatim=True, **self.options)
         for message in table.origin.notes:
             note(message)
@@ -77,15 +68,10 @@ class DataFile:
 
     @property
     def is_small(self) -> bool:
-        from densitas.io.sources import source_of
-
         return source_of(self.path, **self.options) is None
 
-    def tables(self) -> Iterator["Table"]:
+    def tables(self) -> Iterator[Table]:
         """Like `read`, but a folder or a large file comes in batches, with a progress bar."""
-        from densitas.io.sources import Files, source_of
-        from densitas.progress import tracked
-
         source, noted = source_of(self.path, **self.options), set[str]()
         if not isinstance(source, Files):
             yield self.read()

@@ -1,18 +1,20 @@
 """The commands that ask a saved model something: `show`, `sample` and `query`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import polars as pl
 
 from densitas.cli.common import Json, ModelFile, Output, Seed, check_output, emit, note, open_model, print_json
 from densitas.errors import DensitasError
 from densitas.io.destinations import atomic_write
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from densitas.core.distribution import Distribution
+lazy from densitas.core.distribution import Distribution, description
+lazy from densitas.io.frames import Table
+lazy from densitas.numerics.arrays import generator
+lazy from densitas.progress import tracked
+lazy from densitas.table.conditions import parse_conditions
+lazy from densitas.table.layout import as_frame
 
 Given = Annotated[
     list[str] | None,
@@ -42,10 +44,6 @@ def sample(
 ) -> None:
     """Draw new rows from a model."""
     check_output(output, model_file)
-    from densitas.numerics.arrays import generator
-    from densitas.progress import tracked
-    from densitas.table.layout import as_frame
-
     model, rng = _conditioned(open_model(model_file), given), generator(seed)
     step = max(1, _BATCH_CELLS // len(model.schema))
     sizes = [min(step, rows - start) for start in range(0, max(rows, 1), step)]
@@ -87,9 +85,7 @@ def query(
         _state(model, event, given or [], output, as_json)
 
 
-def _show(answers: "pl.DataFrame", output: Path | None, as_json: bool) -> None:
-    import polars as pl
-
+def _show(answers: pl.DataFrame, output: Path | None, as_json: bool) -> None:
     if as_json:
         print_json(answers.with_columns(pl.selectors.temporal().cast(pl.String)).to_dicts())
     if output or not as_json:
@@ -104,11 +100,7 @@ def _save(figure: Any, path: Path) -> None:
     note(f"Wrote {path}")
 
 
-def _state(model: "Distribution", event: list[str], given: list[str], output: Path | None, as_json: bool) -> None:
-    import polars as pl
-
-    from densitas.table.conditions import parse_conditions
-
+def _state(model: Distribution, event: list[str], given: list[str], output: Path | None, as_json: bool) -> None:
     conditions = parse_conditions(model.schema, event)
     probability = model.probability(conditions)
     found = {"probability": probability, **model.uncertainty_of(probability, conditions)}
@@ -121,12 +113,7 @@ def _state(model: "Distribution", event: list[str], given: list[str], output: Pa
         print(f"{line} (95% interval {found['low']:.3g} to {found['high']:.3g}; about {found['rows']:,} training rows)")
 
 
-def _describe(model: "Distribution", column: str, output: Path | None, as_json: bool) -> None:
-    import polars as pl
-
-    from densitas.core.distribution import description
-    from densitas.io.frames import Table
-
+def _describe(model: Distribution, column: str, output: Path | None, as_json: bool) -> None:
     facts = description(alone := model.marginal(column))
     if as_json and not output:
         print_json(facts)
@@ -143,7 +130,5 @@ def _describe(model: "Distribution", column: str, output: Path | None, as_json: 
     _show(answers, output, False)
 
 
-def _conditioned(model: "Distribution", given: list[str] | None) -> "Distribution":
-    from densitas.table.conditions import parse_conditions
-
+def _conditioned(model: Distribution, given: list[str] | None) -> Distribution:
     return model.given(parse_conditions(model.schema, given)) if given else model

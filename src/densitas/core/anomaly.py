@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import ndtri
 
-from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.arrays import AnyFloats, Bools, Floats, Ints
 from densitas.numerics.distinct import row_groups
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.columns import Labels
@@ -49,7 +49,7 @@ class _Coordinates:
         self.is_ordered[~self.is_ordered] = [own.shape[1] == 1 for own in self._places.values() for _ in own.T]
         self._sds[~self.is_ordered] = 1.0
 
-    def __call__(self, matrix: Floats) -> Floats:
+    def __call__(self, matrix: Floats) -> AnyFloats:
         return np.clip((self._raw(matrix) - self._centres) / self._sds, -_FARTHEST, _FARTHEST).astype(np.float32)
 
     def _raw(self, matrix: Floats) -> Floats:
@@ -70,31 +70,31 @@ def _places(column: Labels, codes: Floats) -> Floats:
     else:
         shares = np.bincount(codes[codes >= 0].astype(int), minlength=size) / max(int((codes >= 0).sum()), 1)
         places = np.eye(size) if size <= _LABEL_AXES else np.random.default_rng(0).normal(size=(size, _LABEL_AXES))
-        places /= np.sqrt(max(shares @ ((places - shares @ places) ** 2).sum(1), 0.1))
+        places /= np.sqrt(np.maximum(shares @ ((places - shares @ places) ** 2).sum(1), 0.1))
     return np.vstack([places, np.full((2, places.shape[1]), np.nan)])
 
 
 class _Cloud:
     """Points to measure from, along whichever axes a row is known."""
 
-    def __init__(self, points: Floats) -> None:
+    def __init__(self, points: AnyFloats) -> None:
         self.points = points
         self._across, self._squares = np.ascontiguousarray(-2 * points.T), np.ascontiguousarray(points.T**2)
         self._norms = self._squares.sum(0)
 
-    def squared_distances(self, rows: Floats, is_known: Bools) -> Floats:
+    def squared_distances(self, rows: AnyFloats, is_known: Bools) -> AnyFloats:
         """`rows` are 0 where they are not known."""
         found = rows @ self._across
         found += self._norms if is_known.all() else is_known.astype(np.float32) @ self._squares
         found += (rows**2).sum(1)[:, None]
         return found
 
-    def mean_distance(self, rows: Floats, is_known: Bools, count: int) -> Floats:
+    def mean_distance(self, rows: AnyFloats, is_known: Bools, count: int) -> AnyFloats:
         found = self.squared_distances(rows, is_known)
         found.partition(count, axis=1)
         return np.sqrt(np.maximum(found[:, :count], 0)).mean(1)
 
-    def offsets(self, rows: Floats, is_known: Bools, count: int) -> tuple[Floats, Floats]:
+    def offsets(self, rows: AnyFloats, is_known: Bools, count: int) -> tuple[AnyFloats, AnyFloats]:
         """From the middle of the nearest points, whose weights fade so that a tie changes nothing; and their reach."""
         found = self.squared_distances(rows, is_known)
         reach = np.maximum(np.partition(found, count, axis=1)[:, count], 0) * np.float32(1.001) + np.float32(1e-4)
@@ -145,7 +145,7 @@ class Detector:
     def _known_share(self, is_known: Bools) -> Floats:
         return np.where(is_known.all(1), 1, is_known @ self._variances / self._variances.sum())
 
-    def _distances(self, points: Floats) -> Floats:
+    def _distances(self, points: AnyFloats) -> Floats:
         is_known, points = ~np.isnan(points), np.nan_to_num(points)
         offsets, reach = self._near.offsets(points, is_known, self._count)
         # An offset counts for less along the axes on which the draws' own offsets vary most.

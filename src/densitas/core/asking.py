@@ -11,7 +11,7 @@ from densitas.core.applicability import implied_limits, with_limits, within
 from densitas.core.conditionals import Question, check_possible, given_by
 from densitas.core.law import Law, wanted_columns
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.threads import Item, parallel_map, serial_blas
+from densitas.numerics.threads import parallel_map, serial_blas
 from densitas.progress import progress_bar
 from densitas.table.columns import Column, Labels
 from densitas.table.schema import Schema
@@ -31,7 +31,7 @@ class Asker:
 
     law: Law
     schema: Schema
-    grids: "Grids | None" = None
+    grids: Grids | None = None
 
     def missing(self, matrix: Floats, columns: Sequence[int], question: Question, size: int = 1) -> Floats:
         """`answers` for the missing values of `columns` that may apply."""
@@ -67,7 +67,7 @@ class Asker:
         return found
 
     def _by_tables(
-        self, grids: "Grids", matrix: Floats, columns: Sequence[int], is_open: Bools, question: Question, found: Floats
+        self, grids: Grids, matrix: Floats, columns: Sequence[int], is_open: Bools, question: Question, found: Floats
     ) -> None:
         """Fill in what tables answer: on coarse bins, and then on finer ones while a value `is_open` to that."""
 
@@ -117,7 +117,7 @@ def _split(rows: Ints, most: int) -> list[Ints]:
     return np.array_split(rows, min(parts + parts % 2 * (parts > 1), len(rows))) if parts else []
 
 
-def _each(work: Callable[[Item], None], tasks: Sequence[Item]) -> None:
+def _each[Item](work: Callable[[Item], None], tasks: Sequence[Item]) -> None:
     with progress_bar("Answering", len(tasks)) as tick:
 
         def do(task: Item) -> None:

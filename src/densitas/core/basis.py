@@ -28,7 +28,7 @@ class Basis:
     recorded: Mapping[str, float] = field(default_factory=dict)
     label_shares: Mapping[str, Floats] = field(default_factory=dict)
 
-    def narrowed(self, probability: float, conditions: int) -> "Basis":
+    def narrowed(self, probability: float, conditions: int) -> Basis:
         rows, effective = self.rows * probability, self.effective * probability
         return Basis(rows, effective, self.conditions + conditions, self.recorded)
 

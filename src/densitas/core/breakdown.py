@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,7 +17,7 @@ from densitas.numerics.special import wilson
 from densitas.table.columns import Labels, Number
 from densitas.table.schema import Schema
 
-BinSpec: TypeAlias = int | Sequence[Any] | Mapping[str, int | Sequence[Any]] | None
+type BinSpec = int | Sequence[Any] | Mapping[str, int | Sequence[Any]] | None
 
 _FEWEST_DRAWS = 5  # a group with fewer is left out
 _MOST_ANSWERS = 2_000_000

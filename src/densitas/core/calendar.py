@@ -6,14 +6,13 @@ stays an interval and every query stays exact.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from densitas.core.mapped import Mapped
 from densitas.core.validation import check_floats, require
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.caching import cached_property
 
 CYCLE = 146_097  # the days in 400 years, after which dates and weekdays repeat
 DAYS_OF_A_MONTH = 33  # the 1st to the 30th, then the last of February, of 30 days and of 31

@@ -1,7 +1,6 @@
 """One column's law in each of some rows, given the rest of its row. Every one-column query rests on this."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -99,7 +98,7 @@ class LabelGiven:
         self.log_probs = joint - np.where(np.isfinite(self.log_total), self.log_total, 0)[:, None]
 
     @classmethod
-    def of(cls, profile: Profile, column: Labels, rows: int) -> "LabelGiven":
+    def of(cls, profile: Profile, column: Labels, rows: int) -> LabelGiven:
         codes = np.tile(np.arange(len(column.labels), dtype=float), rows)
         return cls(profile(np.arange(rows).repeat(len(column.labels)), codes, codes).reshape(rows, -1), column)
 
@@ -131,8 +130,8 @@ class LabelGiven:
         return np.minimum(log_sum(self.log_probs + quiet_log(members * 1.0), axis=1), 0.0)
 
 
-Given: TypeAlias = NumberGiven | LabelGiven
-Question: TypeAlias = Callable[[Given, Floats], Floats]
+type Given = NumberGiven | LabelGiven
+type Question = Callable[[Given, Floats], Floats]
 """Maps a column's law in some rows, and its values there, to an answer for each row."""
 
 

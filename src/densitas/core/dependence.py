@@ -101,7 +101,7 @@ def pairwise(rows: Coarse) -> Dependence:
     totals = by_column(margins.T)
     own = by_column(xlogy(margins, margins).T)
     g_statistic = 2 * (by_pair(xlogy(counts, counts)) - own - own.T + xlogy(totals, totals))
-    free = np.maximum(by_column((margins.T > 0) * 1.0) - 1, 0)
+    free = np.maximum(by_column((margins.T > 0).astype(float)) - 1, 0)
     freedom = np.maximum(free * free.T, 1)
     # A test on normal scores sees a weak monotone relation that the table's many degrees of freedom would hide.
     first, second = (by_column(margins.T * scores**power) / np.maximum(totals, 1e-300) for power in (1, 2))

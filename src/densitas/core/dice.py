@@ -25,11 +25,11 @@ class Dice:
     path: tuple[int, ...] = ()
 
     @classmethod
-    def random(cls, rows: int, each: int, rng: np.random.Generator) -> "Dice":
+    def random(cls, rows: int, each: int, rng: np.random.Generator) -> Dice:
         return cls(np.arange(rows).repeat(each), np.arange(rows * each), rng)
 
     @classmethod
-    def fixed(cls, rows: int, each: int, seed: int) -> "Dice":
+    def fixed(cls, rows: int, each: int, seed: int) -> Dice:
         points = np.tile(np.arange(each), rows)
         return cls(np.arange(rows).repeat(each), np.arange(rows * each), None, points, each, (seed,))
 
@@ -55,11 +55,11 @@ class Dice:
         table = np.array([_stratified((*self.path, use), self.count)[1] for use in range(size)])
         return np.ascontiguousarray(table.reshape(size, self.count).T)[self.points]
 
-    def part(self, index: int) -> "Dice":
+    def part(self, index: int) -> Dice:
         """For one part of a law: numbers that are independent of these, and of the other parts'."""
         return Dice(self.rows, self.places, self.rng, self.points, self.count, (*self.path, index))
 
-    def take(self, draws: Ints | slice) -> "Dice":
+    def take(self, draws: Ints | slice) -> Dice:
         points = None if self.points is None else self.points[draws]
         return Dice(self.rows[draws], self.places[draws], self.rng, points, self.count, self.path)
 
@@ -67,12 +67,12 @@ class Dice:
         """The draws of the wanted rows, for `take`."""
         return slice(None) if is_wanted.all() else np.flatnonzero(is_wanted.take(self.rows))
 
-    def of_rows(self, rows: slice) -> tuple[slice, "Dice"]:
+    def of_rows(self, rows: slice) -> tuple[slice, Dice]:
         """The draws of a run of rows, and the same with those rows numbered from 0."""
         draws = slice(*np.searchsorted(self.rows, [rows.start, rows.stop]))
         return draws, replace(self.take(draws), rows=self.rows[draws] - rows.start)
 
-    def compact(self) -> tuple[Ints, "Dice"]:
+    def compact(self) -> tuple[Ints, Dice]:
         """The rows that have a draw, and the same draws with those rows numbered from 0."""
         is_first = np.diff(self.rows, prepend=-1) > 0
         return self.rows[is_first], replace(self, rows=is_first.cumsum() - 1)

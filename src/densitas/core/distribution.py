@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,6 @@ from densitas.core.views import Conditioned, Marginal, Recorded, fix_columns
 from densitas.errors import DensitasError, check_count, check_level, listing
 from densitas.io.frames import to_library
 from densitas.numerics.arrays import Floats, Seed, generator
-from densitas.numerics.caching import cached_property
 from densitas.numerics.special import wilson
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.conditions import in_words, parse_conditions
@@ -31,6 +31,8 @@ from densitas.table.extrapolation import warn_of_event
 from densitas.table.layout import as_table
 from densitas.table.schema import Schema
 from densitas.text_table import Records
+lazy from densitas.core.dependence import information_in
+lazy from densitas.table.training import Sample
 
 _LEAST_DRAWS, _DRAWN_VALUES = 12_500, 50_000  # in a chunk, which must dwarf a stack's fixed costs
 _POPULATION, _POPULATION_VALUES = 2**18, 12_000_000  # the most draws that stand for the model, and values in them
@@ -74,7 +76,7 @@ class Distribution(RowQueries):
     def validate(self, sizes: Sizes) -> None:
         require(sizes_of(self.schema) == sizes, "the columns of a law")
 
-    def _light(self) -> "Distribution":
+    def _light(self) -> Distribution:
         return Bound(self.schema, self.unbound)
 
     def sample(self, n: int = 1, random_state: Seed = None, *, missing: bool = False) -> Any:
@@ -126,12 +128,12 @@ class Distribution(RowQueries):
         return list(self.unbound.incomplete) if isinstance(self.unbound, Recorded) else []
 
     @property
-    def _with_indicators(self) -> "Distribution":
+    def _with_indicators(self) -> Distribution:
         """With more columns, which say whether each of `_incomplete` is missing."""
         law = self.unbound
         return Bound(self.schema.with_indicators(law.incomplete), law.joint) if isinstance(law, Recorded) else self
 
-    def marginal(self, columns: Names) -> "Distribution":
+    def marginal(self, columns: Names) -> Distribution:
         """The distribution of some columns alone, among the rows to which they apply.
 
         Parameters
@@ -164,7 +166,7 @@ class Distribution(RowQueries):
         law = Recorded.of(law, len(kept), tuple(map(kept.index, incomplete))) if incomplete else law
         return Bound(among.schema.select(kept), law, basis=among._basis, condition=self._condition)
 
-    def where_applicable(self, columns: Sequence[int]) -> "Distribution":
+    def where_applicable(self, columns: Sequence[int]) -> Distribution:
         if not (event := where_applicable(self.schema, columns)):
             return self
         if (among := self._given(event)) is None:
@@ -174,7 +176,7 @@ class Distribution(RowQueries):
             )
         return among
 
-    def given(self, event: Event | str) -> "Distribution":
+    def given(self, event: Event | str) -> Distribution:
         """The distribution among the rows in which a condition holds. One far outside the training rows warns.
 
         Parameters
@@ -203,7 +205,7 @@ class Distribution(RowQueries):
             raise DensitasError(f"The condition on {listing(event)} is impossible under this model. Widen it.")
         return replace(among, condition=" and ".join(filter(None, [self._condition, words])))
 
-    def _given(self, event: Event | None) -> "Bound | None":
+    def _given(self, event: Event | None) -> Bound | None:
         whole = self._with_indicators
         if event is None or not len(boxes := boxes_of(whole.schema, event, as_condition=True)):
             return None
@@ -352,9 +354,6 @@ class Distribution(RowQueries):
 
     @property
     def _information(self) -> Floats:
-        from densitas.core.dependence import information_in
-        from densitas.table.training import Sample
-
         matrix, weights = self.population.matrix, self.population.weights
         rows = np.random.default_rng(0).permutation(len(weights))[:_INFORMING]
         scale = weights[rows].sum() / (weights[rows] @ weights[rows])  # so that they add up to what they are worth

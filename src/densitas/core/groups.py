@@ -24,7 +24,7 @@ class Groups(NamedTuple):
     names: pl.Series
 
     @classmethod
-    def of(cls, column: Column, values: Floats, bins: int | Sequence[Any] | None) -> "Groups":
+    def of(cls, column: Column, values: Floats, bins: int | Sequence[Any] | None) -> Groups:
         is_known = ~np.isnan(values)
         codes, names = _grouped(column, values[is_known], bins)
         whole = np.full(len(values), len(names))

@@ -44,7 +44,7 @@ class HeapedBins:
     places: Floats
 
     @classmethod
-    def of(cls, margin: NumberGiven, grid: Grid, draws: Floats) -> "HeapedBins":
+    def of(cls, margin: NumberGiven, grid: Grid, draws: Floats) -> HeapedBins:
         """Draws find the heaps, and evenly spread points find the rare values between them."""
         column, size, widths = margin.column, len(grid.nodes), np.diff(grid.edges)
         is_wide = np.isfinite(widths) & ~grid.is_single

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from densitas.numerics.arrays import Bools, Floats, Ints, inner_points
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
 
-Profile: TypeAlias = Callable[[Ints, Floats, Floats], Floats]
+type Profile = Callable[[Ints, Floats, Floats], Floats]
 """One column's law in each row: maps (rows, lower, upper), three equally long vectors, to log-probabilities."""
 
 _CHUNK_ROWS, _CHUNK_VALUES = 4096, 50_000

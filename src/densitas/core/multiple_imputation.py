@@ -8,7 +8,6 @@ from data augmentation (Tanner and Wong, 1987), which also restores the weak eff
 
 import math
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -20,7 +19,7 @@ from densitas.numerics.search import pick_by_row
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.schema import Schema
 
-Candidates: TypeAlias = Callable[[Floats, int], Floats]
+type Candidates = Callable[[Floats, int], Floats]
 """Maps coded rows and a count to that many (row, candidate, column) completions of each."""
 
 MODEL_DRAWS = 40_000

@@ -22,6 +22,7 @@ from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.columns import ON_GRID, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
+lazy from densitas.numerics.search import pick_by_row  # it needs the compiler, which a plain family does not
 
 
 def _label_of(column: Number) -> Labels:
@@ -69,8 +70,6 @@ class PointMasses(Sampled):
         return _sum_by_owner(self.inner.log_prob(branches) if len(owners) else np.empty(0), owners, len(evidence))
 
     def sampler(self, evidence: Evidence, is_wanted: Bools) -> Sampler:
-        from densitas.numerics.search import pick_by_row  # it needs the compiler, which a plain family does not
-
         (branches, owners), width = self._branches(evidence), is_wanted.shape[1]
         is_split = is_wanted[:, self.places][owners]
         inner = self.inner.sampler(

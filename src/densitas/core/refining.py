@@ -20,7 +20,7 @@ class Gathered(NamedTuple):
     log_likelihood: float
     parts: tuple[Any, ...] = ()
 
-    def merge(self, other: "Gathered") -> "Gathered":
+    def merge(self, other: Gathered) -> Gathered:
         pairs = zip(self.parts, other.parts, strict=True)
         parts = tuple(a + b if isinstance(a, np.ndarray) else a.merge(b) for a, b in pairs)
         return Gathered(self.log_likelihood + other.log_likelihood, parts)
@@ -40,7 +40,7 @@ class Refiner(ABC):
         """The E step, on one batch of coded rows."""
 
     @abstractmethod
-    def updated(self, gathered: Gathered) -> "Refiner":
+    def updated(self, gathered: Gathered) -> Refiner:
         """The M step, on what all batches gave."""
 
 

@@ -8,12 +8,10 @@ import pkgutil
 from dataclasses import is_dataclass
 from functools import cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 from densitas import families
 from densitas.errors import DensitasError
-
-Class = TypeVar("Class", bound=type)
 
 REGISTERED: dict[str, type] = {}  # the user's own, by tag
 USER_PREFIX = "user:"
@@ -54,7 +52,7 @@ _SHARED = {
 } | {name: f"families.{module}:{name}" for name, module in families.HOMES.items()}
 
 
-def register(kind: Class) -> Class:
+def register[Class: type](kind: Class) -> Class:
     """Let model files hold your own family or law. A family can then also be named, and is ranked where it `suits`.
 
     Parameters

@@ -2,8 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -22,18 +22,17 @@ from densitas.errors import DensitasError, check_choice, check_count, check_leve
 from densitas.io.frames import Table
 from densitas.io.sources import by_batch, is_dask
 from densitas.numerics.arrays import Floats, Seed, generator
-from densitas.numerics.caching import cached_property
 from densitas.table.columns import Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.extrapolation import warn_of_rows
 from densitas.table.progression import rewound
 from densitas.table.rules.kinds import OnlyIf
+lazy from densitas.core.grids import Grids  # it needs the compiler, which a plain family does not
+lazy from densitas.core.multiple_imputation import MODEL_DRAWS, Imputer  # it needs SciPy's linear algebra
+lazy from densitas.core.surprise import surprise  # it needs the compiler, which a plain family does not
 
-if TYPE_CHECKING:
-    from densitas.core.grids import Grids
-
-Name: TypeAlias = str | int
-Names: TypeAlias = Name | Sequence[Name]
+type Name = str | int
+type Names = Name | Sequence[Name]
 
 _MOST_VALUES = 2000
 
@@ -195,8 +194,6 @@ class RowQueries(OneNumberQueries):
 
     def completer(self, n: int, random_state: Seed, columns: Names | None) -> Callable[[Table], list[Any]]:
         """`impute_draws` for the batches of one table, whose completions must share their draws of the model."""
-        from densitas.core.multiple_imputation import MODEL_DRAWS, Imputer  # it needs SciPy's linear algebra
-
         check_count("The number of completions", n)
         rng, wanted = generator(random_state), self._indices(columns)
         imputer = self._basis and Imputer(self.schema, self._basis, self.sample_coded(MODEL_DRAWS, 0), n, rng)
@@ -394,9 +391,7 @@ class RowQueries(OneNumberQueries):
         return Asker(self, self.schema, self._grids if by_tables else None)
 
     @cached_property
-    def _grids(self) -> "Grids":
-        from densitas.core.grids import Grids  # it needs the compiler, which a plain family does not
-
+    def _grids(self) -> Grids:
         return Grids(self, self.schema, lambda: self._draws)
 
     @cached_property
@@ -444,8 +439,6 @@ class RowQueries(OneNumberQueries):
 
     @roughly()
     def explain_coded(self, matrix: Floats, columns: list[int] | None = None) -> Floats:
-        from densitas.core.surprise import surprise  # it needs the compiler, which a plain family does not
-
         schema, columns, earlier = self.schema, self._indices(columns), rewound(self.schema, matrix)
         found = np.full(matrix.shape, np.nan)
         found[:, columns] = self.asker_coded(len(schema) > 1).known(earlier, columns, surprise)[..., 0]

@@ -12,6 +12,7 @@ from densitas.core.point_masses import Separation
 from densitas.numerics.arrays import Floats
 from densitas.table.columns import Number
 from densitas.table.training import Sample
+lazy from densitas.core.seasons import calendar_of  # it needs SciPy, which a table without dates may not
 
 _FINER = 4  # cells of warped time to one of the column's, so that a narrow one is not lost
 
@@ -47,8 +48,6 @@ class Simplification:
 
 
 def _learned(alone: Sample) -> Calendar | None:
-    from densitas.core.seasons import calendar_of  # it needs SciPy, which a table without dates may not
-
     return calendar_of(alone.schema.numbers[0], alone.matrix[:, 0], alone.weights)
 
 

@@ -35,7 +35,7 @@ class _Panels(NamedTuple):
     at_low: Floats
     at_high: Floats
 
-    def take(self, which: Bools | np.bool_) -> "_Panels":
+    def take(self, which: Bools | np.bool_) -> _Panels:
         return _Panels(self.row[which], self.low[which], self.high[which], self.at_low[which], self.at_high[which])
 
 

@@ -6,7 +6,6 @@ matrix. It does not serve where a law is narrower than the bins, so those rows a
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 from scipy.special import ndtri
@@ -34,7 +33,7 @@ class Grid:
     hides_heaps: bool = False
 
     @classmethod
-    def of(cls, column: Column, draws: Floats, fineness: int = 1) -> "Grid":
+    def of(cls, column: Column, draws: Floats, fineness: int = 1) -> Grid:
         """A bin for each label, or bins that follow some `draws` of a number: `fineness` times as many as usual."""
         if isinstance(column, Labels):
             codes = np.arange(len(column.labels), dtype=float)
@@ -60,7 +59,7 @@ class Grid:
             nodes = np.where(np.diff(firsts) > 0, draws[(firsts[:-1] + firsts[1:] - 1) // 2], nodes)
         return cls(edges, nodes, np.asarray(is_single), hides_heaps)
 
-    def mapped(self, rising: Callable[[Floats], Floats]) -> "Grid":
+    def mapped(self, rising: Callable[[Floats], Floats]) -> Grid:
         """The same bins on another axis, for a law that reads only their edges."""
         return replace(self, edges=rising(self.edges))
 
@@ -106,10 +105,10 @@ class Table:
     log_scales: Callable[[], Floats]
     quantiles: Callable[[Ints, Floats], Floats] | None = None
 
-    def scaled(self, logs: Callable[[], Floats]) -> "Table":
+    def scaled(self, logs: Callable[[], Floats]) -> Table:
         return replace(self, log_scales=lambda: self.log_scales() + logs())
 
-    def with_rows(self, places: Ints, other: "Table") -> "Table":
+    def with_rows(self, places: Ints, other: Table) -> Table:
         """With the rows of another table at `places`. It takes over this one's memory."""
         self.masses[places] = other.masses
 
@@ -121,10 +120,10 @@ class Table:
         return replace(self, log_scales=log_scales)
 
 
-Wanted: TypeAlias = Mapping[int, Ints]
+type Wanted = Mapping[int, Ints]
 """For each of some columns, the ascending rows in which its law is wanted."""
 
-Tables: TypeAlias = Callable[[int, Grid], Table]
+type Tables = Callable[[int, Grid], Table]
 """Gives the table of a wanted column in its wanted rows. It may be called once for each."""
 
 

@@ -7,8 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from functools import cache
-from types import UnionType
-from typing import Any, Literal, TypeAlias, Union, get_args, get_origin
+from typing import Any, Literal, TypeAliasType, Union, get_args, get_origin
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from densitas.table.columns import Labels, Number
 from densitas.table.rules.validity import fault_of
 from densitas.table.schema import Schema
 
-Sizes: TypeAlias = tuple[int, ...]
+type Sizes = tuple[int, ...]
 
 
 def check(value: Any) -> None:
@@ -52,12 +51,16 @@ def require(holds: Any, what: str) -> None:
 
 @cache
 def _parsed(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    if isinstance(hint, TypeAliasType):
+        return _parsed(hint.__value__)
+    if isinstance(alias := get_origin(hint), TypeAliasType):  # one with parameters, as NumPy's `NDArray` is
+        return _parsed(alias.__value__)
     return get_origin(hint) or hint, get_args(hint)
 
 
 def _has_type(value: Any, hint: Any) -> bool:
     base, parts = _parsed(hint)
-    if base in (Union, UnionType):
+    if base is Union:
         return any(_has_type(value, part) for part in parts)
     if base is Literal:
         return isinstance(value, str) and value in parts
@@ -71,7 +74,7 @@ def _has_type(value: Any, hint: Any) -> bool:
         return all(_has_type(key, parts[0]) and _has_type(item, parts[1]) for key, item in value.items())
     if base in (tuple, list) and parts:
         each = [parts[0]] * len(value) if base is list or parts[-1] is ... else parts  # type: ignore[arg-type]
-        return len(each) == len(value) and all(map(_has_type, value, each))  # type: ignore[arg-type,call-overload]
+        return len(each) == len(value) and all(map(_has_type, value, each, strict=True))  # type: ignore[arg-type,call-overload]
     return True
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from densitas.core.validation import (
     require,
 )
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, pick
-from densitas.numerics.caching import cached_property
 from densitas.table.columns import Labels
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
@@ -90,7 +90,7 @@ class Recorded(Marginal):
     incomplete: tuple[int, ...]
 
     @classmethod
-    def of(cls, joint: Law, values: int, incomplete: tuple[int, ...]) -> "Recorded":
+    def of(cls, joint: Law, values: int, incomplete: tuple[int, ...]) -> Recorded:
         return cls(joint, tuple(range(values)), values + len(incomplete), incomplete)
 
     def validate(self, sizes: Sizes) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from densitas.core.validation import (
     require,
 )
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.caching import cached_property
 from densitas.numerics.jit import jit
 from densitas.numerics.scalar import fast_log
 from densitas.numerics.search import search

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit, logit
+lazy from scipy import stats
 
 from densitas.core.distribution import Distribution
 from densitas.errors import DensitasError
 from densitas.io.frames import Table
 from densitas.numerics.arrays import Floats
-from densitas.numerics.caching import cached_property
 from densitas.numerics.special import Real
 from densitas.table.columns import Column
 from densitas.table.schema import Schema
@@ -74,7 +75,7 @@ class Family(Distribution):
         given, axes = getattr(self, name), self.axes.get(name, 0)
         try:
             value = np.array(given, float, ndmin=axes)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             value = np.array(np.nan)
         if value.ndim != axes or not value.size or not domain.admits(value).all():
             each = ("", "a list, each entry ", "a matrix, each entry ")[axes]
@@ -108,8 +109,6 @@ class Family(Distribution):
 
     def to_scipy(self) -> Any:
         """The same distribution as a frozen one of `scipy.stats`."""
-        from scipy import stats
-
         return self._in_scipy(stats)
 
     def _in_scipy(self, stats: Any) -> Any:

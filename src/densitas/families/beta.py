@@ -50,7 +50,7 @@ class Beta(Univariate):
         return rng.beta(self.a, self.b, n)
 
     @np.errstate(all="ignore")
-    def prob_greater(self, other: "Beta") -> Any:
+    def prob_greater(self, other: Beta) -> Any:
         """The probability that a draw from this distribution exceeds one from `other`."""
         # Floats are dense near 0 and not near 1, so high rates are compared by their complements.
         high = self.a + other.a > self.b + other.b

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,6 @@ from densitas.errors import DensitasError
 from densitas.families.base import LOCATION, SHARE, Domain
 from densitas.families.univariate import Univariate, mean_and_sd
 from densitas.numerics.arrays import Floats
-from densitas.numerics.caching import cached_property
 from densitas.numerics.special import Real, Tails, quantile_moments
 from densitas.table.columns import Column
 from densitas.table.evidence import Evidence

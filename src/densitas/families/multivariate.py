@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from densitas.families.gamma import Gamma
 from densitas.families.normal_priors import check_matrix
 from densitas.models.mixture.law import GaussianMixture
 from densitas.numerics.arrays import Floats
-from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import row_groups
 from densitas.numerics.special import LOG_ROOT_2PI, log_rising
 from densitas.table.columns import Column, Number

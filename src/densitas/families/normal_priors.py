@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+lazy from scipy.stats import invwishart, multivariate_normal
 
 from densitas.errors import DensitasError
 from densitas.families.base import LOCATION, POSITIVE, REAL, Family
@@ -123,8 +124,6 @@ class NormalInverseWishart(Family):
         return tuple(map(Number, [*(f"mean_{j}" for j in range(len(self.mean))), *entries]))
 
     def log_prob(self, evidence: Evidence) -> Floats:
-        from scipy.stats import invwishart, multivariate_normal
-
         if not (evidence.lower == evidence.upper).all():
             raise DensitasError("A NormalInverseWishart scores whole rows only. For anything else, use its samples.")
         size, logs = len(self.mean), np.full(len(evidence), -np.inf)
@@ -138,8 +137,6 @@ class NormalInverseWishart(Family):
         return logs
 
     def draw(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
-        from scipy.stats import invwishart
-
         if not evidence.is_blank:
             raise DensitasError("A NormalInverseWishart draws without conditions only. Filter its samples instead.")
         n, size = len(evidence), len(self.mean)

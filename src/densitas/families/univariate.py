@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from densitas.numerics.special import Real, Tails, log_complement
 from densitas.numerics.threads import parallel_map
 from densitas.table.columns import Column, Number
 from densitas.table.evidence import Evidence
+lazy from densitas.families.modified import Truncated
 
-Suits: TypeAlias = Literal["counts", "positive", "proportions", "any sign", "above a threshold"]
+type Suits = Literal["counts", "positive", "proportions", "any sign", "above a threshold"]
 
 _GAUSS_RULE = tuple(zip(0.5 + np.sqrt(0.15) * np.array([-1, 0, 1]), np.array([5, 8, 5]) / 18, strict=True))
 _CHUNK = 32_768  # keeps the temporary arrays in the cache
@@ -190,8 +191,6 @@ class Univariate(Family):
         return _elementwise(lambda at: np.exp(self.log_density(at) - self.log_tails(at - self.counts)[1]), x)
 
     def _mean_up_to(self, limit: float) -> float:
-        from densitas.families.modified import Truncated
-
         return Truncated(self, upper=limit).mean() if limit > self.support[0] else limit
 
     def mean(self) -> float:

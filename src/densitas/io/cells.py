@@ -65,7 +65,7 @@ class CellError(DensitasError):
         others = ", ".join(str(row + 1) for row in rows[1:_ROWS_NAMED]) + ", ..." * (len(rows) > _ROWS_NAMED)
         return f"Column {name!r}, row {rows[0] + 1}{complaint}" + f" (Also in row {others}.)" * bool(others)
 
-    def shifted(self, first_row: int) -> "CellError":
+    def shifted(self, first_row: int) -> CellError:
         name, rows, complaint = self.args
         return CellError(name, [row + first_row for row in rows], complaint)
 

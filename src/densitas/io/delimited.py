@@ -8,6 +8,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import IO, Any
 
@@ -22,7 +23,6 @@ from densitas.io.options import Origin
 from densitas.io.rows import FAULT, REMARK, is_remark
 from densitas.io.source import RawFile
 from densitas.io.text import spellings_shown
-from densitas.numerics.caching import cached_property
 
 _SEPARATORS = "\t;|,"  # on a tie the comma loses, since cells often hold one
 _NO_SEPARATOR = "\x1f"

@@ -9,6 +9,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+lazy import pandas as pd
+lazy import pyarrow as pa
+lazy from pyarrow.parquet import ParquetFile
 
 from densitas.io.zones import Zone
 
@@ -53,13 +56,13 @@ class ColumnType:
     parts: tuple[str | int, ...] = ()
 
     @classmethod
-    def of(cls, dtype: pl.DataType) -> "ColumnType":
+    def of(cls, dtype: pl.DataType) -> ColumnType:
         found = cls(str(dtype.base_type()), getattr(dtype, "time_unit", "us"), zone=getattr(dtype, "time_zone", None))
         if isinstance(dtype, pl.Enum):
             return replace(found, levels=tuple(dtype.categories), ordered=True)
         return replace(found, digits=(dtype.precision or 38, dtype.scale)) if isinstance(dtype, pl.Decimal) else found
 
-    def with_pandas(self, name: Any, cells: Any) -> "ColumnType":
+    def with_pandas(self, name: Any, cells: Any) -> ColumnType:
         dtype, number = cells.dtype, int(name) if isinstance(name, int | np.integer) else None
         given = name if isinstance(name, tuple) else ()
         parts = tuple(int(part) if isinstance(part, int | np.integer) else str(part) for part in given)
@@ -73,9 +76,7 @@ class ColumnType:
             return replace(found, pandas=f"datetime64[{dtype.unit}, UTC]", offset=Zone.of(dtype.tz).offset)
         return replace(found, pandas=f"Sparse[{dtype.subtype}]") if found.pandas.startswith("Sparse") else found
 
-    def with_arrow(self, cells: Any) -> "ColumnType":
-        import pyarrow as pa
-
+    def with_arrow(self, cells: Any) -> ColumnType:
         own = cells.type
         if pa.types.is_dictionary(own):
             arrow = "dictionary", str(own.index_type), str(own.value_type)
@@ -96,8 +97,6 @@ class ColumnType:
         return pl.Enum(list(map(str, self.levels or ()))) if self.base == "Enum" else _PLAIN.get(self.base, pl.Null())
 
     def as_arrow(self, series: pl.Series) -> Any:
-        import pyarrow as pa
-
         wanted = None
         with suppress(ValueError):  # a type with no short name, such as a decimal, is as Polars gives it
             match self.arrow:
@@ -110,8 +109,6 @@ class ColumnType:
         return to_arrow(series, wanted)
 
     def as_pandas(self, series: pl.Series) -> Any:
-        import pandas as pd
-
         if self.pandas == "category":
             dtype = pd.CategoricalDtype(_pandas_levels(self.levels or (), self.pandas_levels), self.ordered)
             return to_pandas(series, dtype)
@@ -129,8 +126,6 @@ def _plain_levels(levels: list[Any]) -> tuple[Any, ...]:
 
 
 def _pandas_levels(levels: tuple[Any, ...], dtype: str) -> Any:
-    import pandas as pd
-
     with suppress(ValueError, TypeError):  # unless a pooled label has joined them
         if not (found := re.fullmatch(r"interval\[(\w+), (\w+)\]", dtype)):
             return pd.Index(levels).astype(dtype)
@@ -145,8 +140,6 @@ def _dictionary(cells: Any) -> list[Any]:
 
 def from_arrow(name: str, cells: Any) -> pl.Series:
     """An Arrow column. Polars alone would drop a dictionary's order, and refuse a zone such as +05:30."""
-    import pyarrow as pa
-
     if pa.types.is_timestamp(cells.type) and cells.type.tz:
         cells = cells.cast(pa.timestamp(cells.type.unit, Zone.of(cells.type.tz).name))
     series = pl.Series(name, cells)
@@ -158,9 +151,6 @@ def ordered_in_parquet(file: Any, types: Mapping[str, pl.DataType]) -> dict[str,
     """The columns of a Parquet file whose labels have an order. Polars does not read that, so it takes PyArrow."""
     if pl.Categorical not in types.values() or not find_spec("pyarrow"):
         return {}
-    import pyarrow as pa
-    from pyarrow.parquet import ParquetFile
-
     with ParquetFile(pa.BufferReader(file) if isinstance(file, bytes) else file) as parquet:
         fields = [own for own in parquet.schema_arrow if types.get(own.name) == pl.Categorical]
         names = [own.name for own in fields if getattr(own.type, "ordered", False)]
@@ -203,8 +193,6 @@ def _parsed_as(text: pl.Series, dtype: pl.DataType) -> pl.Series:
 
 def to_arrow(series: pl.Series, wanted: Any = None) -> Any:
     """As an Arrow array of the wanted type, unless that would lose something."""
-    import pyarrow as pa
-
     cells = series.to_arrow()
     if wanted is None:
         return cells
@@ -216,8 +204,6 @@ def to_arrow(series: pl.Series, wanted: Any = None) -> Any:
 
 def to_pandas(series: pl.Series, dtype: Any = None) -> Any:
     """As a pandas series of the given dtype, or of the nearest that holds the values. It needs no PyArrow."""
-    import pandas as pd
-
     if dtype is None or (dtype.kind in "fiub" and series.dtype.is_temporal()):  # an empty column is typed as numbers
         return _plain_pandas(series)
     if isinstance(dtype, pd.CategoricalDtype):
@@ -240,8 +226,6 @@ def to_pandas(series: pl.Series, dtype: Any = None) -> Any:
 
 
 def _categorical(series: pl.Series, dtype: Any) -> Any:
-    import pandas as pd
-
     cells = _plain_pandas(series.cast(pl.String) if series.dtype in (pl.Categorical, pl.Enum) else series)
     if series.dtype in (pl.String, pl.Categorical, pl.Enum) and dtype.categories.inferred_type != "string":
         meant = {str(level): level for level in dtype.categories}
@@ -252,8 +236,6 @@ def _categorical(series: pl.Series, dtype: Any) -> Any:
 
 
 def _plain_pandas(series: pl.Series) -> Any:
-    import pandas as pd
-
     if series.dtype == pl.String and find_spec("pyarrow") and not series.has_nulls():
         return pd.Series(series.to_arrow().to_pandas())  # without a Python object for each cell, where pandas allows
     cells = pd.Series(series.to_numpy(writable=True))

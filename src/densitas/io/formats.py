@@ -113,7 +113,7 @@ def _where_undecodable(source: RawFile, encoding: str) -> str:
     try:
         with source.text(encoding, errors="replace") as file:
             return next(f"Line {n:,} of {source.name}" for n, line in enumerate(file, 1) if "\ufffd" in line)
-    except (UnicodeError, StopIteration):
+    except UnicodeError, StopIteration:
         return source.name
 
 

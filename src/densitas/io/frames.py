@@ -10,6 +10,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
+lazy import pandas as pd
 
 from densitas.errors import DensitasError, unknown
 from densitas.io.cells import Spelling
@@ -51,7 +52,7 @@ class Table:
     origin: Origin = field(default_factory=Origin)
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], options: Options, verbatim: bool) -> "Table":
+    def from_file(cls, path: str | os.PathLike[str], options: Options, verbatim: bool) -> Table:
         with plain_errors(os.fspath(path)):
             source = RawFile.of(path)
             origin = Origin(source.name, options)
@@ -60,7 +61,7 @@ class Table:
             return cls(frame, untyped=source.kind != "parquet", origin=origin)
 
     @classmethod
-    def of(cls, data: Any, verbatim: bool = True) -> "Table":
+    def of(cls, data: Any, verbatim: bool = True) -> Table:
         """`verbatim` keeps a file's cells as text, for a saved schema to read and for writing them back."""
         if isinstance(data, Table):
             return data
@@ -80,7 +81,9 @@ class Table:
                 _frame([_pandas_series(str(name), cells) for name, cells in data.items()]), "pandas", native=data
             )
         if nw.dependencies.is_pyarrow_table(data):
-            return cls(_frame(list(map(from_arrow, data.column_names, data.columns))), "pyarrow", native=data)
+            return cls(
+                _frame(list(map(from_arrow, data.column_names, data.columns, strict=True))), "pyarrow", native=data
+            )
         if hasattr(data, "__arrow_c_stream__") or nw.dependencies.is_into_dataframe(data):
             frame = nw.from_native(data, allow_series=True)
             frame = frame.to_frame() if isinstance(frame, nw.Series) else frame.lazy().collect()
@@ -133,13 +136,13 @@ class Table:
             reader.interpret(self.cells(series))
         return [message for reader in readers for message in reader.notes]
 
-    def interpreted(self) -> "Table":
+    def interpreted(self) -> Table:
         """The table with every column as what it spells."""
         if not self.untyped and not self.origin.options.missing:
             return self
         return replace(self, frame=_frame([self.typed(name) for name in self.frame.columns]), untyped=False)
 
-    def blanked(self, rows: Bools) -> "Table":
+    def blanked(self, rows: Bools) -> Table:
         """The table with some rows emptied. They keep their places, so that messages still name the right row."""
         source = pl.Series(np.where(rows, np.nan, np.arange(len(rows))), nan_to_null=True).cast(pl.UInt32)
         return replace(self, frame=pl.DataFrame({series.name: series.gather(source) for series in self.frame}))
@@ -187,8 +190,6 @@ def _filled(series: pl.Series, rows: Ints, values: pl.Series) -> pl.Series:
 
 
 def _filled_pandas(cells: Any, rows: Ints, values: pl.Series) -> Any:
-    import pandas as pd
-
     new = to_pandas(values, cells.dtype)
     if len(rows) == len(cells):
         return new.set_axis(cells.index)
@@ -210,8 +211,6 @@ def _filled_arrow(table: Any, frame: pl.DataFrame, places: Collection[int]) -> A
 
 def to_library(frame: pl.DataFrame, library: str) -> Any:
     if library == "pandas" and find_spec("pandas"):
-        import pandas as pd
-
         # Polars' own conversion would need PyArrow.
         return pd.DataFrame({series.name: to_pandas(series) for series in frame}, copy=False)
     return frame.to_arrow() if library == "pyarrow" and find_spec("pyarrow") else frame

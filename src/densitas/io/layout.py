@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -20,7 +21,6 @@ from densitas.io.limits import MOST_COLUMNS
 from densitas.io.options import Origin
 from densitas.io.text import are_numbers
 from densitas.numerics.arrays import Bools
-from densitas.numerics.caching import cached_property
 
 HEAD_ROWS = 200
 _MOST_TITLES = 50

@@ -27,7 +27,7 @@ class Options:
     sheet: str | int | None = None
 
     @classmethod
-    def of(cls, **given: Any) -> "Options":
+    def of(cls, **given: Any) -> Options:
         for name in given:
             check_choice("reading option", name, [entry.name for entry in fields(cls)])
         given = {name: value for name, value in given.items() if value is not None}

@@ -63,7 +63,7 @@ class _NumberStyle:
     negative: tuple[str, str]
 
     @classmethod
-    def of(cls, cells: pl.Series, decimal: str) -> "_NumberStyle | None":
+    def of(cls, cells: pl.Series, decimal: str) -> _NumberStyle | None:
         parts = [found.groups() for cell in cells if (found := _NUMBER.fullmatch(cell))]
         if 2 * len(parts) <= len(cells):
             return None

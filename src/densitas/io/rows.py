@@ -6,6 +6,7 @@ Every row that could be data is kept, even one with no values, so that results l
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,6 @@ from densitas.io.layout import Layout, padded, quoted, values_and_words
 from densitas.io.options import Origin
 from densitas.io.text import Interpreter
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.caching import cached_property
 
 FAULT = "\0fault"
 """A field that a block may add: why a line is no row. It is raised only if the line is not in the footer."""

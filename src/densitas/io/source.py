@@ -6,11 +6,13 @@ import os
 import re
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, cast
 
+lazy import chardet
+
 from densitas.errors import DensitasError
-from densitas.numerics.caching import cached_property
 
 SAVE_AS = "Save the table as CSV, Excel, Parquet or JSON Lines."
 _SIGNATURES = {
@@ -34,7 +36,7 @@ class RawFile:
     content: Path | bytes
 
     @classmethod
-    def of(cls, path: str | os.PathLike[str]) -> "RawFile":
+    def of(cls, path: str | os.PathLike[str]) -> RawFile:
         if os.fspath(path) == "-":
             if sys.stdin is None or sys.stdin.isatty():
                 raise DensitasError("Nothing is piped to standard input. Pipe a table in, or name a file.")
@@ -72,8 +74,6 @@ class RawFile:
         return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), "text")
 
     def encoding(self) -> str:
-        import chardet
-
         with self.open() as file:
             start = file.read(_BYTES_FOR_THE_ENCODING) + file.readline(_BYTES_FOR_THE_ENCODING)
         found = chardet.detect(start, max_bytes=2 * _BYTES_FOR_THE_ENCODING, include_encodings=_ENCODINGS)["encoding"]

@@ -6,13 +6,14 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import polars as pl
+lazy from dask.delayed import delayed
 
 from densitas.errors import DensitasError, listing
 from densitas.io.files import is_parquet, parquet_rows, read_batches
@@ -20,12 +21,10 @@ from densitas.io.formats import plain_errors
 from densitas.io.frames import Table
 from densitas.io.source import expanded
 from densitas.io.stacking import stacked
-from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import parallel_map, thread_count
 from densitas.progress import progress_bar
 
-Result = TypeVar("Result")
-Work = Callable[[Table, tuple[int, int]], Result]
+type Work[Result] = Callable[[Table, tuple[int, int]], Result]
 """What to do with one batch, given also its part's number and its first row there, which identify it."""
 
 _BATCH_CELLS = 1_000_000
@@ -49,7 +48,7 @@ class Source(ABC):
         return self.steps
 
     @abstractmethod
-    def reduce(
+    def reduce[Result](
         self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
     ) -> Result:
         """One pass: `work` on every batch, with the results merged in a fixed order."""
@@ -68,7 +67,7 @@ class InMemory(Source):
     def batches(self) -> Iterator[Table]:
         return iter([self.table])
 
-    def reduce(
+    def reduce[Result](
         self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
     ) -> Result:
         return work(self.table, (0, 0))
@@ -111,7 +110,7 @@ class Files(Source):
                 )
             yield replace(table, frame=pl.DataFrame({name: table.frame[name] for name in self._columns}))
 
-    def reduce(
+    def reduce[Result](
         self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
     ) -> Result:
         def results() -> Iterator[Result]:
@@ -123,10 +122,10 @@ class Files(Source):
 
         return reduce(merge, results())
 
-    def reduce_part(self, work: Work[Result], merge: Callable[[Result, Result], Result], part: int) -> Result:
+    def reduce_part[Result](self, work: Work[Result], merge: Callable[[Result, Result], Result], part: int) -> Result:
         return reduce(merge, (self._work_on(work, part, table) for table in self._batches_of(part)))
 
-    def _work_on(self, work: Work[Result], part: int, table: Table) -> Result:
+    def _work_on[Result](self, work: Work[Result], part: int, table: Table) -> Result:
         try:
             return work(table, (part, table.first_row))
         except DensitasError as error:
@@ -151,11 +150,9 @@ class Cluster(Source):
     def batch_count(self) -> int:
         return self.data.steps if isinstance(self.data, Files) else int(self.data.npartitions)
 
-    def reduce(
+    def reduce[Result](
         self, work: Work[Result], merge: Callable[[Result, Result], Result], on_step: Callable[[], None]
     ) -> Result:
-        from dask.delayed import delayed
-
         shared = delayed(partial(work), traverse=False)  # sent once to each worker, not with every task
         if isinstance(self.data, Files):
             tasks = [delayed(self.data.reduce_part)(shared, merge, part) for part in range(len(self.data.paths))]
@@ -168,7 +165,7 @@ class Cluster(Source):
         return result
 
 
-def _on_partition(work: Work[Result], frame: Any, part: int) -> Result:
+def _on_partition[Result](work: Work[Result], frame: Any, part: int) -> Result:
     return work(Table.of(frame), (part, 0))
 
 

@@ -8,6 +8,7 @@ from io import BytesIO
 from typing import Any
 
 import polars as pl
+lazy import fastexcel
 
 from densitas.errors import DensitasError, listing, unknown
 from densitas.io.cells import Spelling
@@ -70,8 +71,6 @@ def _records(text: str, name: str) -> list[Any]:
 
 
 def workbook_rows(source: RawFile, origin: Origin) -> Iterator[pl.DataFrame]:
-    import fastexcel
-
     content, skip = source.read(), origin.options.skip_rows
     try:
         book = fastexcel.read_excel(content)
@@ -144,7 +143,7 @@ def _has_percentages(content: bytes) -> bool:
     try:
         with zipfile.ZipFile(BytesIO(content)) as archive, archive.open("xl/styles.xml") as member:
             styles = member.read(_LARGEST_STYLES).decode(errors="replace")
-    except (zipfile.BadZipFile, KeyError):
+    except zipfile.BadZipFile, KeyError:
         return True
     own = [re.search(r'numFmtId="(\d+)"', tag) for tag in re.findall(r"<(?:\w+:)?numFmt [^>]*%[^>]*>", styles)]
     used = re.findall(r'numFmtId="(\d+)"', "".join(re.findall(r"(?s)cellXfs.*cellXfs", styles)))

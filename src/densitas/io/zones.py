@@ -23,7 +23,7 @@ class Zone(NamedTuple):
     offset: int = 0
 
     @classmethod
-    def of(cls, given: Any) -> "Zone":
+    def of(cls, given: Any) -> Zone:
         """From any library's tzinfo, or from Arrow's text."""
         if given is None:
             return cls()

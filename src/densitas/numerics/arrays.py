@@ -3,7 +3,7 @@
 import os
 import pickle
 from hashlib import blake2b
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from densitas.errors import DensitasError
 from densitas.numerics.threads import chunks, parallel_map
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Bools: TypeAlias = NDArray[np.bool_]
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+type Floats = NDArray[np.float64]
+type AnyFloats = NDArray[np.floating[Any]]  # of either precision
+type Ints = NDArray[np.integer[Any]]
+type Bools = NDArray[np.bool_]
+type Seed = int | np.random.Generator | np.random.RandomState | None
 
 _COPIED_CELLS = 65_536
 _inherited: list[bytes] = []

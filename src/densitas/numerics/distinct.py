@@ -1,13 +1,11 @@
 """Finding and merging equal rows."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats, Ints, sums_by
-
-Matrix = TypeVar("Matrix", Floats, Ints)
 
 
 def distinct_rows(matrix: Floats | Ints) -> tuple[Ints, Ints]:
@@ -45,7 +43,7 @@ def _by_counting(codes: Any) -> tuple[Ints, Ints] | None:
     return rows[rows >= 0], (np.cumsum(rows >= 0) - 1)[keys]
 
 
-def merged(matrix: Matrix, weights: Floats) -> tuple[Matrix, Floats]:
+def merged[Matrix: (Floats, Ints)](matrix: Matrix, weights: Floats) -> tuple[Matrix, Floats]:
     """The distinct rows in sorted order, and the total weight of each."""
     firsts, kinds = distinct_rows(matrix)
     return np.asfortranarray(matrix[firsts]), sums_by(kinds, weights)

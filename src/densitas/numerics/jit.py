@@ -13,7 +13,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -21,24 +21,22 @@ import platformdirs
 from numba.core import event
 from numba.extending import is_jitted
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 # Infinities and NaN carry meaning here (open ends, missing values), so the flags that assume them away stay off.
 _EXACT = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "fastmath": {"contract"}}
 _LARGEST_FILE, _WHOLE_CACHE = 1 << 21, 1 << 26  # bytes, with room to spare
 
 
-def jit(function: Function) -> Function:
+def jit[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function`. It releases the GIL, so `threads.parallel_map` can spread it over the cores."""
     return _compiled(function)
 
 
-def summing_jit(function: Function) -> Function:
+def summing_jit[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `jit`, but sums may be reordered, which lets a reduction use vector instructions."""
     return _compiled(function, fastmath={"contract", "reassoc", "nsz"})
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a scalar helper into its callers' loops, so that those can still be vectorised."""
     return _compiled(function, forceinline=True)
 
@@ -62,7 +60,7 @@ class _PausedCollector(event.Listener):  # type: ignore[misc]
 event.register("numba:compile", _PausedCollector())  # the compiler's own lock keeps threads apart
 
 
-def _compiled(function: Function, **options: Any) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     if numba.config.DISABLE_JIT:
         return _interpreted(function)
     options = _EXACT | options
@@ -80,7 +78,7 @@ def _compiled(function: Function, **options: Any) -> Function:
     return cast(Function, numba.njit(**options)(function))
 
 
-def _interpreted(function: Function) -> Function:
+def _interpreted[Function: Callable[..., Any]](function: Function) -> Function:
     """For NUMBA_DISABLE_JIT. Compiled, log(0) is quietly -inf, as in NumPy, whereas Python's `math` raises."""
     if function.__globals__.get("math") is math:
         lenient = {name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "sinh", "cosh", "sqrt")}
@@ -124,7 +122,7 @@ def _is_whole(path: Path) -> bool:
                     return False
                 deque(operations, maxlen=0)
             return not file.read(1)
-    except (OSError, ValueError, MemoryError):
+    except OSError, ValueError, MemoryError:
         return False
 
 

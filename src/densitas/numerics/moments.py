@@ -23,7 +23,7 @@ class Moments(NamedTuple):
     scatter: Floats
 
     @classmethod
-    def of(cls, rows: Floats, weights: Floats | None = None) -> "Moments":
+    def of(cls, rows: Floats, weights: Floats | None = None) -> Moments:
         weights = np.ones(len(rows)) if weights is None else weights
         if len(rows) > (size := max(_CHUNK_CELLS // max(rows.shape[1], 1), 8 * rows.shape[1])):
             with serial_blas:
@@ -36,7 +36,7 @@ class Moments(NamedTuple):
         centred = rows - mean
         return cls(total, mean, (centred.T * weights) @ centred)
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         """The summary of both sets of rows (Chan, Golub and LeVeque's update)."""
         weight = self.weight + other.weight
         share = other.weight / np.where(weight > 0, weight, 1.0)

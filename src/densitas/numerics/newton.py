@@ -7,13 +7,13 @@ their correlation costs accuracy, and one call of the objective, on a stack of p
 from collections.abc import Callable
 from functools import cache
 from itertools import combinations
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from densitas.numerics.arrays import Floats
 
-Objective: TypeAlias = Callable[[Floats], Floats]
+type Objective = Callable[[Floats], Floats]
 """Maps (points, parameters) to a value for each point. It should be of order one: a mean, not a sum."""
 
 _STEP = 1e-4

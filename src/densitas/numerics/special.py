@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from densitas.numerics.arrays import Floats
 
-Real: TypeAlias = Any
+type Real = Any
 """A number, or an array of them."""
-Tails: TypeAlias = tuple[Floats, Floats]
+type Tails = tuple[Floats, Floats]
 """log P(X <= x) and log P(X > x)."""
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)

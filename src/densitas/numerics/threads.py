@@ -14,15 +14,12 @@ from contextvars import ContextVar, copy_context
 from functools import cache
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
+lazy from concurrent.futures import Future, ThreadPoolExecutor
+
+lazy from threadpoolctl import ThreadpoolController
 
 from densitas.errors import DensitasError
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _CGROUPS = Path("/sys/fs/cgroup")
 
@@ -45,7 +42,7 @@ def _lowered(count: int, variable: str) -> int:
 _CORES = _usable_cores()
 _USUAL = _lowered(_CORES, "OMP_NUM_THREADS")  # which joblib sets in its workers
 _allowed: ContextVar[int | None] = ContextVar("densitas_threads", default=None)
-_team: ContextVar["_Team | None"] = ContextVar("densitas_team", default=None)
+_team: ContextVar[_Team | None] = ContextVar("densitas_team", default=None)
 
 
 def thread_count() -> int:
@@ -141,7 +138,7 @@ class _Job:
             self.waiting.clear()  # an error or an interrupt stops the other threads too
 
 
-def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function` of each item, in order. Calls made from inside `function` share whichever threads are idle."""
     most_helpers = min(thread_count(), len(items)) - 1
     if most_helpers <= 0:
@@ -155,7 +152,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     return [results[index] for index in range(len(items))]
 
 
-def both(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+def both[Item, Result](first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
     """The results of two jobs that may run side by side."""
     jobs: list[Callable[[], Any]] = [first, second]
     one, other = parallel_map(lambda job: job(), jobs)
@@ -170,9 +167,7 @@ def _next_of(waiting: list[int]) -> int | None:
 
 
 @cache
-def _pool() -> "ThreadPoolExecutor":
-    from concurrent.futures import ThreadPoolExecutor  # which also fails once the main thread has ended
-
+def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(4 * _CORES, thread_name_prefix="densitas")  # most of them only wait for others
 
 
@@ -200,8 +195,6 @@ class _SerialBlas:
 @cache
 def _blas(_has_scipys: bool) -> Any:
     """The libraries loaded so far. NumPy and SciPy each bring their own."""
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController().select(user_api="blas")
 
 

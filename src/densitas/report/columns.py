@@ -29,7 +29,7 @@ class ReportRows(NamedTuple):
     numbers: Ints
 
     @classmethod
-    def of(cls, matrix: Floats) -> "ReportRows":
+    def of(cls, matrix: Floats) -> ReportRows:
         return cls(matrix, np.ones(len(matrix)), np.arange(len(matrix)))
 
     def known(self, column: int) -> tuple[Floats, Floats]:
@@ -178,7 +178,7 @@ class Lane:
             self._scale = Scale.of(values, column)
         else:
             counts = np.bincount(values[values >= 0].astype(int), minlength=len(column.labels))
-            self._shown = _leading(column, counts * 1.0)
+            self._shown = _leading(column, counts.astype(float))
 
     @property
     def title(self) -> str:

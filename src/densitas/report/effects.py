@@ -54,7 +54,7 @@ class _Table(NamedTuple):
     variances: Floats
 
     @classmethod
-    def of(cls, outcomes: Floats, weights: Floats, codes: Ints, kept: Ints) -> "_Table":
+    def of(cls, outcomes: Floats, weights: Floats, codes: Ints, kept: Ints) -> _Table:
         members, is_known = (codes == kept[:, None]) * weights, ~np.isnan(outcomes)
         values, totals = np.nan_to_num(outcomes), np.maximum(members @ is_known, 1e-300)
         means = members @ values / totals

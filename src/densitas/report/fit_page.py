@@ -27,7 +27,7 @@ _MOST_BELIEFS = 12
 _SIMULATED = 4000
 
 
-def _plots(fit: "Parametric") -> FitPlots | None:
+def _plots(fit: Parametric) -> FitPlots | None:
     """None unless the fit is of one number and kept its values."""
     data, column = fit.observations_, fit.distribution_.schema.columns[0]
     laws = {entry.family: entry.distribution for entry in getattr(fit, "ranking_", ())}
@@ -41,7 +41,7 @@ def _plots(fit: "Parametric") -> FitPlots | None:
     return FitPlots(laws, data, column)
 
 
-def _beliefs(fit: "Parametric", labels: tuple[Any, ...]) -> dict[str, Any]:
+def _beliefs(fit: Parametric, labels: tuple[Any, ...]) -> dict[str, Any]:
     """A way to draw each parameter that has a posterior."""
     estimate = fit.estimate_
     if not isinstance(estimate, ConjugateEstimate) or estimate.posterior is None:
@@ -52,14 +52,14 @@ def _beliefs(fit: "Parametric", labels: tuple[Any, ...]) -> dict[str, Any]:
     }
 
 
-def _rows(fit: "Parametric", data: Any) -> ReportRows | None:
+def _rows(fit: Parametric, data: Any) -> ReportRows | None:
     if data is not None:
         return ReportRows.of(fit.distribution_.schema.encode(data))
     kept = fit.observations_
     return ReportRows.of(kept.values[:, None])._replace(weights=kept.weights) if kept and kept.is_alike else None
 
 
-def draw_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: Any, ax: Any) -> Any:
+def draw_fit(fit: Parametric, kind: str | None, parameter: str | None, data: Any, ax: Any) -> Any:
     drawings, model = _beliefs(fit, fit.summary().labels), fit.distribution_
     kind = kind or ("posterior" if (drawings and data is None) or parameter else "density")
     check_choice("kind of plot", kind, (*KINDS, "posterior"))
@@ -80,7 +80,7 @@ def draw_fit(fit: "Parametric", kind: str | None, parameter: str | None, data: A
 
 
 def write_report(
-    fit: "Parametric",
+    fit: Parametric,
     path: Path,
     data: Any = None,
     level: float = 0.95,

@@ -1,6 +1,7 @@
 """The leading families of a parametric fit against the data: density, CDF, Q-Q, P-P and tail."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,7 +10,6 @@ from densitas.families.univariate import Univariate
 from densitas.models.parametric.empirical import Empirical
 from densitas.models.parametric.observations import Observations
 from densitas.numerics.arrays import Floats
-from densitas.numerics.caching import cached_property
 from densitas.report import style
 from densitas.report.columns import bin_count
 from densitas.report.scales import Scale
@@ -57,7 +57,7 @@ class FitPlots:
             ax.text(0.02, 0.99, f"Exactly 0: {share} of rows", transform=ax.transAxes, va="top")
         heights = scale.heights(np.diff(self.empirical.cdf(edges)), edges)
         ax.stairs(heights, edges, fill=True, color=style.DATA, linewidth=0, label=self.estimator)
-        top = heights.max()
+        top = float(heights.max())
         for (name, law), line, marker in zip(self.laws.items(), style.LINES, style.MARKERS, strict=False):
             curve = scale.heights(np.exp(law.log_between(fine[:-1], fine[1:])), fine)
             ax.plot(scale.middles(fine), curve, marker=marker if is_coarse else "", ms=4, lw=1.6, label=name, **line)

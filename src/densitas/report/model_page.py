@@ -52,7 +52,7 @@ _MANY_MISSING = 0.2
 _FEW_COLUMNS = 2  # which leave room to show each tail
 
 
-def write_report(model: "Model", path: Path, data: Any = None) -> None:
+def write_report(model: Model, path: Path, data: Any = None) -> None:
     check_destination(path, data)
     rows, rng = _rows(model, data), np.random.default_rng(0)
     with serial_blas:
@@ -114,7 +114,7 @@ def write_report(model: "Model", path: Path, data: Any = None) -> None:
     )
 
 
-def _rows(model: "Model", data: Any) -> ReportRows | None:
+def _rows(model: Model, data: Any) -> ReportRows | None:
     if data is None:
         kept = model.training
         return ReportRows(kept.matrix, kept.weights, kept.row_numbers) if kept else None
@@ -123,7 +123,7 @@ def _rows(model: "Model", data: Any) -> ReportRows | None:
     return ReportRows.of(matrix)
 
 
-def _suspects(model: "Model", rows: ReportRows | None) -> list[str]:
+def _suspects(model: Model, rows: ReportRows | None) -> list[str]:
     """Codes for a missing value and wild values, by the rules of `check`."""
     baseline, found = model.known_baseline, []
     is_later = has_moved_on(model.schema, rows.matrix).any(1) if rows else np.empty(0, bool)
@@ -140,7 +140,7 @@ def _suspects(model: "Model", rows: ReportRows | None) -> list[str]:
     return found
 
 
-def _missing(model: "Model", rows: ReportRows | None) -> list[dict[str, Any]]:
+def _missing(model: Model, rows: ReportRows | None) -> list[dict[str, Any]]:
     shares = 1 - model.known_baseline.recorded_shares[: len(model.schema)]
     shares = np.average(np.isnan(rows.matrix), 0, rows.weights) if rows else shares
     return [
@@ -153,7 +153,7 @@ def _missing(model: "Model", rows: ReportRows | None) -> list[dict[str, Any]]:
     ]
 
 
-def _drifts(model: "Model", rows: ReportRows) -> list[dict[str, Any]]:
+def _drifts(model: Model, rows: ReportRows) -> list[dict[str, Any]]:
     found = drifts(model.schema, model.known_baseline, model.known_baseline.count(model.schema, rows.matrix))
     return [{"column": own.column, "what changed": own.what_changed} for own in found if own.drifted]
 
@@ -192,7 +192,7 @@ def _tails(model: Distribution, rows: ReportRows) -> dict[str, Any]:
     }
 
 
-def _leaderboard(model: "Model", gaps: list[Score]) -> list[dict[str, Any]]:
+def _leaderboard(model: Model, gaps: list[Score]) -> list[dict[str, Any]]:
     records, by_name = [], {gap.name: gap for gap in gaps[1:]}
     spelt = partial(verdict.signed, decimals=verdict.decimals_for(model.leaderboard[0].se or 0))
     for entry in model.leaderboard:
@@ -208,7 +208,7 @@ def _leaderboard(model: "Model", gaps: list[Score]) -> list[dict[str, Any]]:
 
 
 def _pairs(
-    model: "Model", rows: ReportRows | None, simulated: Floats, rng: np.random.Generator
+    model: Model, rows: ReportRows | None, simulated: Floats, rng: np.random.Generator
 ) -> Iterator[dict[str, Any]]:
     """The strongest dependences. No column but the target takes many, or one cluster would fill the section."""
     if (width := len(model.schema)) < 2:
@@ -241,7 +241,7 @@ def _pairs(
         yield {"names": (columns[j].name, columns[i].name), "information": information[i, j], "pictures": pictures}
 
 
-def _held_out(training: "Training", schema: Schema) -> list[JudgedRows]:
+def _held_out(training: Training, schema: Schema) -> list[JudgedRows]:
     """Held-out rows are kept without their places, so they are found by their cells. Equal rows may swap."""
     trials, uses = [], np.zeros(len(training.matrix), int)
     for fitted, matrix in training.held_out:
@@ -256,7 +256,7 @@ def _held_out(training: "Training", schema: Schema) -> list[JudgedRows]:
 
 
 def _checks(
-    model: "Model", trials: list[JudgedRows], weights: Floats, rng: np.random.Generator
+    model: Model, trials: list[JudgedRows], weights: Floats, rng: np.random.Generator
 ) -> list[calibration.ColumnCalibration]:
     width = len(model.schema)
     columns = np.unique(np.linspace(0, width - 1, min(width, _CHECKED_COLUMNS)).round().astype(int)).tolist()

@@ -31,7 +31,7 @@ class JudgedRows(NamedTuple):
     places: Ints
 
 
-def oddest(trials: Sequence[JudgedRows], whole: "Model", data: ReportRows) -> tuple[list[dict[str, Any]], int]:
+def oddest(trials: Sequence[JudgedRows], whole: Model, data: ReportRows) -> tuple[list[dict[str, Any]], int]:
     """A record of each of the rows of highest `anomaly_score`, and the number of rows that were searched."""
     ranked, searched = list[tuple[float, int, int]](), 0
     for number, (model, matrix, _) in enumerate(trials):
@@ -47,7 +47,7 @@ def oddest(trials: Sequence[JudgedRows], whole: "Model", data: ReportRows) -> tu
     return [records[number, row] for number, row in shown], searched
 
 
-def _record(model: "Model", data: ReportRows, place: int, found: dict[str, Any]) -> dict[str, Any]:
+def _record(model: Model, data: ReportRows, place: int, found: dict[str, Any]) -> dict[str, Any]:
     odds, row = 1 / found["tail_share"], data.matrix[place]
     record = {
         "row": str(data.numbers[place] + 1),

@@ -9,6 +9,9 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
+lazy from matplotlib import pyplot
+lazy from scipy.cluster.hierarchy import leaves_list, linkage
+lazy from scipy.spatial.distance import squareform
 
 from densitas.core.distribution import Distribution
 from densitas.errors import DensitasError
@@ -18,6 +21,7 @@ from densitas.report.columns import MOST_DOTS, Lane, ReportRows, draw_column, dr
 from densitas.report.scales import Scale
 from densitas.report.scores import Score, comparison_scores, draw_difference, draw_scores, leaderboard_scores
 from densitas.table.columns import Column
+lazy from densitas.report.fit_page import draw_fit  # it needs every family
 
 if TYPE_CHECKING:
     from densitas.core.evaluation import Evaluation
@@ -35,8 +39,6 @@ _MOST_ANSWERS, _MOST_NAMED = 60, 50  # lines of a breakdown, and columns of a he
 
 def on_axes(ax: Any, draw: Callable[[Axes], object], inches: tuple[float, float] | None = None) -> Axes:
     if ax is None:
-        from matplotlib import pyplot
-
         ax = pyplot.subplots(figsize=inches, layout="constrained")[1]
     elif not isinstance(ax, Axes):
         raise DensitasError(f"ax must be Matplotlib axes, not {type(ax).__name__}. Make some with plt.subplots().")
@@ -80,8 +82,6 @@ def _coded(model: Distribution, shown: Distribution, data: Any) -> np.ndarray:
 
 
 def _grid(panels: int) -> np.ndarray:
-    from matplotlib import pyplot
-
     across, down = min(panels, _ACROSS), math.ceil(panels / _ACROSS)
     figure = pyplot.figure(figsize=(3.4 * across, 2.6 * down), layout="constrained")
     return np.array([figure.add_subplot(down, across, place + 1) for place in range(panels)])
@@ -123,9 +123,6 @@ def plot_breakdown(found: pl.DataFrame, keys: int, column: Column, ax: Any) -> A
 
 
 def plot_dependence(information: np.ndarray, names: list[str], ax: Any) -> Axes:
-    from scipy.cluster.hierarchy import leaves_list, linkage
-    from scipy.spatial.distance import squareform
-
     order = np.arange(len(names))
     if len(names) > 2:
         order = leaves_list(linkage(squareform(np.exp(-2 * information), checks=False), "average"))
@@ -142,27 +139,25 @@ def plot_dependence(information: np.ndarray, names: list[str], ax: Any) -> Axes:
 
 
 def plot_fit(*arguments: Any) -> Any:
-    from densitas.report.fit_page import draw_fit  # it needs every family
-
     return draw_fit(*arguments)
 
 
-def plot_leaderboard(board: "Leaderboard", ax: Any) -> Axes:
+def plot_leaderboard(board: Leaderboard, ax: Any) -> Axes:
     return on_axes(
         ax, lambda ax: draw_scores(ax, leaderboard_scores(board), "held-out log-density, with 95% intervals")
     )
 
 
-def plot_comparison(result: "Comparison", ax: Any) -> Axes:
+def plot_comparison(result: Comparison, ax: Any) -> Axes:
     measure = f"{result.evaluations[result.best].metric}, with 95% intervals"
     return on_axes(ax, lambda ax: draw_scores(ax, comparison_scores(result), measure))
 
 
-def plot_pair(pair: "Pair", ax: Any) -> Axes:
+def plot_pair(pair: Pair, ax: Any) -> Axes:
     return on_axes(ax, lambda ax: draw_difference(ax, pair))
 
 
-def plot_evaluation(found: "Evaluation", ax: Any) -> Axes:
+def plot_evaluation(found: Evaluation, ax: Any) -> Axes:
     def draw(ax: Axes) -> None:
         ax.axhspan(*found.interval, color=style.MODEL, alpha=0.15, linewidth=0, label="95% interval")
         ax.axhline(found.mean, color=style.MODEL, label="estimate")
@@ -174,19 +169,19 @@ def plot_evaluation(found: "Evaluation", ax: Any) -> Axes:
     return on_axes(ax, draw)
 
 
-def plot_selection(found: "Selection", ax: Any) -> Axes:
+def plot_selection(found: Selection, ax: Any) -> Axes:
     honest = Score("(honest score)", found.evaluation.mean, *found.evaluation.interval, leads=True)
     scores = [honest, *(Score(str(name), score, score, score) for name, score in found.scores.items())]
     return on_axes(ax, lambda ax: draw_scores(ax, scores, found.evaluation.metric))
 
 
-def plot_ranks(found: "MeanRanks", ax: Any) -> Axes:
+def plot_ranks(found: MeanRanks, ax: Any) -> Axes:
     half = found.critical_difference / 2
     scores = [Score(name, rank, rank - half, rank + half, name == found.best) for name, rank in found.ranks.items()]
     return on_axes(ax, lambda ax: draw_scores(ax, scores, "mean rank; bars that do not overlap differ", keep_all=True))
 
 
-def plot_shrunk(found: "Shrunk", level: float, ax: Any) -> Axes:
+def plot_shrunk(found: Shrunk, level: float, ax: Any) -> Axes:
     """Groups in order of their rates. Of many, an even selection is drawn."""
     order = np.argsort(found.mean, kind="stable")
     places = np.unique(np.linspace(0, len(order) - 1, _MOST_GROUPS).round().astype(int))

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from densitas.io.labels import folded
-from densitas.numerics.caching import cached_property
 from densitas.report.columns import ReportRows
 from densitas.table.columns import Column, Labels
 from densitas.table.identifiers import are_personal, personal_reason
@@ -41,7 +41,7 @@ class Discretion:
     labels: dict[str, frozenset[str]]
 
     @classmethod
-    def of(cls, schema: Schema, rows: ReportRows, scale: float = 1.0) -> "Discretion":
+    def of(cls, schema: Schema, rows: ReportRows, scale: float = 1.0) -> Discretion:
         """`rows` are the training rows, or draws of which each stands for `scale` of them."""
         labels = {}
         for j, column in schema.labels.items():

@@ -36,7 +36,7 @@ class Scale:
     column: Number = _UNNAMED
 
     @classmethod
-    def of(cls, values: Floats, column: Number, weights: Floats | None = None, whole: bool = False) -> "Scale":
+    def of(cls, values: Floats, column: Number, weights: Floats | None = None, whole: bool = False) -> Scale:
         """Heavy tails get a logarithmic axis. Unless the `whole` range is wanted, far strays are left off."""
         kept, half = np.isfinite(values), column.resolution / 2
         values, weights = (values[kept], weights if weights is None else weights[kept])

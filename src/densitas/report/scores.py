@@ -26,7 +26,7 @@ class Score(NamedTuple):
     leads: bool = False
 
 
-def leaderboard_scores(board: "Leaderboard") -> list[Score]:
+def leaderboard_scores(board: Leaderboard) -> list[Score]:
     return [
         Score(e.name, e.score, e.score - Z * e.se, e.score + Z * e.se, e.name == board[0].name)
         for e in board
@@ -34,13 +34,13 @@ def leaderboard_scores(board: "Leaderboard") -> list[Score]:
     ]
 
 
-def gaps_to_best(board: "Leaderboard", winner: str) -> list[Score]:
+def gaps_to_best(board: Leaderboard, winner: str) -> list[Score]:
     """Differences row by row, whose intervals decide a tie. Those of the scores themselves are far wider."""
     gaps = [(e.name, e.score - (board[0].score or 0), Z * (e.gap_se or 0)) for e in board if e.score is not None]
     return [Score(name, gap, gap - reach, gap + reach, name == winner) for name, gap, reach in gaps]
 
 
-def comparison_scores(result: "Comparison") -> list[Score]:
+def comparison_scores(result: Comparison) -> list[Score]:
     return [Score(str(name), e.mean, *e.interval, name == result.best) for name, e in result.evaluations.items()]
 
 
@@ -73,7 +73,7 @@ def draw_scores(ax: Axes, scores: Sequence[Score], measure: str, keep_all: bool 
     style.frame(ax, measure)
 
 
-def draw_difference(ax: Axes, pair: "Pair") -> None:
+def draw_difference(ax: Axes, pair: Pair) -> None:
     posterior, rope = pair.posterior, pair.rope
     start, end = posterior.interval(0.998 if posterior.df > 4 else 0.95)
     low, high = min(start, -1.5 * rope), max(end, 1.5 * rope)

@@ -28,7 +28,7 @@ def named(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def quality(model: "Model") -> str:
+def quality(model: Model) -> str:
     found, decimals = model.evaluation, decimals_for(model.evaluation.se)
     mean, low, high = (signed(value, decimals) for value in (found.mean, *found.interval))
     what = f"“{model.target}”, given the rest of the row," if model.target else "a row"
@@ -43,7 +43,7 @@ def quality(model: "Model") -> str:
     return words
 
 
-def lead(model: "Model") -> str:
+def lead(model: Model) -> str:
     """Whether the winner is really better than the next."""
     scored = [(e.name, e.score, e.gap_se or 0.0, e.tied) for e in model.leaderboard if e.score is not None]
     _, score, _, _ = next(entry for entry in scored if entry[0] == model.winner)
@@ -65,7 +65,7 @@ def lead(model: "Model") -> str:
 
 
 def cautions(
-    model: "Model", faults: Mapping[str, str], misfits: Sequence[str], incomplete: Sequence[str]
+    model: Model, faults: Mapping[str, str], misfits: Sequence[str], incomplete: Sequence[str]
 ) -> Iterator[str]:
     if model.rows < _FEW_ROWS:
         yield f"There are only {model.rows} rows, so every figure here is rough."

@@ -90,7 +90,7 @@ class Pair:
             return f"There is {UNDECIDED} {self.a} from {self.b} ({figures})."
         return f"{self.a} is {self.verdict} than {self.b} ({figures})."
 
-    def reversed(self) -> "Pair":
+    def reversed(self) -> Pair:
         return replace(self, a=self.b, b=self.a, posterior=replace(self.posterior, mean=0.0 - self.difference))
 
     def summary(self) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,9 +13,9 @@ from densitas.numerics.arrays import Floats, Ints
 from densitas.selection.splits import Split, training_sets
 from densitas.selection.workers import run_jobs
 
-Scorer: TypeAlias = Callable[[Ints], Floats]
+type Scorer = Callable[[Ints], Floats]
 """A fitted model, as the map from test rows to their scores."""
-Learner: TypeAlias = Callable[[Ints], Scorer]
+type Learner = Callable[[Ints], Scorer]
 """A model yet to be fitted, as the map from training rows to its scorer."""
 
 

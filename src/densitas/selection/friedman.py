@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from scipy.special import chdtrc
+lazy from scipy import stats
 
 from densitas import display
 from densitas.core.evaluation import figure
@@ -122,8 +123,6 @@ def friedman(scores: Any) -> MeanRanks:
     >>> densitas.friedman(scores).best
     'a'
     """
-    from scipy import stats
-
     names, matrix = _matrix(scores)
     sets, models = matrix.shape
     ranks = stats.rankdata(-matrix, axis=1)

@@ -24,6 +24,7 @@ from densitas.selection.metrics import LOG_DENSITY, Metric, ModelLearner
 from densitas.table.inference import SchemaLike
 from densitas.table.schema import Schema
 from densitas.table.training import Sample
+lazy from densitas.selection.cells import cell_scores  # it needs the compiler
 
 
 @dataclass(eq=False)
@@ -63,8 +64,6 @@ def common_measure(models: Mapping[str, Any], X: Any, schema: SchemaLike, seed: 
         why = f"Its density cannot be compared with probabilities of {listing(discrete)}. Drop those columns."
         measure.refused |= dict.fromkeys(others, why)
     elif others and widths.any() and not discrete:
-        from densitas.selection.cells import cell_scores  # it needs the compiler
-
         metric = Metric(LOG_DENSITY, partial(cell_scores, widths, seed), True)
         measure.learners |= {name: ModelLearner(models[name], X, None, metric) for name in others}
         measure.notes.append(f"The data are rounded, so the density of {listing(others)} is averaged over each cell.")

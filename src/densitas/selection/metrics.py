@@ -64,7 +64,7 @@ def role_of(model: Any) -> str:
 def _tags(model: Any) -> Any:
     try:
         return get_tags(model)
-    except (AttributeError, TypeError):
+    except AttributeError, TypeError:
         return None
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -11,8 +10,7 @@ from densitas.numerics.arrays import Ints
 from densitas.selection.folds import Learner, Outcome, first_failure, run_splits
 from densitas.selection.splits import Split
 
-Outcomes: TypeAlias = Mapping[str, Sequence[Outcome]]
-Members = TypeVar("Members", bound=Collection[str])
+type Outcomes = Mapping[str, Sequence[Outcome]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +70,7 @@ class Validator:
         found = {name: first_failure(outcomes) for name, outcomes in self.outcomes(splits, names).items()}
         return {name: why for name, why in found.items() if why}
 
-    def nested(
+    def nested[Members: Collection[str]](
         self,
         outer: Split,
         inner: Sequence[Split],

@@ -41,7 +41,7 @@ class RowsToSplit:
         """The code of what must stay on one side of a split: each row's group, or else the row."""
         return np.arange(self.count) if self.groups is None else self.groups
 
-    def among(self, kept: Ints) -> "RowsToSplit":
+    def among(self, kept: Ints) -> RowsToSplit:
         classes, groups = (None if c is None else codes_by_appearance(c[kept]) for c in (self.classes, self.groups))
         X, y, given = (None if part is None else take(part, kept) for part in (self.X, self.y, self.given_groups))
         return RowsToSplit(len(kept), classes, groups, X, y, given)

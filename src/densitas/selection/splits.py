@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Ints, digest
-from densitas.numerics.caching import cached_property
 
 
 class Split(NamedTuple):

@@ -254,7 +254,7 @@ def _rows(X: Any, y: Any, groups: Any, role: str) -> RowsToSplit:
     if role == "regressor" and y.dtype.kind not in "biuf":
         try:
             y = y.astype(float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise DensitasError("y holds labels, but a regressor needs numbers. Use a classifier.") from None
     classes = inputs.codes_of("y", y) if role == "classifier" and y.ndim == 1 else None
     return RowsToSplit(

@@ -34,7 +34,7 @@ class Tally:
     influence: Floats
     values: Floats | None = None
 
-    def __sub__(self, other: "Tally") -> "Tally":
+    def __sub__(self, other: Tally) -> Tally:
         values = None if self.values is None or other.values is None else self.values - other.values
         return Tally(self.mean - other.mean, self.scores - other.scores, self.influence - other.influence, values)
 

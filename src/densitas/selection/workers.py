@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from pickle import PicklingError
-from typing import Any, TypeVar
+from typing import Any
 
 from joblib import parallel_config
 from joblib.parallel import LokyBackend, get_active_backend
@@ -13,11 +13,8 @@ from threadpoolctl import ThreadpoolController
 
 from densitas.numerics.threads import parallel_map, serial_blas, thread_count, thread_limit
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def run_jobs(
+def run_jobs[Item, Result](
     job_of: Callable[[Item], Callable[[], Result]],
     items: Sequence[Item],
     on_done: Callable[[], None],
@@ -59,13 +56,13 @@ def _joblib_setting() -> tuple[bool, int | None]:
     return bool(backend.nesting_level), jobs or (None if isinstance(backend, LokyBackend) else -1)
 
 
-def _announced(results: Iterator[Result], on_done: Callable[[], None]) -> Iterator[Result]:
+def _announced[Result](results: Iterator[Result], on_done: Callable[[], None]) -> Iterator[Result]:
     for result in results:
         on_done()
         yield result
 
 
-def _on_one_core(job: Callable[[], Result]) -> Result:
+def _on_one_core[Result](job: Callable[[], Result]) -> Result:
     with thread_limit(1), serial_blas, _openmp().limit(limits=1), parallel_config(backend="sequential"):
         return job()
 

@@ -9,7 +9,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Any, Literal, TypeAlias
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -23,10 +24,9 @@ from densitas.io.numerals import CURRENCIES
 from densitas.io.text import TRUTH, Interpreter
 from densitas.io.zones import Zone
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.caching import cached_property
 from densitas.table.kinds import BY_STORAGE, NUMBERS, Kind, as_floats
 
-Label: TypeAlias = str | int | float | bool
+type Label = str | int | float | bool
 
 _ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?"
 PRECISION = 1e-6  # an unrounded value is taken as known to this share of its column's spread
@@ -188,7 +188,7 @@ class Number:
             require_polars_threads("read dates or times from text")
         try:
             code = float(self.encode(pl.Series(self.name, [value]))[0])
-        except (DensitasError, TypeError):
+        except DensitasError, TypeError:
             code = math.nan
         if math.isnan(code):
             raise DensitasError(f"Column {self.name!r} takes {self.codec.example}, not {value!r}.")
@@ -340,7 +340,7 @@ class Labels:
         value = value.item() if isinstance(value, np.generic) else value
         if self.is_tick_box and (value is None or isinstance(value, bool)):
             return 0.0 if value else 1.0
-        code = self._find(value if isinstance(value, Label) else str(value))
+        code = self._find(value if isinstance(value, Label.__value__) else str(value))
         if not code >= 0:
             raise unknown(f"label in column {self.name!r}:", value, self.labels)
         return code
@@ -364,7 +364,7 @@ class Labels:
         return listing(self.labels) if len(self.labels) <= 6 else f"{len(self.labels):,} labels"
 
 
-Column: TypeAlias = Number | Labels
+type Column = Number | Labels
 
 
 def _meaning(label: str) -> Label:

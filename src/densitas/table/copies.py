@@ -8,8 +8,10 @@ neighbours too. So a copy shows as a leap: it is far closer than the steps betwe
 from typing import NamedTuple
 
 import numpy as np
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
 
-from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.arrays import AnyFloats, Bools, Floats, Ints
 from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.jit import jit
 from densitas.numerics.threads import chunks, parallel_map
@@ -34,12 +36,12 @@ _MOST_PROBED = 50_000  # rows that a probe meets
 class _Ranks(NamedTuple):
     """For each column and row, the shares of rows below its value and up to it. `places` are in the schema."""
 
-    low: Floats
-    high: Floats
+    low: AnyFloats
+    high: AnyFloats
     is_label: Bools
     places: Ints
 
-    def take(self, rows: Ints) -> "_Ranks":
+    def take(self, rows: Ints) -> _Ranks:
         return self._replace(low=self.low.take(rows, 1), high=self.high.take(rows, 1))
 
 
@@ -52,7 +54,7 @@ def exact_copies(schema: Schema, matrix: Floats) -> Ints:
     if (times := _times_repeated(schema, matrix, counts)) > 1:
         order = np.argsort(kinds, kind="stable")  # equal rows lie together, in runs whose lengths `times` divides
         place = rows - (counts.cumsum() - counts)[kinds[order]]
-        sources = order[rows - place + place % (counts // times)[kinds[order]]][np.argsort(order)]
+        sources = order[rows - place + place % (counts // times).astype(int)[kinds[order]]][np.argsort(order)]
     if len(schema) == 1 or times > 1:  # what is left of a repeated table is judged under a schema of its own
         return sources
     if _fills_its_space(matrix, counts):
@@ -194,9 +196,6 @@ def _links(ranks: _Ranks, rows: Ints, logs: Floats, nearest: Ints, step: float) 
 
 
 def _near_records(ranks: _Ranks, step: float) -> Ints:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     rows = np.arange(ranks.low.shape[1])
     reach = max(_COMPARISONS // (2 * len(rows)), 4 * _NEIGHBOURS)
     columns = range(1 if 2 * reach >= len(rows) else _SORTED_BY)
@@ -206,7 +205,9 @@ def _near_records(ranks: _Ranks, step: float) -> Ints:
 
 
 @jit
-def _closest(low: Floats, high: Floats, is_label: Bools, rows: Ints, reach: int, count: int) -> tuple[Floats, Ints]:
+def _closest(
+    low: AnyFloats, high: AnyFloats, is_label: Bools, rows: Ints, reach: int, count: int
+) -> tuple[Floats, Ints]:
     width = min(2 * reach + 1, low.shape[1])
     best, nearest = np.full((len(rows), count), np.inf), np.zeros((len(rows), count), np.int64)
     chances = np.empty(width)

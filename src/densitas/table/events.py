@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from densitas.table.columns import ON_GRID, Column, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 
-Event: TypeAlias = Mapping[Any, Any]
+type Event = Mapping[Any, Any]
 
 
 @dataclass(frozen=True)

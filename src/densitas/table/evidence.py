@@ -37,16 +37,16 @@ class Evidence:
     absent: Bools | None = None
 
     @classmethod
-    def exact(cls, values: Floats) -> "Evidence":
+    def exact(cls, values: Floats) -> Evidence:
         """A plain matrix of exact values and label codes, with NaN for missing values."""
         return cls(values, values)
 
     @classmethod
-    def nothing(cls, rows: int, columns: int) -> "Evidence":
+    def nothing(cls, rows: int, columns: int) -> Evidence:
         return cls.exact(np.ndarray((rows, columns), float, _NAN, strides=(0, 0)))
 
     @classmethod
-    def between(cls, lower: Floats, upper: Floats) -> "Evidence":
+    def between(cls, lower: Floats, upper: Floats) -> Evidence:
         """Arbitrary limits on numbers."""
         return cls(lower, upper, lower < upper)
 
@@ -80,12 +80,12 @@ class Evidence:
     def span_flags(self) -> Bools:
         return np.zeros(self.lower.shape, bool) if self.spans is None else self.spans
 
-    def take(self, rows: Ints | Bools | slice) -> "Evidence":
+    def take(self, rows: Ints | Bools | slice) -> Evidence:
         if self._is_nothing:
             return self.nothing(len(self.lower[:, 0][rows]), self.lower.shape[1])
         return self._indexed(rows, {j: mask[rows] for j, mask in self.masks.items()})
 
-    def select(self, columns: Sequence[int]) -> "Evidence":
+    def select(self, columns: Sequence[int]) -> Evidence:
         if self._is_nothing:
             return self.nothing(len(self), len(columns))
         if list(columns) == list(range(self.lower.shape[1])):
@@ -93,13 +93,13 @@ class Evidence:
         masks = {place: self.masks[j] for place, j in enumerate(columns) if j in self.masks}
         return self._indexed((slice(None), list(columns)), masks)
 
-    def _indexed(self, index: Ints | Bools | slice | tuple[slice, list[int]], masks: Mapping[int, Bools]) -> "Evidence":
+    def _indexed(self, index: Ints | Bools | slice | tuple[slice, list[int]], masks: Mapping[int, Bools]) -> Evidence:
         lower = self.lower[index]
         upper = lower if self.is_exact else self.upper[index]
         spans, absent = (None if flags is None else flags[index] for flags in (self.spans, self.absent))
         return Evidence(lower, upper, spans, masks, absent)
 
-    def embed(self, columns: Sequence[int], width: int) -> "Evidence":
+    def embed(self, columns: Sequence[int], width: int) -> Evidence:
         """This evidence as the given columns of a wider matrix, whose other columns are missing values."""
         lower, upper = np.full((2, len(self), width), np.nan)
         spans = np.zeros(lower.shape, bool)
@@ -110,7 +110,7 @@ class Evidence:
             absent[:, columns] = self.absent
         return Evidence(lower, upper, spans, {columns[j]: mask for j, mask in self.masks.items()}, absent)
 
-    def with_column(self, column: int, lower: Floats | float, upper: Floats | float, span: bool = False) -> "Evidence":
+    def with_column(self, column: int, lower: Floats | float, upper: Floats | float, span: bool = False) -> Evidence:
         """A copy in which all that is known of one column is the given limits."""
         lowers, uppers, spans = self.lower.copy(), self.upper.copy(), self.span_flags.copy()
         lowers[:, column], uppers[:, column], spans[:, column] = lower, upper, span & np.less(lower, upper)
@@ -124,7 +124,7 @@ class Evidence:
         code = self.lower[:, column, None]
         return np.isnan(code) | (code == np.arange(labels))
 
-    def intersect(self, other: "Evidence") -> tuple["Evidence", Bools]:
+    def intersect(self, other: Evidence) -> tuple[Evidence, Bools]:
         """What is known when both hold, and in which rows they can. `other` may be one row, for all."""
         lower, upper = np.fmax(self.lower, other.lower), np.fmin(self.upper, other.upper)
         narrowest = np.fmin(self.upper - self.lower, other.upper - other.lower)

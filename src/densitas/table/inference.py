@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,8 +29,9 @@ from densitas.table.progression import with_latest
 from densitas.table.redundancy import with_redundancy
 from densitas.table.schema import Schema
 from densitas.table.suspects import suspect_notes
+lazy from densitas.table.rules.search import find_rules  # a single estimator needs none
 
-SchemaLike: TypeAlias = Schema | Mapping[str, Any] | Literal["continuous"] | None
+type SchemaLike = Schema | Mapping[str, Any] | Literal["continuous"] | None
 
 EMPTY = "empty: it has no values"
 _EXACT = Override("continuous", bounds=(None, None), point_masses=[])
@@ -69,8 +70,6 @@ def infer_schema(data: Any, schema: SchemaLike = None) -> Schema:
     >>> densitas.infer_schema(densitas.example())["smoker"].labels
     ('no', 'yes')
     """
-    from densitas.table.rules.search import find_rules  # here, since a single estimator needs none
-
     table = Table.of(data, verbatim=False)
     found, matrix = schema_and_matrix(table, schema, len(table))
     return replace(found, rules=find_rules(found, matrix)).narrowed(matrix, np.ones(len(matrix)))

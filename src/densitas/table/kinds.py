@@ -48,26 +48,26 @@ class Kind:
     def read(self, reader: Interpreter, text: pl.Series) -> pl.Series:
         return reader.numbers(text)
 
-    def converted(self, series: pl.Series, column: "Number") -> pl.Series | None:
+    def converted(self, series: pl.Series, column: Number) -> pl.Series | None:
         """A typed column in a type that `as_floats` codes as this column is coded. None if it is of another kind."""
         return None if series.dtype in (pl.Date, pl.Datetime) else series
 
-    def decode(self, values: Floats, column: "Number") -> pl.Series:
+    def decode(self, values: Floats, column: Number) -> pl.Series:
         series = pl.Series(column.name, values, nan_to_null=True)
         whole = column.storage == "integer" and not (np.abs(values) > 2**62).any() and not (values % 1 > 0).any()
         return series.cast(pl.Int64) if whole else series
 
-    def written(self, values: pl.Series, column: "Number", pattern: str | None) -> pl.Series:
+    def written(self, values: pl.Series, column: Number, pattern: str | None) -> pl.Series:
         """Decoded values as text."""
         return values.cast(pl.String)
 
-    def spell(self, value: float, column: "Number") -> str:
+    def spell(self, value: float, column: Number) -> str:
         return f"{value:.10g}"
 
     def spell_step(self, resolution: float) -> str:
         return f"{resolution:.10g}"
 
-    def pattern_of(self, text: pl.Series, values: pl.Series, column: "Number") -> str | None:
+    def pattern_of(self, text: pl.Series, values: pl.Series, column: Number) -> str | None:
         """The first pattern that writes `values` as `text` has them."""
         known = values.is_not_null().arg_true()
         rows = known.gather_every(1 + len(known) // _PROBES)
@@ -75,7 +75,7 @@ class Kind:
         patterns = self._patterns_for(cells, values, column) if len(rows) else ()
         return next((x for x in patterns if (self.written(values, column, x) == cells).all()), None)
 
-    def _patterns_for(self, cells: pl.Series, values: pl.Series, column: "Number") -> tuple[str, ...]:
+    def _patterns_for(self, cells: pl.Series, values: pl.Series, column: Number) -> tuple[str, ...]:
         return self.patterns
 
 
@@ -88,7 +88,7 @@ class Dates(Kind):
     def read(self, reader: Interpreter, text: pl.Series) -> pl.Series:
         return reader.dates(text)
 
-    def converted(self, series: pl.Series, column: "Number") -> pl.Series | None:
+    def converted(self, series: pl.Series, column: Number) -> pl.Series | None:
         if series.dtype.is_numeric():
             is_empty = series.dtype.is_float() and np.isnan(series.to_numpy()).all()  # as pandas types an empty column
             series = dates.from_digits(series) if is_empty or dates.are_digits(series) else series
@@ -105,29 +105,31 @@ class Dates(Kind):
         )
         return local.fill_null(later)
 
-    def decode(self, values: Floats, column: "Number") -> pl.Series:
+    def decode(self, values: Floats, column: Number) -> pl.Series:
         tick = 1000 if column.resolution * MICROSECONDS_A_DAY >= 1000 else 1  # a float day blurs microseconds
         is_day = column.storage == "date"
         units = np.rint(values) if is_day else np.rint(values * (MICROSECONDS_A_DAY / tick)) * tick
         return _whole(column, units).cast(pl.Date() if is_day else pl.Datetime("us", column.time_zone))
 
-    def written(self, values: pl.Series, column: "Number", pattern: str | None) -> pl.Series:
+    def written(self, values: pl.Series, column: Number, pattern: str | None) -> pl.Series:
         if pattern is None:
             zone = column.zone.suffix if column.utc_offset else "%:z" * bool(column.time_zone)
             pattern = "%Y-%m-%d" if values.dtype == pl.Date else f"%Y-%m-%d %H:%M:%S%.f{zone}"
         clock = values + dt.timedelta(seconds=column.utc_offset) if column.utc_offset else values
         return clock.cast(pl.Datetime("us") if clock.dtype == pl.Date else clock.dtype).dt.to_string(pattern)
 
-    def spell(self, value: float, column: "Number") -> str:
+    def spell(self, value: float, column: Number) -> str:
         moment = self.decode(np.array([value]), column)[0]
         return str(moment.astimezone(column.zone.tzinfo) if column.utc_offset else moment)
 
     def spell_step(self, resolution: float) -> str:
         return str(dt.timedelta(resolution)).removesuffix(", 0:00:00")
 
-    def _patterns_for(self, cells: pl.Series, values: pl.Series, column: "Number") -> tuple[str, ...]:
+    def _patterns_for(self, cells: pl.Series, values: pl.Series, column: Number) -> tuple[str, ...]:
         """The day's part is settled first, so that few are tried with each way to write the time."""
-        days = [x for x in self.patterns if all(map(str.startswith, cells, self.written(values, column, x)))]
+        days = [
+            x for x in self.patterns if all(map(str.startswith, cells, self.written(values, column, x), strict=True))
+        ]
         zone = dates.zone_suffix(cells[0])
         times = [gap + time + zone for gap in ("T", " ", ", ") for time in clocks.TIME_PATTERNS]
         return (*days, *(day + time for day in days for time in times))
@@ -143,13 +145,13 @@ class Durations(Kind):
         is_clock = clocks.look_like_clocks(text.str.strip_chars()).any()
         return reader.durations(text) if is_clock else reader.numbers(text)
 
-    def decode(self, values: Floats, column: "Number") -> pl.Series:
+    def decode(self, values: Floats, column: Number) -> pl.Series:
         return _whole(column, np.rint(values * 1e6)).cast(pl.Duration("us"))
 
-    def written(self, values: pl.Series, column: "Number", pattern: str | None) -> pl.Series:
+    def written(self, values: pl.Series, column: Number, pattern: str | None) -> pl.Series:
         return clocks.written_durations(values, pattern)
 
-    def spell(self, value: float, column: "Number") -> str:
+    def spell(self, value: float, column: Number) -> str:
         return self.written(self.decode(np.array([value]), column), column, None)[0]
 
     def spell_step(self, resolution: float) -> str:
@@ -167,10 +169,10 @@ class Times(Durations):
         is_clock = clocks.look_like_clocks(text.str.strip_chars()).any()
         return reader.times(text) if is_clock else reader.numbers(text)
 
-    def decode(self, values: Floats, column: "Number") -> pl.Series:
+    def decode(self, values: Floats, column: Number) -> pl.Series:
         return _whole(column, np.rint(np.clip(values, *self.limits) * 1e6) * 1000).cast(pl.Time)
 
-    def written(self, values: pl.Series, column: "Number", pattern: str | None) -> pl.Series:
+    def written(self, values: pl.Series, column: Number, pattern: str | None) -> pl.Series:
         return values.dt.to_string(pattern or "%H:%M:%S%.f")
 
 
@@ -191,7 +193,7 @@ def storage_of(dtype: pl.DataType) -> Any:
     return str(dtype.base_type()).lower() if dtype.is_temporal() else "integer" if dtype.is_integer() else "float"
 
 
-def _whole(column: "Number", units: Floats) -> pl.Series:
+def _whole(column: Number, units: Floats) -> pl.Series:
     return pl.Series(column.name, np.clip(units, -(2.0**62), 2.0**62), nan_to_null=True).cast(pl.Int64)
 
 

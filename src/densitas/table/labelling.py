@@ -57,7 +57,7 @@ def are_long_codes(name: str, distinct: Floats, counts: Ints, resolution: float)
     is_time = names_a_date(name) or _SECONDS_SINCE_1970[0] < distinct[0] < distinct[-1] < _SECONDS_SINCE_1970[1]
     is_round = np.mean(distinct % 10 == 0) > 0.5
     is_amount = any(word in _AMOUNTS for word in words(name))
-    return is_long and counts.sum() >= 3 * len(distinct) and not (is_time or is_round or is_amount)
+    return bool(is_long and counts.sum() >= 3 * len(distinct) and not (is_time or is_round or is_amount))
 
 
 def tick_box(series: pl.Series, rows: int) -> Labels | None:

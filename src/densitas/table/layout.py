@@ -6,6 +6,8 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
+lazy import pandas as pd
+lazy import pyarrow as pa
 
 from densitas.io.dates import DIGITS, to_digits
 from densitas.io.dtypes import ColumnType, cast_like
@@ -38,18 +40,14 @@ class Original:
     blank: str | None = None
 
 
-def as_table(schema: "Schema", matrix: Floats) -> Any:
+def as_table(schema: Schema, matrix: Floats) -> Any:
     """Coded rows in the training table's library, with its columns, order and types."""
     frame = as_frame(schema, matrix)
     if not schema.layout or schema.library not in ("pandas", "pyarrow") or not find_spec(schema.library):
         return to_library(frame, schema.library)
     pairs = zip(schema.layout, frame, strict=True)
     if schema.library == "pyarrow":
-        import pyarrow as pa
-
         return pa.table({own.name: own.type.as_arrow(series) for own, series in pairs})
-    import pandas as pd
-
     columns = {
         own.type.parts or (own.name if own.type.number is None else own.type.number): own.type.as_pandas(series)
         for own, series in pairs
@@ -57,7 +55,7 @@ def as_table(schema: "Schema", matrix: Floats) -> Any:
     return pd.DataFrame(columns, copy=False)
 
 
-def as_frame(schema: "Schema", matrix: Floats, first_row: int = 0, as_text: bool = False) -> pl.DataFrame:
+def as_frame(schema: Schema, matrix: Floats, first_row: int = 0, as_text: bool = False) -> pl.DataFrame:
     """The same as a Polars frame. Keys go on from `first_row`; `as_text` writes dates and times as the table did."""
     places, columns = {name: j for j, name in enumerate(schema.names)}, {}
     for own in schema.layout or map(Original, schema.names):

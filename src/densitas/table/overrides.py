@@ -25,7 +25,7 @@ class Override:
     missing: Any = None
 
     @classmethod
-    def of(cls, name: str, given: Any) -> "Override":
+    def of(cls, name: str, given: Any) -> Override:
         """From a kind, a list of ordered labels, a (lower, upper) pair, or a dict of the fields."""
         if isinstance(given, str):
             given = {"kind": given}

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from densitas.io.frames import Table
 from densitas.io.labels import trimmed
 from densitas.io.respelling import spelt_like
 from densitas.numerics.arrays import Bools, Floats, column_major
-from densitas.numerics.caching import cached_property
 from densitas.table.columns import PRECISION, Column, Labels, Number
 from densitas.table.evidence import Evidence
 from densitas.table.kinds import check_finite, is_moderate
@@ -127,7 +126,7 @@ class Schema:
             )
         raise unknown("column", name, self.names)
 
-    def select(self, columns: Sequence[int]) -> "Schema":
+    def select(self, columns: Sequence[int]) -> Schema:
         kept = {self.names[j] for j in columns}
         rules = tuple(rule for rule in self.rules if kept.issuperset(rule.names))
         chosen, layout = (
@@ -136,7 +135,7 @@ class Schema:
         )
         return replace(self, columns=chosen, set_aside={}, notes=(), layout=layout, rules=rules)
 
-    def with_indicators(self, columns: Sequence[int]) -> "Schema":
+    def with_indicators(self, columns: Sequence[int]) -> Schema:
         """With more columns at the end, which say whether each of `columns` is missing."""
         more = (Labels(self.indicator_name(j), "categorical", (False, True), declared=True) for j in columns)
         return replace(self, columns=(*self.columns, *more))
@@ -147,10 +146,10 @@ class Schema:
             name += "?"
         return name
 
-    def with_column(self, index: int, column: Column) -> "Schema":
+    def with_column(self, index: int, column: Column) -> Schema:
         return replace(self, columns=(*self.columns[:index], column, *self.columns[index + 1 :]))
 
-    def without_lost_levels(self, before: "Schema") -> "Schema":
+    def without_lost_levels(self, before: Schema) -> Schema:
         """A frame's categories list every label, so those that were pooled must leave its type too."""
         pools = {c.name: c.labels for j, c in self.labels.items() if c.labels != before.labels[j].labels}
         layout = [
@@ -309,7 +308,7 @@ class Schema:
             total += np.log(rule.chance_of_breaking) * rule.breaks(self, matrix)
         return total
 
-    def narrowed(self, matrix: Floats, weights: Floats) -> "Schema":
+    def narrowed(self, matrix: Floats, weights: Floats) -> Schema:
         """The schema as these training rows alone know it: their labels, and the share to reserve for others."""
         share = TOTAL_RESERVE / max(1, sum(column.can_surprise for column in self.columns))
         columns: list[Column] = []
@@ -320,7 +319,7 @@ class Schema:
                 columns.append(replace(column, reserve=share * column.can_surprise))
         return replace(self, columns=tuple(columns))
 
-    def recode(self, matrix: Floats, source: "Schema") -> Floats:
+    def recode(self, matrix: Floats, source: Schema) -> Floats:
         """A matrix coded under `source`, which differs from this schema only in its labels."""
         recoded = matrix
         for j, column in self.labels.items():

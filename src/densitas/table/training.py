@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from densitas.numerics.arrays import Bools, Floats, Ints, digest
 from densitas.table.columns import Labels
 from densitas.table.inference import SchemaLike, schema_and_matrix
 from densitas.table.schema import LONG, Schema
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +24,7 @@ class Sample:
     _known: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, data: Any, schema: SchemaLike = None, sample_weight: Any = None) -> "Sample":
+    def of(cls, data: Any, schema: SchemaLike = None, sample_weight: Any = None) -> Sample:
         """Rows of weight 0 are dropped before the schema is inferred, so that they leave no trace."""
         table = Table.of(data, verbatim=False)
         weights = checked_weights(sample_weight, len(table))
@@ -41,10 +39,10 @@ class Sample:
     def __len__(self) -> int:
         return len(self.matrix)
 
-    def take(self, rows: Ints | Bools) -> "Sample":
+    def take(self, rows: Ints | Bools) -> Sample:
         return Sample(self.schema, np.asfortranarray(self.matrix[rows]), self.weights[rows])
 
-    def training_set(self, rows: Ints) -> "Sample":
+    def training_set(self, rows: Ints) -> Sample:
         """Like `take`, but all who ask for the same rows share what is worked out of them."""
         return replace(self.take(rows), _known=self._known.setdefault(digest(rows), {}))
 
@@ -52,18 +50,18 @@ class Sample:
         """The matrix under a fitted model's schema, to which a label that its training rows lacked is new."""
         return schema.recode(self.matrix, self.schema)
 
-    def select(self, columns: tuple[int, ...]) -> "Sample":
+    def select(self, columns: tuple[int, ...]) -> Sample:
         if columns == tuple(range(len(self.schema))):
             return self
         return self.recoded(self.schema.select(columns), self.matrix[:, columns])
 
-    def without(self, column: int) -> "Sample":
+    def without(self, column: int) -> Sample:
         """These rows with missing values all down one column."""
         matrix = self.matrix.copy("F")
         matrix[:, column] = np.nan
         return Sample(self.schema, matrix, self.weights)
 
-    def narrowed(self) -> "Sample":
+    def narrowed(self) -> Sample:
         """These rows as a model learns from them: labels that they lack are unknown, and so is a value past a bound."""
 
         def narrow() -> tuple[Schema, Floats]:
@@ -72,11 +70,11 @@ class Sample:
 
         return self.recoded(*self.once("narrowed", narrow))
 
-    def recoded(self, schema: Schema, matrix: Floats) -> "Sample":
+    def recoded(self, schema: Schema, matrix: Floats) -> Sample:
         """The same rows in other columns, which share what has been worked out of them."""
         return Sample(schema, matrix, self.weights, self._known)
 
-    def once(self, name: Hashable, compute: Callable[[], Result]) -> Result:
+    def once[Result](self, name: Hashable, compute: Callable[[], Result]) -> Result:
         """Work that several models of these rows share. Threads may race to do it, and get the same result."""
         key = name, tuple((c.name, c.kind, bool(getattr(c, "point_masses", ()))) for c in self.schema)
         if key not in self._known:

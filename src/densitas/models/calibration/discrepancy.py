@@ -1,6 +1,7 @@
 """How a model's pairwise moments differ from the rows', and how much of each difference to believe."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, ndtri
@@ -8,7 +9,6 @@ from scipy.special import expit, ndtri
 from densitas.models.calibration.law import Features
 from densitas.models.calibration.moments import PairMoments
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.caching import cached_property
 
 WHOLE = 0.999  # the most credence: the rest steadies the solution
 _CLEAR_EFFECT, _CLEAR_DIFFERENCE = 3.5, 3.0  # standard errors
@@ -100,7 +100,7 @@ class Discrepancy:
 
     @property
     def _beyond_chance(self) -> float:
-        return float(-ndtri(_FALSE_ALARMS / max(2 * self.is_pair.sum(), 20)))
+        return float(-ndtri(_FALSE_ALARMS / max(2 * int(self.is_pair.sum()), 20)))
 
     @property
     def matters(self) -> bool:

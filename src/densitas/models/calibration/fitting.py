@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit
@@ -15,7 +16,6 @@ from densitas.models.calibration.moments import PairMoments, recorded_bins
 from densitas.models.calibration.solving import Solver
 from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Floats, Ints, some_rows
-from densitas.numerics.caching import cached_property
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.training import Sample

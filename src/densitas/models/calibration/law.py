@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -10,7 +11,6 @@ from densitas.core.tables import Grid
 from densitas.core.validation import Sizes, check_floats, require
 from densitas.models.explained.factor import Completions, Weigher, Weight, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.numerics.jit import jit
 from densitas.numerics.scalar import rough_exp
 from densitas.numerics.search import search

@@ -71,7 +71,7 @@ def fenced(
             continue
         column, least, most = rows.schema.numbers[j], values[is_known].min(), values[is_known].max()
         allowed = weights[is_drawn] @ expit(logits[is_drawn]) / (np.count_nonzero(np.bincount(units[is_known])) + 1)
-        for cut, is_upper in ((float(column.before(least)), False), (float(most), True)):
+        for cut, is_upper in ((float(column.before(np.array(least))), False), (float(most), True)):
             beyond = np.flatnonzero(drawn > cut if is_upper else drawn <= cut)
             tail = logits[beyond], weights[beyond] * is_recorded[beyond]
             if len(beyond) >= _FEWEST_DRAWS and _excess(0.0, *tail, _REFUTED * allowed) > 0:

@@ -29,7 +29,7 @@ class PairMoments:
     squared_weight: float
 
     @classmethod
-    def of(cls, features: Features, bins: Ints, weights: Floats, with_squares: bool = True) -> "PairMoments":
+    def of(cls, features: Features, bins: Ints, weights: Floats, with_squares: bool = True) -> PairMoments:
         """A bin of -1 is a missing value."""
         owners = np.repeat(np.arange(len(features.starts)), np.diff(features.starts, prepend=0))
         scale = weights.mean() or 1.0
@@ -55,7 +55,7 @@ class PairMoments:
 
         return reduce(cls.merge, parallel_map(of_part, chunks(len(weights), _CHUNK_ROWS)))
 
-    def merge(self, other: "PairMoments") -> "PairMoments":
+    def merge(self, other: PairMoments) -> PairMoments:
         return PairMoments(
             *(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
         )
@@ -77,7 +77,7 @@ class PairMoments:
         totals = np.add.reduceat(self.bin_weights, features.bin_starts[:-1])
         return self.bin_weights / np.repeat(np.maximum(totals, 1e-300), np.diff(features.bin_starts))
 
-    def subset(self, features: Features, is_kept: Bools) -> "PairMoments":
+    def subset(self, features: Features, is_kept: Bools) -> PairMoments:
         has_any = np.add.reduceat(is_kept, features.starts[:-1]) > 0
         kept = np.ix_(is_kept, is_kept)
         bins = self.bin_weights[np.repeat(has_any, np.diff(features.bin_starts))]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy import lightgbm  # which takes a second, and imports scikit-learn
 
 from densitas.models.explained.design import MOST_SPLIT_LABELS, Design
 from densitas.models.explained.predictor import MOST_LEAVES, Forest
@@ -127,21 +128,26 @@ def grow(
     schedule: Schedule,
 ) -> Trees:
     """Trees on top of the (output, row) `starts` of the training and the held-out `rows`."""
-    import lightgbm  # which takes a second, and imports scikit-learn
-
     labels = [place for place, size in enumerate(design.sizes) if 2 < size <= MOST_SPLIT_LABELS]
-    options = {**_FIXED, "learning_rate": schedule.rate, **options}
+    settings = {**_FIXED, "learning_rate": schedule.rate, **options}
     weights = design.sample.weights / design.sample.weights.mean()
 
     def dataset(own: Ints, start: Floats, reference: Any) -> Any:
         scores = (start[0] if len(start) == 1 else start.T).copy()
-        given = {"weight": weights[own], "init_score": scores, "categorical_feature": labels, "params": options}
-        return lightgbm.Dataset(design.bins[own], response[own], reference, **given)
+        return lightgbm.Dataset(
+            design.bins[own],
+            response[own],
+            reference,
+            weights[own],
+            init_score=scores,
+            categorical_feature=labels,
+            params=settings,
+        )
 
     # LightGBM would sort every column to find bins, which a few rows that hold each of ours spare it.
-    listed = lightgbm.Dataset(design.listed_bins, categorical_feature=labels, params=options)
+    listed = lightgbm.Dataset(design.listed_bins, categorical_feature=labels, params=settings)
     training = dataset(rows[0], starts[0], listed)
-    booster = lightgbm.Booster(options, training).add_valid(dataset(rows[1], starts[1], training), "held out")
+    booster = lightgbm.Booster(settings, training).add_valid(dataset(rows[1], starts[1], training), "held out")
     floor = 0.0 if options.get("metric") == "l1" else _SMALL_LOSS  # a distance has no scale of its own
     best, least = 0, booster.eval_valid()[0][2]
     for done in range(1, schedule.rounds + 1):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from densitas.models.explained.design import Design
 from densitas.models.explained.ensembles import Bags
 from densitas.models.explained.fitting import QUICK, Recipe, RegressionFit, fit_regression
 from densitas.numerics.arrays import Floats, Ints, some_rows
-from densitas.numerics.caching import cached_property
 from densitas.numerics.clock import out_of_time
 from densitas.numerics.threads import both, parallel_map
 from densitas.table.evidence import Evidence

@@ -1,18 +1,18 @@
 """Training rows as the parents of a regression: bins for its trees, and terms for its linear start."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from densitas.models.explained.factor import Completions
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.table.columns import Labels
 from densitas.table.training import Sample
 
-Scale: TypeAlias = Literal["scores", "log", "plain"]
+type Scale = Literal["scores", "log", "plain"]
 
 _ROWS_A_BIN, _FEWEST_BINS, _MOST_BINS = 8, 16, 160
 _TAIL_SCORES = np.array([2.3, 2.6, 2.9, 3.2, 3.5])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from densitas.models.explained.design import Design, Scale
 from densitas.models.explained.linear import Start, label_start, number_start, robust_sd
 from densitas.models.explained.predictor import Forest, Predictor
 from densitas.numerics.arrays import Floats, Ints, log_sum, some_rows
-from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import parallel_map
 from densitas.table.training import Sample
 
@@ -34,7 +34,7 @@ class Bags:
     groups: Ints | None = None
     training: Sample | None = None
 
-    def among(self, is_kept: np.ndarray) -> "Bags":
+    def among(self, is_kept: np.ndarray) -> Bags:
         return replace(self, of_row=np.where(is_kept, self.of_row, -1))
 
     @cached_property
@@ -174,7 +174,7 @@ def fit_logits(design: Design, labels: Ints, count: int, folds: Bags, schedule: 
         return started
     alone, rows = _ensemble(design, "scores", folds, no_start, fit_trees), folds.held_out
     logs = np.log(_BLENDS * (1 - _BLENDS))
-    for place, share in enumerate(_BLENDS):
+    for place, share in enumerate(_BLENDS.tolist()):
         logits = share * started.values[:, rows] + (1 - share) * alone.values[:, rows]
         logs[place] += weights[rows] @ (logits[labels[rows], np.arange(len(rows))] - log_sum(logits))
     share = float(np.average(_BLENDS, weights=np.exp(logs - logs.max())))  # its posterior mean

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -28,19 +28,19 @@ class Completions:
     owners: Ints
 
     @classmethod
-    def of(cls, schema: Schema, matrix: Floats) -> "Completions":
+    def of(cls, schema: Schema, matrix: Floats) -> Completions:
         return cls(schema, matrix, np.arange(len(matrix)))
 
     def __len__(self) -> int:
         return len(self.matrix)
 
-    def take(self, rows: Ints) -> "Completions":
+    def take(self, rows: Ints) -> Completions:
         """For ascending `rows`. All of them share the matrix."""
         if len(rows) == len(self):
             return self
         return Completions(self.schema, self.matrix.T.take(rows, axis=1).T, self.owners[rows])
 
-    def read_by(self, factor: "Factor", rows: Ints) -> "Completions":
+    def read_by(self, factor: Factor, rows: Ints) -> Completions:
         """`take` for a factor: the columns that it does not read are left unset."""
         if len(rows) == len(self):
             return self
@@ -49,7 +49,7 @@ class Completions:
             self.matrix[:, j].take(rows, out=matrix[:, j], mode="clip")
         return Completions(self.schema, matrix, self.owners[rows])
 
-    def with_column(self, column: int, values: Floats | float) -> "Completions":
+    def with_column(self, column: int, values: Floats | float) -> Completions:
         matrix = self.matrix.copy("F")
         matrix[:, column] = values
         return Completions(self.schema, matrix, self.owners)
@@ -66,7 +66,7 @@ class Completions:
         return (self.matrix[:, indicator] == 1) | (False if is_hidden is None else is_hidden)
 
 
-Weigher: TypeAlias = Callable[[int, Ints, Grid, Floats, Ints], None]
+type Weigher = Callable[[int, Ints, Grid, Floats, Ints], None]
 """Takes a column, which rows, its grid, a table's masses, and the places of those rows in it.
 
 It multiplies the masses by a factor's value at each node, up to a constant in each row.

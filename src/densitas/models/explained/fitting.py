@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,6 @@ from densitas.models.explained.predictor import Predictor
 from densitas.models.explained.regression import LabelLaws, LabelRegression, NumberLaws, NumberRegression, Regression
 from densitas.models.mixture.independent import Independent
 from densitas.numerics.arrays import Floats, Ints, log_sum, some_rows
-from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import parallel_map
 from densitas.table.columns import PRECISION, Number
 from densitas.table.schema import Schema
@@ -48,7 +48,7 @@ class Recipe:
     def design(self, sample: Sample) -> Design:
         return Design(sample, self.parents, self.indicators or (-1,) * len(self.parents))
 
-    def keeping(self, places: Ints) -> "Recipe":
+    def keeping(self, places: Ints) -> Recipe:
         parents, indicators = (
             tuple(np.array(x, int)[places].tolist()) if x else () for x in (self.parents, self.indicators)
         )

@@ -73,7 +73,7 @@ class _Line:
                 _sweep(
                     gram, pull, np.r_[0.0, np.geomspace(least_sd, largest_sd, _PRIOR_WIDTHS) ** 2], self.coefficients
                 )
-        self.intercept = level - means @ self.coefficients
+        self.intercept = float(level - means @ self.coefficients)
         self._of_terms = np.float64(self.intercept) + self._terms @ self.coefficients.astype(self._terms.dtype)
         for place, codes in enumerate(self._codes):
             pulls = (response - self.fitted + self._of_labels[place]) * precisions

@@ -30,7 +30,7 @@ class Link:
     log_slopes: Floats
 
     @classmethod
-    def of(cls, scale: Scale, warp: Warp, column: Number, values: Floats) -> "Link":
+    def of(cls, scale: Scale, warp: Warp, column: Number, values: Floats) -> Link:
         # The residual's own law has the heavy tails.
         below, above = (reach if reach < 0 else math.inf for reach in warp.reaches)
         warp, half = replace(warp, reaches=(below, above)), column.resolution / 2
@@ -80,7 +80,7 @@ def linear_merit(link: Link, design: Design, rows: Ints) -> float:
     terms, values, weights = design.terms(link.scale, rows)[1], link.middles[rows], np.ones(len(rows))
     terms, blur = np.column_stack([terms, weights]), (link.upper - link.lower)[rows] ** 2 / 12
     ridge = np.diag(np.r_[np.full(terms.shape[1] - 1, 1e-3 + 10 * (3 * terms.shape[1] > len(rows))), 1e-9])
-    variance = values.var() + 1e-20
+    variance = float(values.var()) + 1e-20
     for _ in range(4):
         weighted = terms.T * weights
         squares = (values - terms @ np.linalg.solve(weighted @ terms + ridge, weighted @ values)) ** 2 + blur

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from densitas.models.explained.ensembles import Bags, fit_logits
 from densitas.models.explained.fitting import QUICK, Recipe, margin_of
 from densitas.models.explained.regression import Missingness
 from densitas.numerics.arrays import Floats
-from densitas.numerics.caching import cached_property
 from densitas.table.training import Sample
 
 _MOST_PARENTS = 8
@@ -27,7 +27,7 @@ class Indicated:
     incomplete: tuple[int, ...]
 
     @classmethod
-    def of(cls, values: Sample) -> "Indicated":
+    def of(cls, values: Sample) -> Indicated:
         counts = np.isnan(values.matrix).sum(0)
         return cls(values, tuple(j for j in np.argsort(counts, kind="stable").tolist() if counts[j]))
 

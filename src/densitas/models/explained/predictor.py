@@ -6,6 +6,7 @@ of the leaves that it leaves possible. The masks of a row's bins are intersected
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ import numpy as np
 from densitas.core.validation import Sizes, check_floats, check_indices, require
 from densitas.models.explained.factor import Completions, unknown_if_shown
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.numerics.jit import inline, jit
 from densitas.table.schema import Schema
 

@@ -144,7 +144,7 @@ class NumberRegression(Regression):
             unknown[:, self.offset] = np.isnan(rows.matrix[:, self.offset])
         return unknown
 
-    def given(self, rows: Completions) -> "NumberLaws":
+    def given(self, rows: Completions) -> NumberLaws:
         offsets = rows.matrix[:, self.offset].copy() if self.offset >= 0 else np.zeros(len(rows))
         return NumberLaws.of(rows.schema.numbers[self.column], self.link, self.residual, self.predictor(rows), offsets)
 
@@ -231,7 +231,7 @@ class NumberLaws(RowLaws):
     log_masses: Floats  # (each point mass and then the rest, row)
 
     @classmethod
-    def of(cls, column: Number, link: Warp, residual: Warp, outputs: Floats, offsets: Floats) -> "NumberLaws":
+    def of(cls, column: Number, link: Warp, residual: Warp, outputs: Floats, offsets: Floats) -> NumberLaws:
         logits = outputs[2:] if len(outputs) > 2 else np.zeros((1, len(offsets)))
         log_masses = logits - log_sum(logits) if len(logits) > 1 else logits
         return cls(column, link, residual, outputs[0], np.exp(outputs[1]), offsets, log_masses)
@@ -297,7 +297,7 @@ class NumberLaws(RowLaws):
         masses = np.array(self.column.point_masses)[:, None]
         within = (lower <= masses) & (masses <= upper)
         rest[is_exact & within.any(0)] = -np.inf
-        return np.vstack([quiet_log(within * 1.0), rest]) + self.log_masses, low, high
+        return np.vstack([np.where(within, 0.0, -np.inf), rest]) + self.log_masses, low, high
 
 
 @dataclass(frozen=True, eq=False)

@@ -67,7 +67,7 @@ class ByRule(Explained):
     def is_determined(self) -> bool:
         return True
 
-    def given(self, rows: Completions) -> "RuleLaws":
+    def given(self, rows: Completions) -> RuleLaws:
         column, values = rows.schema.columns[self.column], self.rule.value(rows.schema, rows.matrix)
         slack = self.rule.slack(rows.schema, rows.matrix) - getattr(column, "resolution", 0.0) / 2
         slacks = np.array(np.broadcast_to(slack, values.shape))
@@ -254,7 +254,7 @@ class Ordered(Weight):
         return True
 
     def log_weight(self, rows: Completions) -> Floats:
-        return math.log(self.breaking) * self.breaks(rows)
+        return np.where(self.breaks(rows), math.log(self.breaking), 0.0)
 
     def row_cuts(self, rows: Completions, column: int, known: Evidence) -> Floats | None:
         if column not in (places := self._pair(rows.schema)):

@@ -73,7 +73,7 @@ class Scan(NamedTuple):
     slots: Ints
 
     @classmethod
-    def of(cls, predictor: Predictor, place: int, nodes: Floats) -> "Scan":
+    def of(cls, predictor: Predictor, place: int, nodes: Floats) -> Scan:
         lookups = predictor.lookups
         start, end = lookups.starts[place : place + 2]
         entries, pasts = _located(nodes, start, end, lookups.is_number[place], lookups.knots)

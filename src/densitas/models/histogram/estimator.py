@@ -74,7 +74,7 @@ def _choice(given: Any, column: Number) -> Choice:
         return int(given)
     try:
         edges = np.array(given, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         edges = np.empty(0)
     if edges.ndim != 1 or len(edges) < 2 or not (np.isfinite(edges).all() and (np.diff(edges) > 0).all()):
         raise DensitasError(f"The bins of column {column.name!r} must be two or more finite edges, in rising order.")

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.columns import ON_GRID, Number
 from densitas.table.training import Sample
 
-Choice: TypeAlias = str | int | Floats
+type Choice = str | int | Floats
 
 RULES = ("auto", "fd", "scott", "sturges", "rice", "sqrt")
 MOST_BINS = 100_000
@@ -137,7 +136,7 @@ def _occupied(matrix: Floats, weights: Floats, edges: list[Floats], sizes: Ints)
     """The distinct rows of bins and their weights. A missing value has the code after its column's last bin."""
 
     def count(rows: slice) -> tuple[Ints, Floats]:
-        codes: Ints = np.array(list(map(_codes, edges, matrix[rows].T, sizes))).T
+        codes: Ints = np.array(list(map(_codes, edges, matrix[rows].T, sizes, strict=True))).T
         return merged(codes, weights[rows])
 
     cells: tuple[Ints, ...]

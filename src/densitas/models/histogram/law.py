@@ -1,6 +1,7 @@
 """The law of a histogram. Only the cells that hold rows are kept, so any number of columns fits in memory."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from densitas.core.validation import (
     check_rising,
 )
 from densitas.numerics.arrays import Floats, Ints, log_sum, pick, quiet_log
-from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.search import counts_at_most, draw_by_log_weight
 from densitas.numerics.threads import chunks, parallel_map

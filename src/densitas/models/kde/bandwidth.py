@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import HermiteE
+lazy from scipy.fft import irfft, next_fast_len, rfft
+lazy from scipy.optimize import brentq
 
 from densitas.numerics.arrays import Floats, sums_by
 from densitas.numerics.jit import summing_jit
@@ -21,7 +23,7 @@ class Spread(NamedTuple):
     sd: float
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats) -> "Spread":
+    def of(cls, values: Floats, weights: Floats) -> Spread:
         probes = values[:: 1 + len(values) // 64]
         probes = np.sort(probes[~np.isnan(probes)])
         shift = probes[len(probes) // 2] if len(probes) else np.nanmin(values)
@@ -80,8 +82,6 @@ def silverman(values: Floats, weights: Floats, dimensions: int) -> float:
 
 def sheather_jones(values: Floats, weights: Floats, dimensions: int) -> float:
     """Sheather and Jones's solve-the-equation plug-in, as in R's bw.SJ, widened at the usual rate for more columns."""
-    from scipy.optimize import brentq
-
     count, sd = Spread.of(values, weights)
     if not sd:
         return 0.0
@@ -107,8 +107,6 @@ def sheather_jones(values: Floats, weights: Floats, dimensions: int) -> float:
 
 def _roughness(places: Floats, counts: Floats, step: float) -> Callable[[int, float], float]:
     """The mean over pairs of a derivative of a Gaussian kernel, as a function of its order and the kernel's sd."""
-    from scipy.fft import irfft, next_fast_len, rfft
-
     step = max(step, places[-1] / _MOST_BINS)
     whole, part = np.divmod(places / step, 1)
     size = int(whole[-1]) + 2

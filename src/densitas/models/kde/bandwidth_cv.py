@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import erf, erfc
+lazy from scipy.optimize import minimize
 
 from densitas.models.kde.bandwidth import tally
 from densitas.models.kde.held_out import SQUARED, Pairs, leave_one_out
@@ -138,8 +139,6 @@ class _BandwidthSearch:
         return np.minimum(others, own)
 
     def run(self) -> Floats:
-        from scipy.optimize import minimize
-
         is_adaptive = len(self.levels) > 1
         start = np.array([*(axis.start for axis in self.axes), 0.5 * is_adaptive])
         if len(self.weights) < 2:

@@ -1,9 +1,7 @@
 """Kernels that only borrow their arrays."""
 
-from densitas.numerics.jit import Function
 
-
-def borrowing(compiled: Function) -> Function:
+def borrowing[Kernel](compiled: Kernel) -> Kernel:
     """Turn off reference counts in a kernel that allocates nothing. They are atomic, so threads queue for them."""
     getattr(compiled, "targetoptions", {})["_nrt"] = False  # a plain function under NUMBA_DISABLE_JIT has none
     return compiled

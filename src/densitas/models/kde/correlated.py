@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from densitas.models.kde.law import KernelMixture
 from densitas.models.kde.shapes import fold
 from densitas.models.mixture.law import GaussianMixture
 from densitas.numerics.arrays import Bools, Floats, pick
-from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import row_groups
 from densitas.numerics.search import draw_indices
 from densitas.numerics.threads import serial_blas

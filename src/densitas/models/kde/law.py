@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,11 @@ from densitas.models.kde.labels import label_probabilities, mixed_labels
 from densitas.models.kde.shapes import SHAPES, draw_within, fold
 from densitas.models.kde.sums import KernelSums
 from densitas.numerics.arrays import Bools, Floats, Ints, pick, quiet_log, sums_by
-from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.search import draw_by_log_weight, draw_indices
 from densitas.numerics.threads import chunks
 from densitas.table.evidence import Evidence
+lazy from densitas.models.kde.profile import kernel_profile  # scoring and sampling need no SciPy
 
 _MOST_KEPT = 8  # trees, each over another set of columns
 _MOST_TERMS = 2**20
@@ -59,7 +60,7 @@ class KernelMixture(Law):
     tolerance: float = 1e-6
 
     @classmethod
-    def standard(cls, centres: Floats, weights: Floats, **options: Any) -> "KernelMixture":
+    def standard(cls, centres: Floats, weights: Floats, **options: Any) -> KernelMixture:
         """Kernels of sd 1 on unbounded numbers."""
         width = len(centres.T)
         bounds = np.tile([-np.inf, np.inf], (width, 1))
@@ -82,8 +83,6 @@ class KernelMixture(Law):
         return draws
 
     def profile(self, evidence: Evidence, column: int) -> Profile:
-        from densitas.models.kde.profile import kernel_profile  # scoring and sampling need no SciPy
-
         return kernel_profile(self, evidence, column, super().profile(evidence, column))
 
     def is_label(self, column: int) -> bool:
@@ -116,7 +115,7 @@ class KernelMixture(Law):
             found = self._sums[key] = KernelSums(self, *key)
         return found
 
-    def observed(self, column: int) -> "KernelMixture":
+    def observed(self, column: int) -> KernelMixture:
         """The law of one number, from the centres that have it."""
         if column not in self._observed:
             known, own = ~np.isnan(self.centres[:, column]), [column]
@@ -208,7 +207,7 @@ class KernelMixture(Law):
         return {}
 
     @cached_property
-    def _observed(self) -> dict[int, "KernelMixture"]:
+    def _observed(self) -> dict[int, KernelMixture]:
         return {}
 
     def __getstate__(self) -> dict[str, Any]:

@@ -27,7 +27,7 @@ _MOST_WEIGHTS = 2**25
 _CHUNK = 1024
 
 
-def kernel_profile(law: "KernelMixture", evidence: Evidence, column: int, directly: Profile) -> Profile:
+def kernel_profile(law: KernelMixture, evidence: Evidence, column: int, directly: Profile) -> Profile:
     """Each row's weights on the centres are worked out once, and kept only as weights on the column's atoms.
 
     `directly` answers for the far tails, and for everything if the weights would not fit in memory.
@@ -72,7 +72,7 @@ def _indicators(codes: Ints, count: int) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), count))
 
 
-def _atoms(law: "KernelMixture", column: int) -> tuple[Floats, Floats, sparse.csr_array, float]:
+def _atoms(law: KernelMixture, column: int) -> tuple[Floats, Floats, sparse.csr_array, float]:
     """Kernels' places and scales, each centre's loadings on them and last on a missing value, and the least sound sum.
 
     A Gaussian kernel is smooth in its centre, so the many centres within one bandwidth give way to a few nodes.
@@ -101,7 +101,7 @@ def _atoms(law: "KernelMixture", column: int) -> tuple[Floats, Floats, sparse.cs
     return np.append(nodes, places[~replaced]), node_scales, loadings @ onto_nodes, _INTERPOLATED_FLOOR
 
 
-def _weights(law: "KernelMixture", rest: Evidence, loadings: sparse.csr_array) -> tuple[Floats, Floats]:
+def _weights(law: KernelMixture, rest: Evidence, loadings: sparse.csr_array) -> tuple[Floats, Floats]:
     """Each row's shares on the atoms given the rest, and the log-probability of the rest."""
     if rest.is_blank:
         return np.array([law.weights @ loadings / law.weights.sum()]), np.zeros(1)

@@ -1,6 +1,7 @@
 """Evidence on some columns of a kernel mixture, turned into sums by whichever algorithm is the cheapest."""
 
 import math
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,6 @@ from densitas.models.kde.condense import condense
 from densitas.models.kde.shapes import SHAPES
 from densitas.models.kde.tree import LEAF, Tree, grow
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
-from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import distinct_rows, merged, recurs
 from densitas.numerics.threads import chunks, parallel_map
 from densitas.table.evidence import Evidence
@@ -32,7 +32,7 @@ class KernelSums:
     centres may be merged in any way that keeps their sum.
     """
 
-    def __init__(self, law: "KernelMixture", columns: tuple[int, ...], plain: int, each_centre: bool) -> None:
+    def __init__(self, law: KernelMixture, columns: tuple[int, ...], plain: int, each_centre: bool) -> None:
         self.law, self.columns, self.plain, self.shape = law, columns, plain, SHAPES[law.kernel]
         self.numbers = [j for j in columns if not law.is_label(j)]
         self.units, self.origin = law.bandwidths[self.numbers], law.origin[self.numbers]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from densitas.core.dice import Dice
 from densitas.models.layered.focus import Proposal
 from densitas.models.layered.throwing import Thrower
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
-from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import chunks, parallel_map
 
 CHUNK_DRAWS = 16_384
@@ -57,7 +57,7 @@ class Draws:
         is_even = logs[factors, rows].max(1) == logs[factors, rows].min(1)
         return np.bincount(rows[is_even], minlength=len(self.rows)) > 0
 
-    def take(self, is_kept: Bools) -> "Draws":
+    def take(self, is_kept: Bools) -> Draws:
         if is_kept.all():
             return self
         shape, size = (len(self.rows), self.each), int(is_kept.sum()) * self.each

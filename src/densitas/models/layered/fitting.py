@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -26,7 +27,6 @@ from densitas.models.layered.law import Layered
 from densitas.models.layered.layers import Layers
 from densitas.models.layered.pool import MOST_POOLED, Pool, pool_size
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.numerics.clock import out_of_time, time_allowed, time_left
 from densitas.numerics.threads import parallel_map
 from densitas.table.rules.kinds import NEVER, Derived, Order

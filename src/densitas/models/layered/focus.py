@@ -1,6 +1,7 @@
 """Draws for one event. If it is rare, half of them go to the part of the core from which it mostly comes."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from densitas.core.dice import Dice
 from densitas.models.layered.layers import Known, Layers
 from densitas.models.layered.throwing import Thrower
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.caching import cached_property
 from densitas.table.evidence import Evidence
 
 _TAIL = 0.01  # of the weight, that the box may leave out on each side of a column
@@ -44,7 +44,7 @@ class Proposal:
     def _plain(self) -> Thrower:
         return Thrower(self.layers, self.known, self.wanted)
 
-    def focused(self, matrix: Floats, log_weights: Floats) -> "Proposal":
+    def focused(self, matrix: Floats, log_weights: Floats) -> Proposal:
         """With the box that some unfocused draws suggest, if one is worth it."""
         layers, evidence = self.layers, self.known.evidence
         weights = np.exp(log_weights - np.nan_to_num(log_weights.max(), neginf=0.0))

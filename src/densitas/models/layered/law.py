@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,6 @@ from densitas.models.layered.sampling import draws_for_each, draws_for_one
 from densitas.models.layered.tabulation import Tabulation
 from densitas.models.layered.throwing import Thrower
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
-from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.columns import Labels
 from densitas.table.evidence import Evidence

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from densitas.models.explained.factor import Completions, Explained, Factor, Wei
 from densitas.models.explained.regression import Missingness, Regression
 from densitas.models.explained.rules import ByRule
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
 
@@ -94,7 +94,7 @@ class Known:
     log_offset: Floats
 
     @classmethod
-    def of(cls, layers: Layers, evidence: Evidence, asked: Bools | None = None) -> "Known":
+    def of(cls, layers: Layers, evidence: Evidence, asked: Bools | None = None) -> Known:
         """The (row, column) values that are `asked` for count as present in the table."""
         with np.errstate(invalid="ignore"):
             middles = evidence.lower + (evidence.upper - evidence.lower) / 2
@@ -118,7 +118,7 @@ class Known:
     def is_event(self) -> bool:
         return self.evidence.absent is None
 
-    def take(self, rows: Ints) -> "Known":
+    def take(self, rows: Ints) -> Known:
         if len(rows) == len(self):
             return self
         values = np.asfortranarray(self.values[rows])
@@ -127,7 +127,7 @@ class Known:
     def rows(self, layers: Layers) -> Completions:
         return Completions.of(layers.schema, self.values)
 
-    def with_implied(self, layers: Layers) -> "Known":
+    def with_implied(self, layers: Layers) -> Known:
         """With the values that rules give."""
         rows = Completions.of(layers.schema, self.values.copy("F"))
         fill_implied(layers, rows, self.evidence)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,8 +12,7 @@ from densitas.models.explained.regression import Regression
 from densitas.models.explained.rules import ByRule
 from densitas.models.layered.layers import Known, Layers, fill_implied, is_active, is_given, pending, settled_logs
 from densitas.models.layered.piecewise import Piecewise, RowBins, bin_edges
-from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
-from densitas.numerics.caching import cached_property
+from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
 from densitas.numerics.threads import chunks
 from densitas.table.columns import Labels, Number
 from densitas.table.evidence import Evidence
@@ -56,7 +56,7 @@ class Line:
     is_relative: bool = False
 
     @classmethod
-    def through(cls, layers: Layers, known: Known, column: int, is_relative: bool = False) -> "Line":
+    def through(cls, layers: Layers, known: Known, column: int, is_relative: bool = False) -> Line:
         """Whatever was known of the column is set aside."""
         values = known.values.copy("F")
         values[:, column] = np.nan
@@ -173,8 +173,10 @@ class Line:
         """The (row, label) log-probabilities under the base, and with the factors, of those that `evidence` allows."""
         allowed = evidence.allowed(self.column, len(self.layers.schema.labels[self.column].labels))
         rows, codes = np.indices(allowed.shape).reshape(2, -1)
-        base = self.base(rows, codes * 1.0, codes * 1.0).reshape(allowed.shape) + quiet_log(allowed * 1.0)
-        return base, base + self.log_weights(rows, codes * 1.0).reshape(allowed.shape)
+        base = self.base(rows, codes.astype(float), codes.astype(float)).reshape(allowed.shape) + np.where(
+            allowed, 0.0, -np.inf
+        )
+        return base, base + self.log_weights(rows, codes.astype(float)).reshape(allowed.shape)
 
     def piecewise(self, more_cuts: Floats | None = None) -> Piecewise:
         """`more_cuts` are for narrowing, which needs only to find where the mass is."""

@@ -1,6 +1,7 @@
 """Sums in model files of format 1, whose draws and predictions kept them while their scores did not."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from densitas.models.layered.law import Layered
 from densitas.models.layered.layers import Layers
 from densitas.models.layered.pool import pool_size
 from densitas.numerics.arrays import Floats
-from densitas.numerics.caching import cached_property
 from densitas.table.evidence import Evidence
 from densitas.table.rules.kinds import Linear
 from densitas.table.schema import Schema

@@ -1,12 +1,12 @@
 """One number's law in each row, as a base law times a weight that is constant within each of the row's own bins."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
 from densitas.core.law import Profile
 from densitas.numerics.arrays import Floats, Ints, log_sum, quiet_log
-from densitas.numerics.caching import cached_property
 from densitas.numerics.search import counts_below
 from densitas.table.columns import ON_GRID, Number
 

@@ -30,7 +30,7 @@ class Pool:
     weights: Floats
 
     @classmethod
-    def of(cls, layers: Layers, count: int) -> "Pool":
+    def of(cls, layers: Layers, count: int) -> Pool:
         width = len(layers.schema)
         known = Known.of(layers, Evidence.nothing(1, width))
         matrix, logs = many_draws(Proposal(layers, known, np.ones(width, bool)), count, 0)

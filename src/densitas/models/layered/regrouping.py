@@ -82,7 +82,7 @@ class Regrouping:
             log_masses = bins.log_masses
         else:
             rows, codes = np.indices(self._shares.shape).reshape(2, -1)
-            log_masses = base(rows, codes * 1.0, codes * 1.0).reshape(self._shares.shape)
+            log_masses = base(rows, codes.astype(float), codes.astype(float)).reshape(self._shares.shape)
         exact, prior = _normalised(log_masses), PRIOR_DRAWS / self._counts[:, None]
         counted = quiet_log(self._shares + prior * exact) - np.log(np.maximum(exact, 1e-300))
         corrected = np.log((self._shares + prior) / (self._line_shares + prior))

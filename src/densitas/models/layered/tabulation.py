@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from densitas.models.layered.correcting import RowDraws
 from densitas.models.layered.draws import Draws
 from densitas.models.layered.layers import Known, Layers, is_active, is_given, settled_logs
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.table.evidence import Evidence
 
 

@@ -7,6 +7,7 @@ import math
 from functools import cache
 
 import numpy as np
+lazy from scipy.stats import qmc
 
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum
 from densitas.numerics.jit import inline, jit
@@ -50,8 +51,6 @@ def rule(dimensions: int, count: int) -> tuple[Floats, Floats]:
         points, weights = points**2 * (3 - 2 * points), 3 * weights * points * (1 - points)
         index = np.indices([len(points)] * dimensions).reshape(dimensions, -1).T
         return np.ascontiguousarray(points[index]), np.log(weights)[index].sum(1)
-    from scipy.stats import qmc
-
     nodes = qmc.Sobol(dimensions, rng=0).random_base2(round(math.log2(count)))
     return nodes, np.full(len(nodes), -math.log(len(nodes)))
 

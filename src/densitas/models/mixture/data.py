@@ -23,7 +23,7 @@ class MixtureData:
 
     def __init__(self, sample: Sample, covariance: str, warp: bool, shrinkage: float, has_prior: bool = True) -> None:
         covariance = "diagonal" if covariance == "diag" else covariance  # scikit-learn's spelling
-        check_choice("covariance", covariance, get_args(Covariance))
+        check_choice("covariance", covariance, get_args(Covariance.__value__))
         check_choice("warp", warp, (False, True))
         if not (is_number(shrinkage) and 1 <= shrinkage < np.inf):
             raise DensitasError(f"shrinkage must be a number of at least 1, not {shrinkage!r}.")
@@ -81,7 +81,7 @@ class Coding:
         codes = np.fmin(matrix[:, self.labels] + starts, self.levels.sum()).astype(np.int32)
         return StandardRows(values.T, blur.T, codes, weights)
 
-    def carry_over(self, earlier: "Coding", source: Parameters, target: Parameters) -> None:
+    def carry_over(self, earlier: Coding, source: Parameters, target: Parameters) -> None:
         """Fill in `target` from parameters under an `earlier` coding, of at least these columns."""
         places, count = list(map(earlier._names.index, self._names)), len(source.log_weights)
         is_diagonal = earlier.form.blocks[1] == 1

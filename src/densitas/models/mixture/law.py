@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from densitas.models.mixture.condensing import FEW
 from densitas.models.mixture.shortcuts import Shortcuts
 from densitas.numerics import gaussian
 from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
-from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import row_groups
 from densitas.numerics.search import make_relative, pick_from, row_sums, running_weights
 from densitas.numerics.threads import chunks, parallel_map
@@ -56,7 +56,7 @@ class GaussianMixture(Sampled):
     tables: tuple[Floats, ...]
 
     @classmethod
-    def average(cls, members: Sequence["GaussianMixture"]) -> "GaussianMixture":
+    def average(cls, members: Sequence[GaussianMixture]) -> GaussianMixture:
         """One mixture of all the components of several over the same columns."""
         weights, means, covariances, *tables = map(
             np.concatenate, zip(*((m.weights, m.means, m.covariances, *m.tables) for m in members), strict=True)
@@ -67,7 +67,7 @@ class GaussianMixture(Sampled):
         parts = parallel_map(lambda rows: log_sum(self._joint(evidence.take(rows))), chunks(len(evidence), _CHUNK))
         return np.concatenate(parts)
 
-    def component(self, k: int) -> "GaussianMixture":
+    def component(self, k: int) -> GaussianMixture:
         tables = tuple(table[[k]] for table in self.tables)
         return GaussianMixture(np.ones(1), self.numbers, self.means[[k]], self.covariances[[k]], self.labels, tables)
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.moments import Moments
 from densitas.numerics.threads import chunks, parallel_map
 
-Covariance: TypeAlias = Literal["full", "tied", "factor", "diagonal", "spherical"]
+type Covariance = Literal["full", "tied", "factor", "diagonal", "spherical"]
 
 _CHUNK_WORK = 8e6  # multiplications in a chunk: enough to dwarf the cost of handing it to a thread
 _MOST_CHUNKS = 8
@@ -85,7 +85,7 @@ class Statistics(NamedTuple):
     moments: Moments
     label_counts: Floats
 
-    def merge(self, other: "Statistics") -> "Statistics":
+    def merge(self, other: Statistics) -> Statistics:
         return Statistics(
             self.log_likelihood + other.log_likelihood,
             self.moments.merge(other.moments),
@@ -107,7 +107,7 @@ class MixtureProblem:
             (components, size if form.factors else 0),
         ]
         ends = np.cumsum([math.prod(shape) for shape in shapes]).tolist()
-        self._layout = list(zip(map(slice, [0, *ends], ends), shapes, strict=True))
+        self._layout = list(zip(map(slice, [0, *ends[:-1]], ends, strict=True), shapes, strict=True))
         self.size = ends[-1]
 
         self._chunks = [chunk for part in parts for chunk in _chunked(part, form.work(components))]

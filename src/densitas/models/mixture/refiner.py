@@ -36,7 +36,7 @@ class MixtureRefiner(Refiner):
         parts = tuple(problem.statistics(problem.unpack(vector)) for problem, vector in self._problems([Part(tiles)]))
         return Gathered(sum(part.log_likelihood for part in parts) / len(parts), parts)
 
-    def updated(self, gathered: Gathered) -> "MixtureRefiner":
+    def updated(self, gathered: Gathered) -> MixtureRefiner:
         steps = zip(self._problems([]), gathered.parts, strict=True)
         return replace(self, members=tuple((p.components, p.maximise(vector, part)[1]) for (p, vector), part in steps))
 

@@ -1,6 +1,7 @@
 """The quick ways through many components of a block of numbers, and which row takes which."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from densitas.models.mixture.points import PointScorer
 from densitas.models.mixture.pruning import Pruner
 from densitas.models.mixture.sweeping import Precisions, sweep
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.table.evidence import Evidence
 
 _ROUGH_DEPTH, _EXACT_DEPTH = 10.0, 24.0  # nats below a row's heaviest component

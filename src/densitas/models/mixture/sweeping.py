@@ -32,7 +32,7 @@ class Precisions(NamedTuple):
     widest: Floats
 
     @classmethod
-    def of(cls, weights: Floats, means: Floats, covariances: Floats) -> "Precisions":
+    def of(cls, weights: Floats, means: Floats, covariances: Floats) -> Precisions:
         matrices = np.linalg.inv(covariances)
         log_constants = -0.5 * (np.linalg.slogdet(covariances)[1] + means.shape[1] * LOG_2PI)
         narrow = _NEARLY_NARROW if means.shape[1] > _MANY_NUMBERS else _NARROW

@@ -25,7 +25,7 @@ class StandardRows(NamedTuple):
     codes: Ints
     weights: Floats
 
-    def take(self, rows: Ints) -> "StandardRows":
+    def take(self, rows: Ints) -> StandardRows:
         return StandardRows(self.values[rows], self.blur[rows], self.codes[rows], self.weights[rows])
 
 
@@ -38,7 +38,7 @@ class Tiles(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, rows: StandardRows) -> "Tiles":
+    def of(cls, rows: StandardRows) -> Tiles:
         count = -(-len(rows.weights) // _TILE)
         length = -(-len(rows.weights) // (32 * count)) * 32
 
@@ -51,5 +51,5 @@ class Tiles(NamedTuple):
         weights = tiled(rows.weights[:, None]).reshape(count, length)
         return cls(tiled(rows.values), tiled(blur), tiled(rows.codes).astype(np.int32), weights)
 
-    def take(self, tiles: slice) -> "Tiles":
+    def take(self, tiles: slice) -> Tiles:
         return Tiles(self.values[tiles], self.blur[tiles], self.codes[tiles], self.weights[tiles])

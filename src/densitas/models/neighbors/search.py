@@ -1,6 +1,7 @@
 """Distances to the nearest neighbours, by SciPy's k-d tree in few dimensions and by matrix products in many."""
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.threads import chunks, parallel_map
@@ -21,8 +22,6 @@ class Neighbors:
             self._norms, 0.25
         )
         if self._has_tree:
-            from scipy.spatial import KDTree
-
             self._tree = KDTree(self._points, leafsize=32, compact_nodes=False, balanced_tree=False)
 
     def __len__(self) -> int:

@@ -6,7 +6,7 @@ Statistics and the members made from them may be stacked along a leading axis, o
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,9 +18,9 @@ from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.special import Real, quantile_moments
 
 METHODS = ("ml", "map", "mean", "bayes")
-Statistics: TypeAlias = Any
+type Statistics = Any
 """Anything with `merge`."""
-QuantileFunction: TypeAlias = Callable[[Real, Real], Floats]
+type QuantileFunction = Callable[[Real, Real], Floats]
 
 
 class Conjugacy(ABC):
@@ -126,7 +126,7 @@ class Summary:
     log_base: float
     rows: float
 
-    def merge(self, other: "Summary") -> "Summary":
+    def merge(self, other: Summary) -> Summary:
         return Summary(self.statistics.merge(other.statistics), self.log_base + other.log_base, self.rows + other.rows)
 
 

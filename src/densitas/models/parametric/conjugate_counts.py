@@ -26,7 +26,7 @@ class Totals(NamedTuple):
 
     sums: Floats
 
-    def merge(self, other: "Totals") -> "Totals":
+    def merge(self, other: Totals) -> Totals:
         return Totals(self.sums + other.sums)
 
 
@@ -71,7 +71,7 @@ class Outcomes(Summed):
         return member.probabilities
 
     def log_base(self, rows: Floats, weights: Floats) -> float:
-        return weights @ (_log_factorial(rows.sum(1)) - _log_factorial(rows).sum(1))
+        return float(weights @ (_log_factorial(rows.sum(1)) - _log_factorial(rows).sum(1)))
 
     def ml(self, statistics: Totals) -> Any:
         self.require(statistics.sums.any(-1), "Column {} counts no trials", "Add some, or give a prior")
@@ -101,7 +101,7 @@ class Outcomes(Summed):
 
     def log_evidence(self, prior: Any, posterior: Any, statistics: Totals) -> float:
         counts = np.broadcast_to(self._counts(prior), statistics.sums.shape)
-        return log_rising(counts, statistics.sums).sum() - log_rising(counts.sum(), statistics.sums.sum())
+        return float(log_rising(counts, statistics.sums).sum() - log_rising(counts.sum(), statistics.sums.sum()))
 
     def mode(self, posterior: Any) -> Any:
         counts = self._counts(posterior)

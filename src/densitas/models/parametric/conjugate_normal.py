@@ -14,6 +14,7 @@ from densitas.models.parametric.estimate import even_shares
 from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.moments import Moments
 from densitas.numerics.special import LOG_ROOT_2PI, log_rising, normal_quantile
+lazy from densitas.models.parametric.leave_out import other_moments
 
 WEAK = 0.01  # the rows that a default prior's mean is worth
 
@@ -25,10 +26,6 @@ class Gaussian(Conjugacy):
         return Moments.of(rows, weights)
 
     def other_folds(self, rows: Floats, weights: Floats, folds: Ints) -> Moments:
-        from densitas.models.parametric.leave_out import (
-            other_moments,  # here, so that a plain fit never waits for the compiler
-        )
-
         return other_moments(rows, weights, folds)
 
 

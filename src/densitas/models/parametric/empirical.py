@@ -19,7 +19,7 @@ class Empirical(NamedTuple):
     shares: Floats
 
     @classmethod
-    def of(cls, data: Observations) -> "Empirical":
+    def of(cls, data: Observations) -> Empirical:
         """The nonparametric maximum-likelihood estimate: Kaplan and Meier's if it applies, and else Turnbull's."""
         exact = data.lower == data.upper
         if (exact | np.isposinf(data.upper)).all():
@@ -27,7 +27,7 @@ class Empirical(NamedTuple):
         return _turnbull(data)
 
     @property
-    def placed(self) -> "Empirical":
+    def placed(self) -> Empirical:
         """Without the shares that censoring leaves somewhere in an open tail."""
         kept = np.isfinite(self.lower) & np.isfinite(self.upper)
         return Empirical(self.lower[kept], self.upper[kept], self.shares[kept])

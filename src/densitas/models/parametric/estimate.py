@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy from scipy.stats import qmc
 
 from densitas.errors import DensitasError, check_level
 from densitas.families.base import Family, spell
@@ -144,6 +145,4 @@ def tail_of(level: float) -> float:
 @cache
 def even_shares(dimensions: int) -> Floats:
     """Fixed points that fill the unit cube evenly, so that what is averaged over them is the same at every call."""
-    from scipy.stats import qmc
-
     return qmc.Sobol(max(dimensions, 1), scramble=False).random_base2(13) + 2.0**-14

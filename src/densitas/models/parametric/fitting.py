@@ -20,6 +20,7 @@ from densitas.models.parametric.ranking import RankedFamily, Ranking, rank, reso
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import Label, Labels
 from densitas.table.schema import Schema
+lazy from densitas.models.parametric.conjugate_multivariate import MeanAndCovariance  # it needs the compiler
 
 _MOST_FOLD_CELLS = 100_000_000
 _NEW_LABEL = 1e-12  # keeps a new label's score finite, and leaves the textbook probabilities as they are
@@ -118,8 +119,6 @@ def _conjugacy_of(form: Form) -> type[Conjugacy] | None:
 def _rows(form: Form, inputs: FamilyInputs) -> Batch:
     rows, weights = inputs.matrix(), inputs.weights
     if form.family.name == "multivariate_normal":
-        from densitas.models.parametric.conjugate_multivariate import MeanAndCovariance  # it needs the compiler
-
         gaussian = MeanAndCovariance(form.family, {}, inputs.names[0])
         gaussian.columns = tuple(inputs.names)
         kept = ~np.isnan(rows).all(1) if np.isnan(rows[:, 0]).any() else slice(None)

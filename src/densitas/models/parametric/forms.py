@@ -28,7 +28,7 @@ class Form:
     truncation: tuple[float, float] = WHOLE_LINE
 
     @classmethod
-    def named(cls, name: str | type[Family]) -> "Form":
+    def named(cls, name: str | type[Family]) -> Form:
         """A family's name may start with `zero_inflated_` or `shifted_`."""
         if isinstance(name, type) and issubclass(name, Family):
             return cls(name)

@@ -46,7 +46,7 @@ class FamilyInputs:
     @classmethod
     def of(
         cls, data: Any, sample_weight: Any = None, censored: Any = None, entry: Any = None, exposure: Any = None
-    ) -> "FamilyInputs":
+    ) -> FamilyInputs:
         """Each of the others may name a column of the table."""
         if hasattr(data, "num_censored"):
             if any(given is not None for given in (sample_weight, censored, entry, exposure)):
@@ -83,7 +83,7 @@ class FamilyInputs:
             raise DensitasError(f"Row {unmarked.argmax() + 1} does not say whether it is censored. Fill the flag in.")
         return np.where(sides < 0, -np.inf, values), np.where(sides > 0, np.inf, values)
 
-    def ordered(self, names: Sequence[str]) -> "FamilyInputs":
+    def ordered(self, names: Sequence[str]) -> FamilyInputs:
         """The same columns as an earlier batch had, in the same order."""
         if len(self.names) != len(names):
             raise DensitasError(

@@ -1,10 +1,12 @@
 """Maximum likelihood for any family of one number, with fixed parameters, censoring and truncation."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
+lazy from scipy.optimize import minimize
 
 from densitas.errors import DensitasError
 from densitas.families.base import LOCATION
@@ -13,7 +15,6 @@ from densitas.models.parametric.estimate import Estimate, NoEstimate, even_share
 from densitas.models.parametric.forms import WHOLE_LINE, Form
 from densitas.models.parametric.observations import Observations, Part
 from densitas.numerics.arrays import Floats
-from densitas.numerics.caching import cached_property
 from densitas.numerics.newton import Objective, Optimum, inverse_curvature_root, maximise
 
 _ZEROS = "zero_probability"
@@ -252,7 +253,7 @@ def _held(form: Form, data: Observations, guess: Univariate) -> dict[str, float]
     exact = data.values if kinds == {"exact"} else data.parts[0].lower
     ends = {-1: (exact.min(), {"above"}), 1: (exact.max(), {"below"})}
     held = {
-        name: ends[side][0] + side * data.resolution / 2
+        name: float(ends[side][0]) + side * data.resolution / 2
         for name, side in form.edges.items()
         if kinds - {"exact"} <= ends[side][1]
     }
@@ -262,8 +263,6 @@ def _held(form: Form, data: Observations, guess: Univariate) -> dict[str, float]
 
 
 def _by_simplex(objective: Objective, start: Floats, units: Floats) -> Optimum:
-    from scipy.optimize import minimize
-
     def loss(move: Floats) -> float:
         return float(np.nan_to_num(-objective((start + move * units)[None])[0], nan=1e300, posinf=1e300))
 

@@ -1,13 +1,13 @@
 """The values of one column, each exact or known only to lie in an interval, and their likelihood."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from densitas.families.univariate import Univariate
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import chunks
 from densitas.table.grid import centre_and_spread
 
@@ -39,7 +39,7 @@ class Part(NamedTuple):
             total += logs @ self.weights[rows]
         return total
 
-    def sketch(self) -> "Part":
+    def sketch(self) -> Part:
         """Neighbours pooled at their mean, in runs that shrink to single values at both ends."""
         if len(self.weights) <= _SKETCH or self.kind == "between":
             return self
@@ -76,7 +76,7 @@ class Observations:
     exposure: Floats | None = None
 
     @classmethod
-    def exact(cls, values: Floats, name: str = "x0") -> "Observations":
+    def exact(cls, values: Floats, name: str = "x0") -> Observations:
         return cls(values, values, np.ones(len(values)), name)
 
     def __len__(self) -> int:
@@ -102,7 +102,7 @@ class Observations:
     def span(self) -> tuple[float, float]:
         return float(self.values.min()), float(self.values.max())
 
-    def take(self, kept: Bools) -> "Observations":
+    def take(self, kept: Bools) -> Observations:
         if kept.all():
             return self
         rows = np.flatnonzero(kept) if self.rows is None else self.rows[kept]
@@ -111,7 +111,7 @@ class Observations:
         entry, exposure = (None if own is None else own[kept] for own in (self.entry, self.exposure))
         return Observations(lower, upper, self.weights[kept], self.name, rows, self.resolution, entry, exposure)
 
-    def joined(self, other: "Observations") -> "Observations":
+    def joined(self, other: Observations) -> Observations:
         lower = np.concatenate([self.lower, other.lower])
         upper = lower if self.is_exact and other.is_exact else np.concatenate([self.upper, other.upper])
         entry = None
@@ -119,7 +119,7 @@ class Observations:
             entry = np.concatenate([np.full(len(x), -np.inf) if x.entry is None else x.entry for x in (self, other)])
         return Observations(lower, upper, np.concatenate([self.weights, other.weights]), self.name, entry=entry)
 
-    def rounded(self, resolution: float) -> "Observations":
+    def rounded(self, resolution: float) -> Observations:
         """Exact values as the cells that they stand for. A cell that is narrow at its place stays a point."""
         if not resolution:
             return self

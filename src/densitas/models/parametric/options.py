@@ -29,7 +29,7 @@ class FamilyOptions:
     truncation: tuple[float, float]
 
     @classmethod
-    def of(cls, options: Any) -> "FamilyOptions":
+    def of(cls, options: Any) -> FamilyOptions:
         family, method = options.family, options.method or ("ml" if options.prior is None else "bayes")
         check_choice("method", method, METHODS)
         is_auto, is_list = isinstance(family, str) and family == "auto", isinstance(family, list | tuple)
@@ -64,7 +64,7 @@ class FamilyOptions:
     def form(self) -> Form:
         return self.forms[0]
 
-    def with_families(self, *names: str) -> "FamilyOptions":
+    def with_families(self, *names: str) -> FamilyOptions:
         """The plan with these families, unless the user named some."""
         forms = tuple(replace(Form.named(name), truncation=self.truncation) for name in names)
         return replace(self, forms=self.forms or forms)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, overload
 
 import numpy as np
@@ -18,7 +19,6 @@ from densitas.models.parametric.forms import Form
 from densitas.models.parametric.goodness import SIGNIFICANCE, GoodnessOfFit, TailCheck
 from densitas.models.parametric.likelihood import LikelihoodEstimate, maximum_likelihood
 from densitas.models.parametric.observations import Observations
-from densitas.numerics.caching import cached_property
 from densitas.numerics.threads import parallel_map
 from densitas.table import grid
 from densitas.text_table import text_table

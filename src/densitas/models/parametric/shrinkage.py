@@ -1,6 +1,7 @@
 """Rates of many groups, each pulled towards the others by a Beta prior that is learned from them all."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from densitas.families.catalogue import parse_member
 from densitas.io.frames import Table
 from densitas.models.parametric.estimate import tail_of
 from densitas.numerics.arrays import Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.numerics.distinct import distinct_rows
 from densitas.numerics.newton import maximise
 from densitas.numerics.special import softplus, stirling_error

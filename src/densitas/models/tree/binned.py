@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -17,7 +18,6 @@ from densitas.core.validation import (
     require,
 )
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
-from densitas.numerics.caching import cached_property
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
 from densitas.numerics.search import counts_at_most
@@ -95,7 +95,7 @@ class Binned(Sampled):
         return table
 
     @cached_property
-    def _axes(self) -> dict[int, "_BinAxis"]:
+    def _axes(self) -> dict[int, _BinAxis]:
         return {j: _BinAxis(edges) for j, edges in zip(self.places, self.edges, strict=True)}
 
     def _labelled(self, evidence: Evidence) -> tuple[Evidence, Floats]:

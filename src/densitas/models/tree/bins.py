@@ -58,7 +58,7 @@ class BinnedRows:
     ordered: Sequence[bool]
 
     @classmethod
-    def of(cls, sample: Sample, bins: int) -> "BinnedRows":
+    def of(cls, sample: Sample, bins: int) -> BinnedRows:
         shapes, cuts, edges = shapes_of(sample), {}, {}
         for j, column in sample.schema.numbers.items():
             known = ~np.isnan(sample.matrix[:, j])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -17,8 +18,7 @@ from densitas.core.validation import (
 )
 from densitas.models.tree.messages import collect, distribute, draw_states
 from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
-from densitas.numerics.caching import cached_property
-from densitas.numerics.threads import Result, chunks, parallel_map, serial_blas
+from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.evidence import Evidence
 
 _WORK_CELLS = 300_000  # states of all nodes in a chunk of rows: more spill from the cache, and fewer cost more calls
@@ -96,7 +96,7 @@ class HiddenTree(Sampled):
     def _chunk_rows(self) -> int:
         return max(64, _WORK_CELLS // self.transitions[..., 0].size)
 
-    def _in_chunks(self, evidence: Evidence, answer: Callable[[Evidence], Result]) -> list[Result]:
+    def _in_chunks[Result](self, evidence: Evidence, answer: Callable[[Evidence], Result]) -> list[Result]:
         with serial_blas:
             return parallel_map(lambda rows: answer(evidence.take(rows)), chunks(len(evidence), self._chunk_rows))
 

@@ -8,7 +8,7 @@ numbered through all columns. Work arrays are (node, state, row), so each edge c
 import numpy as np
 import scipy.linalg  # noqa: F401  a kernel's np.dot is SciPy's BLAS, which `serial_blas` must find loaded
 
-from densitas.numerics.arrays import Bools, Floats, Ints
+from densitas.numerics.arrays import AnyFloats, Bools, Floats, Ints
 from densitas.numerics.jit import jit
 from densitas.numerics.scalar import fast_log
 from densitas.numerics.search import index_of_share
@@ -18,10 +18,10 @@ from densitas.numerics.search import index_of_share
 def collect(
     codes: Ints,
     parents: Ints,
-    transitions: Floats,
-    emissions: Floats,
-    beliefs: Floats,
-    messages: Floats,
+    transitions: AnyFloats,
+    emissions: AnyFloats,
+    beliefs: AnyFloats,
+    messages: AnyFloats,
     log_probs: Floats,
 ) -> None:
     """From the leaves up: each node's scaled likelihood of its subtree, and each row's log-probability."""
@@ -54,7 +54,9 @@ def collect(
 
 
 @jit
-def descend(node: int, parent: int, transitions: Floats, beliefs: Floats, messages: Floats, work: Floats) -> None:
+def descend(
+    node: int, parent: int, transitions: AnyFloats, beliefs: AnyFloats, messages: AnyFloats, work: AnyFloats
+) -> None:
     """Once the parent's belief is its posterior, leave in `work` the prior that the rest of the tree gives `node`.
 
     The node's message becomes the parent's posterior with the node's own subtree divided out.
@@ -67,7 +69,9 @@ def descend(node: int, parent: int, transitions: Floats, beliefs: Floats, messag
 
 
 @jit
-def distribute(is_needed: Bools, parents: Ints, transitions: Floats, beliefs: Floats, messages: Floats) -> None:
+def distribute(
+    is_needed: Bools, parents: Ints, transitions: AnyFloats, beliefs: AnyFloats, messages: AnyFloats
+) -> None:
     """After `collect`, from the root down: turn the belief of each needed node into its posterior."""
     nodes, states, rows = beliefs.shape
     work = np.empty((states, rows), beliefs.dtype)
@@ -85,8 +89,8 @@ def distribute(is_needed: Bools, parents: Ints, transitions: Floats, beliefs: Fl
 @jit
 def draw_states(
     parents: Ints,
-    transitions: Floats,
-    beliefs: Floats,
+    transitions: AnyFloats,
+    beliefs: AnyFloats,
     is_wanted: Bools,
     first: int,
     end: int,

@@ -54,7 +54,7 @@ class TreeFit(NamedTuple):
         # Longer runs would lose small counts to single precision.
         return reduce(Gathered.merge, parallel_map(of, chunks(len(codes), _EPOCH_ROWS)))
 
-    def updated(self, gathered: Gathered) -> "TreeFit":
+    def updated(self, gathered: Gathered) -> TreeFit:
         return self._replace(tables=_tables(self.layout, *gathered.parts))
 
 
@@ -75,7 +75,7 @@ class TreeRefiner(Refiner):
         return Gathered(sum(part.log_likelihood for part in parts) / len(parts), parts)
 
     def updated(self, gathered: Gathered) -> Refiner:
-        return replace(self, trees=tuple(map(TreeFit.updated, self.trees, gathered.parts)))
+        return replace(self, trees=tuple(map(TreeFit.updated, self.trees, gathered.parts, strict=True)))
 
 
 def fit_tree(rows: BinnedRows, information: Floats, states: int, rng: np.random.Generator) -> TreeFit:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import Any
 
 from densitas.core.candidate import Candidate, TableSize
 from densitas.core.dependence import shows_dependence
@@ -21,7 +21,7 @@ from densitas.numerics.arrays import Ints
 from densitas.table.suspects import has_wild_values
 from densitas.table.training import Sample
 
-Candidates: TypeAlias = str | Sequence[str | DensityEstimator] | Mapping[str, str | DensityEstimator] | None
+type Candidates = str | Sequence[str | DensityEstimator] | Mapping[str, str | DensityEstimator] | None
 
 STACK = "stack"
 _DISCOUNT_FROM = 1.5  # the weight of a typical row or group

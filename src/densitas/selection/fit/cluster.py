@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
+lazy from distributed import Client, default_client
+lazy from joblib import parallel_config
+
 from densitas.errors import DensitasError
 from densitas.io.sources import Cluster, Source
 
@@ -13,9 +16,6 @@ def connected(address: str) -> Iterator[None]:
     """Make the scheduler at `address` Dask's default, and joblib's backend."""
     if not find_spec("distributed"):
         raise DensitasError('A cluster needs Dask. Install densitas with its extra, as in: pip install ".[dask]"')
-    from distributed import Client
-    from joblib import parallel_config
-
     try:
         client = Client(address, timeout=10)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
@@ -28,9 +28,6 @@ def connected(address: str) -> Iterator[None]:
 def spread_over(source: Source | None) -> Iterator[None]:
     """Run folds and candidates on the cluster that holds the data, if one does."""
     if isinstance(source, Cluster) and find_spec("distributed"):
-        from distributed import default_client
-        from joblib import parallel_config
-
         try:
             default_client()  # type: ignore[no-untyped-call]
         except ValueError:  # Dask is running on local threads

@@ -29,7 +29,7 @@ def make_plan(
     if kind not in ("kfold", "holdout"):
         return _by_scheme(cv, kind, rows, groups, target, int(rng.integers(2**31)))
     units = rng.permutation(rows) if groups is None else rng.permutation(groups.max() + 1)[groups]
-    count, noun = units.max() + 1, "rows" if groups is None else "groups"
+    count, noun = int(units.max()) + 1, "rows" if groups is None else "groups"
     folds = min(_FOLDS[effort], count) if cv is None else folds
     if count < (needed := _FEWEST_FOR_HOLDOUT if kind == "holdout" else max(folds, _FEWEST)):
         raise DensitasError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from densitas.models.explained.fitting import Recipe
 from densitas.models.explained.target import Rival
 from densitas.models.layered.fitting import Builder, Built
 from densitas.numerics.arrays import Floats, Ints, generator
-from densitas.numerics.caching import cached_property
 from densitas.numerics.clock import out_of_time, time_allowed, time_left
 from densitas.numerics.threads import parallel_map
 from densitas.selection.fit.candidates import Candidates, resolve

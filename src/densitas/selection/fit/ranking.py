@@ -111,7 +111,7 @@ def floor_of(scores: Floats) -> float:
 
 def floored(scores: Mapping[str, Floats]) -> dict[str, Floats]:
     """Candidates' scores of the same rows, with one floor for all."""
-    floor = floor_of(np.max(list(scores.values()), axis=0))
+    floor = floor_of(np.array(list(scores.values())).max(0))
     return {name: np.maximum(own, floor) for name, own in scores.items()}
 
 

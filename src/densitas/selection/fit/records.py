@@ -2,6 +2,8 @@
 
 import numpy as np
 import polars as pl
+lazy from scipy.sparse import coo_array
+lazy from scipy.sparse.csgraph import connected_components
 
 from densitas.io.cells import missing_as_null
 from densitas.numerics.arrays import Ints
@@ -24,9 +26,6 @@ def sharing(identifier: pl.Series) -> Ints:
 
 def joined(first: Ints, second: Ints) -> Ints | None:
     """The groups of rows that either links. None if they would be too few, or too large, to split into folds."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     rows = np.arange(len(first))
     links = coo_array((np.ones(2 * len(rows)), (np.r_[rows, rows], np.r_[first, second])), (len(rows),) * 2)
     _, firsts, codes, sizes = np.unique(connected_components(links, directed=False)[1], True, True, True)

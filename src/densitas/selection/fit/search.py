@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,7 +14,6 @@ from densitas.core.leaderboard import Entry
 from densitas.core.stack import Stack
 from densitas.errors import DensitasError
 from densitas.numerics.arrays import Floats, Ints, digest, some_rows
-from densitas.numerics.caching import cached_property
 from densitas.numerics.clock import time_allowed
 from densitas.numerics.threads import parallel_map, thread_count, thread_limit
 from densitas.selection.fit.candidates import CandidateSet
@@ -41,7 +40,7 @@ class _Fits:
     seed: int
     seconds: float
     ends: float
-    wider: "WiderFits | None"
+    wider: WiderFits | None
     _made: dict[tuple[str, bytes], DensityEstimator] = field(default_factory=dict)
 
     def __getstate__(self) -> dict[str, object]:

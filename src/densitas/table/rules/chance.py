@@ -29,7 +29,7 @@ def shortfall(seen: float, expected: float) -> float:
 
 def variety(counts: Ints) -> float:
     """The chance that two rows differ."""
-    return 1 - float(np.square(counts / max(counts.sum(), 1)).sum())
+    return 1 - float(np.square(counts / np.maximum(counts.sum(), 1)).sum())
 
 
 def expected_mismatches(rows: int, counts: Ints) -> float:

@@ -2,10 +2,9 @@
 
 import ast
 import math
-from typing import TypeAlias
 
-Product: TypeAlias = tuple[tuple[str, float], ...]  # names and their powers; empty for the constant
-Sum: TypeAlias = dict[Product, float]
+type Product = tuple[tuple[str, float], ...]  # names and their powers; empty for the constant
+type Sum = dict[Product, float]
 
 _MOST_POWER = 16
 

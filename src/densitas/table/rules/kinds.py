@@ -1,15 +1,16 @@
 """The kinds of rule. They name columns by name and labels by value, since a training fold has fewer labels."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats
-from densitas.numerics.caching import cached_property
 from densitas.table.columns import Column, Label, Labels, Number
 from densitas.table.rules import printing
 from densitas.table.rules.values import Part, by_code, codes_of, date_part, looked_up, nearest_label, quantities
+lazy from densitas.table.events import Interval  # events need the schema, which holds rules
 
 if TYPE_CHECKING:
     from densitas.table.schema import Schema
@@ -19,7 +20,7 @@ FLOAT_ERROR = 1e-13  # of a value, after a few dozen operations
 _GRID_ERROR = 1e-6  # of a cell or a spread: what may tip a value that lies midway between two grid points
 
 
-def _read(schema: "Schema", matrix: Floats, name: str) -> tuple[Column, Floats]:
+def _read(schema: Schema, matrix: Floats, name: str) -> tuple[Column, Floats]:
     j = schema.index(name)
     return schema.columns[j], matrix[:, j]
 
@@ -40,15 +41,15 @@ class Rule:
     def names(self) -> tuple[str, ...]:
         raise NotImplementedError
 
-    def breaks(self, schema: "Schema", matrix: Floats) -> Bools:
+    def breaks(self, schema: Schema, matrix: Floats) -> Bools:
         """A row with a missing value or a new label in a column that the rule needs breaks nothing."""
         return self.verdicts(schema, matrix)[1]
 
-    def verdicts(self, schema: "Schema", matrix: Floats) -> tuple[Bools, Bools]:
+    def verdicts(self, schema: Schema, matrix: Floats) -> tuple[Bools, Bools]:
         """The rows in which it can be checked, and those that break it."""
         raise NotImplementedError
 
-    def counted(self, schema: "Schema", matrix: Floats) -> Self:
+    def counted(self, schema: Schema, matrix: Floats) -> Self:
         checked, broken = self.verdicts(schema, matrix)
         return replace(self, rows=int(checked.sum()), broken=int(broken.sum()))
 
@@ -82,11 +83,11 @@ class Derived(Rule):
     def names(self) -> tuple[str, ...]:
         return self.column, *self.sources
 
-    def value(self, schema: "Schema", matrix: Floats) -> Floats:
+    def value(self, schema: Schema, matrix: Floats) -> Floats:
         """The column's coded value, unrounded. NaN where the rule says nothing, and +inf where no value would do."""
         raise NotImplementedError
 
-    def slack(self, schema: "Schema", matrix: Floats) -> Floats | float:
+    def slack(self, schema: Schema, matrix: Floats) -> Floats | float:
         """How far the actual value may lie from `value`. For a number it is at least half a cell."""
         column = schema[self.column]
         if isinstance(column, Labels):
@@ -94,7 +95,7 @@ class Derived(Rule):
         error = _GRID_ERROR * (column.resolution or column.spread) + FLOAT_ERROR * abs(column.centre)
         return max(self.tolerance, column.resolution / 2) + error
 
-    def verdicts(self, schema: "Schema", matrix: Floats) -> tuple[Bools, Bools]:
+    def verdicts(self, schema: Schema, matrix: Floats) -> tuple[Bools, Bools]:
         (column, actual), value = _read(schema, matrix, self.column), self.value(schema, matrix)
         checked = _is_known(column, actual) & ~np.isnan(value)
         return checked, checked & (np.isinf(value) | (np.abs(actual - value) > self.slack(schema, matrix)))
@@ -111,7 +112,7 @@ class Lookup(Derived):
     def _tables(self) -> dict[Any, tuple[Floats, Floats]]:
         return {}
 
-    def value(self, schema: "Schema", matrix: Floats) -> Floats:
+    def value(self, schema: Schema, matrix: Floats) -> Floats:
         (source, coded), column = _read(schema, matrix, self.sources[0]), schema[self.column]
         labels = getattr(source, "labels", None), getattr(column, "labels", None)
         if (table := self._tables.get(labels)) is None:
@@ -133,7 +134,7 @@ class Bands(Derived):
     cuts: tuple[float, ...]
     values: tuple[Label, ...]
 
-    def value(self, schema: "Schema", matrix: Floats) -> Floats:
+    def value(self, schema: Schema, matrix: Floats) -> Floats:
         numbers = quantities(*_read(schema, matrix, self.sources[0]))
         values = codes_of(schema[self.column], self.values)[np.searchsorted(self.cuts, numbers, side="right")]
         return np.where(np.isnan(numbers), np.nan, values)
@@ -151,7 +152,7 @@ class DatePart(Derived):
     keys: tuple[float, ...] = ()
     values: tuple[Label, ...] = ()
 
-    def value(self, schema: "Schema", matrix: Floats) -> Floats:
+    def value(self, schema: Schema, matrix: Floats) -> Floats:
         j, column = schema.index(self.sources[0]), schema[self.column]
         parts = date_part(schema.numbers[j], matrix[:, j], self.part) + self.offset
         if self.keys:
@@ -172,7 +173,7 @@ class Formula(Derived):
     def result(self, terms: list[Floats]) -> Floats:
         raise NotImplementedError
 
-    def solved(self, schema: "Schema", matrix: Floats, source: Number, targets: Floats) -> Floats:
+    def solved(self, schema: Schema, matrix: Floats, source: Number, targets: Floats) -> Floats:
         """The values of one source at which it gives `targets`. NaN where there is none."""
         start, place = source.centre or source.spread, self.sources.index(source.name)
         terms = self.terms(schema, matrix)
@@ -185,10 +186,10 @@ class Formula(Derived):
         """Where one source must go from `start`, for the `results` to become `targets`."""
         raise NotImplementedError
 
-    def terms(self, schema: "Schema", matrix: Floats) -> list[Floats]:
+    def terms(self, schema: Schema, matrix: Floats) -> list[Floats]:
         return [quantities(*_read(schema, matrix, name)) for name in self.sources]
 
-    def value(self, schema: "Schema", matrix: Floats) -> Floats:
+    def value(self, schema: Schema, matrix: Floats) -> Floats:
         column, result = schema[self.column], self.result(self.terms(schema, matrix))
         if isinstance(column, Number):
             return result
@@ -249,7 +250,7 @@ class Power(Formula):
         with np.errstate(invalid="ignore"):
             return np.nan_to_num(np.abs(largest - size) + (self.relative + FLOAT_ERROR) * size, posinf=0.0)
 
-    def slack(self, schema: "Schema", matrix: Floats) -> Floats | float:
+    def slack(self, schema: Schema, matrix: Floats) -> Floats | float:
         if isinstance(schema[self.column], Labels) or not (self.relative or self.roundings):
             return super().slack(schema, matrix)
         return super().slack(schema, matrix) + self.leeway(self.terms(schema, matrix))
@@ -271,7 +272,7 @@ class Order(Rule):
     def names(self) -> tuple[str, ...]:
         return self.low, self.high
 
-    def verdicts(self, schema: "Schema", matrix: Floats) -> tuple[Bools, Bools]:
+    def verdicts(self, schema: Schema, matrix: Floats) -> tuple[Bools, Bools]:
         low, high = (quantities(*_read(schema, matrix, name)) for name in self.names)
         return ~np.isnan(low + high), low >= high if self.strict else low > high
 
@@ -300,26 +301,26 @@ class OnlyIf(Rule):
     @property
     def condition(self) -> dict[str, Any]:
         """The event in which the column applies."""
-        from densitas.table.events import Interval  # events need the schema, which holds rules
-
         ends = Interval(self.low, self.high, False, False) if self.strict else (self.low, self.high)
         return {self.source: list(self.labels) or ends}
 
-    def condition_in(self, schema: "Schema") -> dict[str, Any]:
+    def condition_in(self, schema: Schema) -> dict[str, Any]:
         """`condition` without the labels that this schema lacks, which an event may not name."""
         known = set(getattr(schema[self.source], "labels", ()))
         return {self.source: [label for label in self.labels if label in known]} if self.labels else self.condition
 
-    def applies(self, schema: "Schema", matrix: Floats) -> Bools:
+    def applies(self, schema: Schema, matrix: Floats) -> Bools:
         """True also where the source is missing or a new label."""
         source, coded = _read(schema, matrix, self.source)
         if isinstance(source, Labels):
-            return by_code(np.isin(np.arange(len(source.labels)), codes_of(source, self.labels)) * 1.0, coded) != 0
+            return (
+                by_code(np.isin(np.arange(len(source.labels)), codes_of(source, self.labels)).astype(float), coded) != 0
+            )
         low, high = (source.code_of(x) if isinstance(x, str) else x for x in (self.low, self.high))
         low, high = -np.inf if low is None else low, np.inf if high is None else high
         return ~((coded <= low) | (coded >= high) if self.strict else (coded < low) | (coded > high))
 
-    def verdicts(self, schema: "Schema", matrix: Floats) -> tuple[Bools, Bools]:
+    def verdicts(self, schema: Schema, matrix: Floats) -> tuple[Bools, Bools]:
         has_value = _is_known(*_read(schema, matrix, self.column))
         return _is_known(*_read(schema, matrix, self.source)), has_value & ~self.applies(schema, matrix)
 

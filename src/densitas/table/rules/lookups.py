@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from densitas.table.columns import Labels
 from densitas.table.rules.chance import MOST_BROKEN, expected_mismatches, needed, shortfall
 from densitas.table.rules.kinds import DatePart, Lookup
 from densitas.table.rules.rows import Levels, RuleRows
-from densitas.table.rules.values import Part, date_part, is_quantity, quantities, values_of
+from densitas.table.rules.values import PARTS, Part, date_part, is_quantity, quantities, values_of
 
 _SCREENED_PAIRS = 512
 _RESCREENED_PAIRS = 4096
@@ -110,7 +110,7 @@ def lookup(rows: RuleRows, j: int, source: int, found: Modes) -> Lookup:
 def found_calendars(rows: RuleRows) -> Iterator[DatePart]:
     dates = [j for j, column in rows.schema.numbers.items() if column.kind == "date"]
     for source in dates:
-        for part in get_args(Part):
+        for part in PARTS:
             some = date_part(rows.schema.numbers[source], rows.matrix[rows.sample, source], part)
             if not np.fmin.reduce(some) < np.fmax.reduce(some):
                 continue

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from graphlib import CycleError
 from itertools import pairwise
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from densitas.table.rules.lookups import calendar, lookup, modes
 from densitas.table.rules.parsing_conditions import only_if
 from densitas.table.rules.rounding import with_tolerance
 from densitas.table.rules.rows import RuleRows
-from densitas.table.rules.values import Part, is_quantity
+from densitas.table.rules.values import PARTS, is_quantity
 from densitas.table.schema import Schema
 
 _FORMS = (
@@ -30,8 +30,7 @@ _FORMS = (
 _QUOTED = r"""`(?:[^`]|``)*`|"[^"]*"|'[^']*'"""
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _SPELLINGS = {"^": "**", "≤": "<=", "≥": ">=", "→": ">>", "->": ">>", "=": "==", "×": "*", "−": "-"}
-_PARTS = get_args(Part)
-_FUNCTIONS = (*_PARTS, "bands", "sqrt")
+_FUNCTIONS = (*PARTS, "bands", "sqrt")
 
 
 def declared_rules(
@@ -99,7 +98,7 @@ class _Parser:
                 rules = self._of(ast.parse(self._as_python(), mode="eval").body)
         except DensitasError:
             raise
-        except (UnsupportedError, SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
+        except UnsupportedError, SyntaxError, ValueError, OverflowError, RecursionError, MemoryError:
             raise DensitasError(f"Cannot read the rule {self.text!r}. Write it like {_FORMS}.") from None
         if any(len(set(rule.names)) < len(rule.names) for rule in rules):
             raise DensitasError(f"The rule {self.text!r} has one column on both sides. Relate different columns.")
@@ -155,7 +154,7 @@ class _Parser:
 
     def _part(self, call: ast.Call) -> tuple[int, Any]:
         match call:
-            case ast.Call(func=ast.Name(id=part), args=[ast.Name(id=date)], keywords=[]) if part in _PARTS:
+            case ast.Call(func=ast.Name(id=part), args=[ast.Name(id=date)], keywords=[]) if part in PARTS:
                 if (column := self.schema.columns[_place(date)]).kind != "date":
                     raise DensitasError(
                         f"The rule {self.text!r} needs dates in {column.name!r}. Declare that column a date."
@@ -183,13 +182,13 @@ class _Parser:
             case ast.Name(id=column), ast.Call(func=ast.Name(id="bands"), args=[ast.Name(id=source)], keywords=[]):
                 self._quantity(source)
                 return self._learnt(bands(self.rows, _place(column), _place(source)))
-            case ast.Name(id=column), ast.Call(func=ast.Name(id=part)) as call if part in _PARTS:
+            case ast.Name(id=column), ast.Call(func=ast.Name(id=part)) as call if part in PARTS:
                 if not is_quantity(self.schema.columns[_place(column)]):
                     return self._of(ast.BinOp(call, ast.RShift(), left))[0]
                 return self._dated(column, call, 0.0)
             case ast.Name(id=column), ast.BinOp(
                 left=ast.Call(func=ast.Name(id=part)) as call, op=ast.Add() | ast.Sub() as sign, right=shift
-            ) if part in _PARTS and (offset := expanded(shift)).keys() <= {()}:
+            ) if part in PARTS and (offset := expanded(shift)).keys() <= {()}:
                 return self._dated(column, call, offset.get((), 0.0) * (1 if isinstance(sign, ast.Add) else -1))
         if isinstance(right, ast.Name) and not isinstance(left, ast.Name):
             left, right = right, left

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from densitas.table.columns import Column, Number
 from densitas.table.rules.kinds import Formula, Linear, Power
 from densitas.table.rules.values import quantities
 from densitas.table.schema import Schema
-
-F = TypeVar("F", bound=Formula)
 
 DIGITS = 5e-6  # of a value on no grid, which may have been written with six digits
 _JUST_UNDER = 1 - 1e-4  # every rounding cannot be at its extreme at once
@@ -29,7 +26,7 @@ def half_cell(column: Column) -> float:
     return 0.5 / 10**decimals if decimals else 0.0
 
 
-def with_tolerance(rule: F, schema: Schema, matrix: Floats) -> F:
+def with_tolerance[F: Formula](rule: F, schema: Schema, matrix: Floats) -> F:
     """The rule, counted, and no looser than it has to be. Looseness must mend most of the rows that break it."""
     if not isinstance(column := schema[rule.column], Number):
         rule = replace(rule, reach=half_cell(column))
@@ -42,7 +39,7 @@ def with_tolerance(rule: F, schema: Schema, matrix: Floats) -> F:
     return best
 
 
-def _loosened(rule: F, column: Number, schema: Schema, matrix: Floats) -> Iterator[F]:
+def _loosened[F: Formula](rule: F, column: Number, schema: Schema, matrix: Floats) -> Iterator[F]:
     terms, halves = rule.terms(schema, matrix), [half_cell(schema[name]) for name in rule.sources]
     actual, own = quantities(column, matrix[:, schema.index(rule.column)]), column.resolution / 2
     errors = np.abs(actual - rule.result(terms))

@@ -1,11 +1,11 @@
 """A table in the forms that the searches share. They screen on a random sample, and verify on every row."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats, Ints
-from densitas.numerics.caching import cached_property
 from densitas.table.columns import Labels
 from densitas.table.rules.chance import variety
 from densitas.table.rules.values import is_quantity, quantities
@@ -24,7 +24,7 @@ class Levels(NamedTuple):
     counts: Ints
 
     @classmethod
-    def of(cls, coded: Floats) -> "Levels":
+    def of(cls, coded: Floats) -> Levels:
         known = ~np.isnan(coded)
         places = np.full(len(coded), -1, np.int32)
         values, places[known], counts = np.unique(coded[known], return_inverse=True, return_counts=True)
@@ -60,7 +60,7 @@ class RuleRows:
     def lacking(self, j: int, sources: list[int]) -> float:
         """The share of a column's values that lack one of the sources."""
         own = self.known(j)
-        return 1 - np.all([own, *map(self.known, sources)], axis=0).sum() / max(own.sum(), 1)
+        return 1 - np.all([own, *map(self.known, sources)], axis=0).sum() / max(int(own.sum()), 1)
 
     @cached_property
     def sampled(self) -> list[Levels]:

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Sequence
-from typing import Literal, TypeAlias
+from typing import Literal, get_args
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 from densitas.numerics.arrays import Floats, Ints
 from densitas.table.columns import Column, Label, Labels, Number
 
-Part: TypeAlias = Literal["year", "quarter", "month", "day", "weekday", "hour"]
+type Part = Literal["year", "quarter", "month", "day", "weekday", "hour"]
+PARTS: tuple[Part, ...] = get_args(Part.__value__)
 
 _DAY = 86_400  # seconds
 _CLOCK_CHANGE = 900  # clocks change on a quarter of an hour
