@@ -105,3 +105,32 @@ def test_rows_of_coarse_counts_lose_nothing_when_light_components_are_pruned():
     exact = law.profile(evidence, 0)(rows.repeat(31), np.tile(EDGES[:-1], 200), np.tile(EDGES[1:], 200))
     assert_allclose(table.log_scales(), log_probs, atol=0.05)
     assert_allclose(table.masses, np.exp(exact.reshape(200, 31) - log_probs[:, None]), atol=0.02)
+
+
+def test_many_rows_with_the_same_gaps_score_as_scipy_and_as_each_alone():
+    rng = np.random.default_rng(3)
+    law, values = mixture(25, 6, rng), rng.normal(size=(330, 6))
+    law, values = replace(law, means=law.means + 1e6), values + 1e6
+    values[150:300, [1, 4]] = np.nan
+    values[300:][rng.random((30, 6)) < 0.4] = np.nan
+    values[7, 2], values[160, 0] = 1e6 + 3e4, 1e6 - 50
+    some = [0, 7, 149, 150, 160, *range(299, 310)]
+    with roughly():
+        together = law.log_prob(Evidence(values, values))[some]
+        alone = [law.log_prob(Evidence(values[[i]], values[[i]]))[0] for i in some]
+    assert_allclose(together, [log_prob_by_scipy(law, values[i]) for i in some], rtol=1e-8, atol=1e-7)
+    assert_allclose(together, alone, rtol=1e-8, atol=1e-7)
+
+
+@pytest.mark.parametrize("half", [0.02, 0.5, 3.0])
+def test_pruned_scores_of_usual_and_wild_cells_are_those_of_every_component(half):
+    rng = np.random.default_rng(4)
+    law = mixture(220, 4, rng)
+    law = replace(law, covariances=law.covariances * rng.choice([0.003, 0.1, 1], (220, 1, 1, 1)))
+    values = law.draw(Evidence.nothing(300, 4), rng)
+    values[:40] += rng.normal(size=(40, 4)) * np.geomspace(1, 1e5, 40)[:, None]
+    values[-60:][rng.random((60, 4)) < 0.3] = np.nan
+    lower, upper, joint = values.T - half, values.T + half, np.log(law.weights)[:, None].repeat(300, axis=1)
+    parameters = law.means[:, 0].copy(), law.covariances[:, 0].copy()
+    gaussian.absorb(lower.copy(), upper.copy(), *parameters, joint, np.empty((220, 300, 0)), np.empty((220, 300, 0, 0)))
+    assert_allclose(law.log_prob(Evidence(lower.T, upper.T)), logsumexp(joint, axis=0), rtol=1e-9, atol=1e-6)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from densitas.numerics.arrays import AnyFloats, Bools, Floats, Ints
+from densitas.numerics.cloud import Cloud
 from densitas.numerics.distinct import row_groups
 from densitas.numerics.threads import chunks, parallel_map, serial_blas
 from densitas.table.columns import Labels
@@ -74,35 +75,6 @@ def _places(column: Labels, codes: Floats) -> Floats:
     return np.vstack([places, np.full((2, places.shape[1]), np.nan)])
 
 
-class _Cloud:
-    """Points to measure from, along whichever axes a row is known."""
-
-    def __init__(self, points: AnyFloats) -> None:
-        self.points = points
-        self._across, self._squares = np.ascontiguousarray(-2 * points.T), np.ascontiguousarray(points.T**2)
-        self._norms = self._squares.sum(0)
-
-    def squared_distances(self, rows: AnyFloats, is_known: Bools) -> AnyFloats:
-        """`rows` are 0 where they are not known."""
-        found = rows @ self._across
-        found += self._norms if is_known.all() else is_known.astype(np.float32) @ self._squares
-        found += (rows**2).sum(1)[:, None]
-        return found
-
-    def mean_distance(self, rows: AnyFloats, is_known: Bools, count: int) -> AnyFloats:
-        found = self.squared_distances(rows, is_known)
-        found.partition(count, axis=1)
-        return np.sqrt(np.maximum(found[:, :count], 0)).mean(1)
-
-    def offsets(self, rows: AnyFloats, is_known: Bools, count: int) -> tuple[AnyFloats, AnyFloats]:
-        """From the middle of the nearest points, whose weights fade so that a tie changes nothing; and their reach."""
-        found = self.squared_distances(rows, is_known)
-        reach = np.maximum(np.partition(found, count, axis=1)[:, count], 0) * np.float32(1.001) + np.float32(1e-4)
-        np.maximum(np.subtract(reach[:, None], found, out=found), 0, out=found)
-        middles = found @ self.points / np.maximum(found.sum(1), 1e-30)[:, None]
-        return (rows - middles) * is_known, reach
-
-
 class Detector:
     """Scores coded rows, given `DRAWS` from their model."""
 
@@ -111,14 +83,14 @@ class Detector:
         points = np.nan_to_num(self._coordinates(draws))
         references, standards = points[:_REFERENCES], points[_REFERENCES:]
         everywhere = np.ones(standards.shape, bool)
-        self._near, self._count = _Cloud(references), max(_NEAR, 120 // len(schema))
+        self._near, self._count = Cloud(references), max(_NEAR, 120 // len(schema))
         # A mean absolute deviation gives a clump less say in the scale than an sd does.
         deviations = np.where(self._coordinates.is_ordered, 1.25 * np.abs(points).mean(0), 1.0)
         self._stretch = (1 / np.maximum(deviations, 0.02)).astype(np.float32)
         with serial_blas:
             some = references[: round(_CENTRAL / _CENTRAL_SHARE)] * self._stretch
-            remoteness = _Cloud(some).mean_distance(some, np.ones(some.shape, bool), 2 * _BROAD)
-            self._central = _Cloud(some[np.argsort(remoteness, kind="stable")[:_CENTRAL]])
+            remoteness = Cloud(some).mean_distance(some, np.ones(some.shape, bool), 2 * _BROAD)
+            self._central = Cloud(some[np.argsort(remoteness, kind="stable")[:_CENTRAL]])
             offsets = self._near.offsets(standards, everywhere, self._count)[0].astype(float)
             _, sizes, axes = np.linalg.svd(offsets / len(offsets) ** 0.5, full_matrices=False)
             ridge = 0.5 * (sizes**2).sum() / offsets.shape[1] + 1e-12

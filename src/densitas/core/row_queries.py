@@ -8,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from densitas.core.anomaly import DRAWS, SIMULATED_ROWS, Detector, tail_shares
 from densitas.core.applicability import blanked, implied_limits, with_limits
 from densitas.core.asking import Asker
 from densitas.core.basis import Basis
@@ -27,6 +26,7 @@ from densitas.table.evidence import Evidence
 from densitas.table.extrapolation import warn_of_rows
 from densitas.table.progression import rewound
 from densitas.table.rules.kinds import OnlyIf
+lazy from densitas.core.anomaly import DRAWS, SIMULATED_ROWS, Detector, tail_shares
 lazy from densitas.core.grids import Grids  # it needs the compiler, which a plain family does not
 lazy from densitas.core.multiple_imputation import MODEL_DRAWS, Imputer  # it needs SciPy's linear algebra
 lazy from densitas.core.surprise import surprise  # it needs the compiler, which a plain family does not
