@@ -272,7 +272,7 @@ def _series(name: str, cells: np.ndarray[Any, Any]) -> pl.Series:
 def _pandas_series(name: str, cells: Any) -> pl.Series:
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind != "O":
         return _series(name, cells.to_numpy())
-    if hasattr(cells.dtype, "pyarrow_dtype"):
+    if getattr(cells.dtype, "storage", None) == "pyarrow":
         return from_arrow(name, cells.array.__arrow_array__())
     if str(cells.dtype).startswith("period"):  # a period stands as its first instant
         return _series(name, cells.dt.start_time.to_numpy())

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.sparse import block_diag
+from scipy.sparse import block_diag, coo_array
 
 from densitas.models.calibration.law import Calibration, Features
 from densitas.models.calibration.moments import PairMoments
@@ -36,7 +36,8 @@ class Solver:
         self._means, self._bin_shares = moments.means, moments.bin_shares(features)
         # Levels add only what a column's own features cannot, or the two would undo each other.
         shares = np.split(self._bin_shares + 1e-9, features.bin_starts[1:-1])
-        self._beyond_features = block_diag(list(map(_residual_maker, features.tables, shares, strict=True)), "csr")
+        makers = map(_residual_maker, features.tables, shares, strict=True)
+        self._beyond_features = block_diag([coo_array(own) for own in makers], "csr")
         as_if_normal = np.outer(self._means.diagonal(), self._means.diagonal()) + self._means**2
         self._scales = np.sqrt(np.clip((moments.variances + 0.01) / (as_if_normal + 0.01), 0.05, 50))
         self._scales[0, 0] = math.sqrt(0.5)
