@@ -127,3 +127,16 @@ def test_gaps_in_a_sum_with_many_zeros_do_not_bias_its_terms():
     rows = np.column_stack([parts, parts.sum(1).round(2)])
     model = densitas.fit(np.where(rng.random(rows.shape) < 0.1, np.nan, rows), random_state=0)
     np.testing.assert_allclose(model.sample(20_000, 0).to_numpy().mean(0), rows.mean(0), rtol=0.06)
+
+
+def test_a_formula_that_a_few_rows_break_still_gives_amounts_to_the_cent():
+    rng = np.random.default_rng(0)
+    lent = 25 * rng.integers(40, 1600, 3000)
+    repaid = (lent * rng.beta(2, 20, 3000)).round(2)
+    owed = np.where(np.arange(3000) % 600, lent - repaid + 1e-4 * rng.normal(size=3000), 1.0)
+    rows = pl.DataFrame({"lent": lent, "repaid": repaid, "owed": owed})
+    model, kept = densitas.fit(rows, effort="quick", random_state=0), rows[1:200]
+    for names in (["owed"], ["repaid"], ["owed", "repaid"]):
+        filled = model.impute(kept.with_columns(pl.lit(None, pl.Float64).alias(name) for name in names))
+        assert (filled["lent"] - filled["repaid"] - filled["owed"]).abs().max() < 0.006
+    assert np.abs(model.predict(kept, "owed") - owed[1:200]).max() < 0.001

@@ -1,6 +1,7 @@
 """Typical values for what is missing, which together keep the table's rules."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from densitas.table.schema import Schema
 
 _DRAWS = 16
 _HAIR = 1e-3  # of a spread, within which unrounded values count as one
+_CLOSE = 0.02  # of a spread, within which a formula's own solution is as good as the median
 
 
 def typical_values(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
@@ -23,17 +25,31 @@ def typical_values(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
     schema = asker.schema
     tied = {schema.index(name) for rule in schema.rules for name in rule.names}
     columns = sorted({*columns, *tied}) if tied.intersection(columns) else columns
-    found, matrix = np.full(matrix.shape, np.nan), with_solutions(schema, matrix)
-    found[:, columns] = asker.missing(matrix, columns, _typical)[..., 0]
-    filled = _worked_out(schema, matrix, np.where(np.isnan(matrix), found, matrix))
+    matrix = _with_solutions(schema, matrix)
+    filled = _with_typical(asker, matrix, columns)
     if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled))):
         filled[rows] = _mended(asker, matrix[rows], filled[rows])
     return blanked(schema, filled)
 
 
-def with_solutions(schema: Schema, matrix: Floats) -> Floats:
-    """With each missing number filled in, for which a formula that no training row broke leaves just one value."""
-    formulas = [rule for rule in schema.rules if isinstance(rule, Formula) and not rule.broken]
+def predictions(asker: Asker, matrix: Floats, j: int) -> Floats:
+    """The median or mode of a column that is missing throughout, given only what each row holds."""
+    matrix[:, j] = _with_solutions(asker.schema, matrix)[:, j]
+    return _with_typical(asker, matrix, [j])[:, j]
+
+
+def _with_typical(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
+    found = np.full(matrix.shape, np.nan, order="F")
+    found[:, columns] = asker.missing(matrix, columns, _typical)[..., 0]
+    return _worked_out(asker.schema, matrix, np.where(np.isnan(matrix), found, matrix))
+
+
+def _with_solutions(schema: Schema, matrix: Floats, near_too: bool = False) -> Floats:
+    """With each missing number filled in, for which a formula that no training row broke leaves just one value.
+
+    `near_too` admits formulas with exceptions, and several values that are close.
+    """
+    formulas = [rule for rule in schema.rules if isinstance(rule, Formula) and (near_too or not rule.broken)]
     found, is_changed = matrix.copy("F") if formulas else matrix, True
     while is_changed:
         is_changed = False
@@ -42,29 +58,34 @@ def with_solutions(schema: Schema, matrix: Floats) -> Floats:
             names = rule.names if isinstance(rule, Linear) else [rule.column]  # a power may have two roots
             for j in map(schema.index, names):
                 if j in schema.numbers and len(rows := np.flatnonzero(is_alone & np.isnan(found[:, j]))):
-                    found[rows, j] = _only_solution(schema, rule, found[rows], j)
+                    found[rows, j] = _only_solution(schema, rule, found[rows], j, near_too)
                     is_changed |= not np.isnan(found[rows, j]).all()
     return found
 
 
-def _only_solution(schema: Schema, rule: Formula, matrix: Floats, j: int) -> Floats:
-    """NaN where there is none, or the rule's slack leaves several."""
+def _solution(schema: Schema, rule: Formula, matrix: Floats, j: int) -> Floats:
+    """The valid value of column j that comes nearest to keeping a formula exactly."""
     column, own = schema.numbers[j], schema.index(rule.column)
-
-    def placed(values: Floats | float) -> Floats:
-        tried = matrix.copy("F")
-        tried[:, j] = values
-        return tried
-
     targets = quantities(schema.columns[own], matrix[:, own])
     exact = rule.value(schema, matrix) if j == own else rule.solved(schema, matrix, column, targets)
-    values = column.settle(np.where(np.isfinite(exact), exact, np.nan))
-    step = column.resolution or _HAIR * column.spread
+    return column.settle(np.where(np.isfinite(exact), exact, np.nan))
+
+
+def _only_solution(schema: Schema, rule: Formula, matrix: Floats, j: int, near_too: bool) -> Floats:
+    """NaN where there is none, or the rule's slack leaves several."""
+    column, values, placed = schema.numbers[j], _solution(schema, rule, matrix, j), partial(_placed, matrix, j)
+    step = max(column.resolution or _HAIR * column.spread, near_too * _CLOSE * column.spread)
     for mass in column.point_masses:
         values[~rule.breaks(schema, placed(mass)) & ~np.isnan(values)] = mass
     is_only = rule.breaks(schema, placed(values - step)) & rule.breaks(schema, placed(values + step))
     is_sound = ~_breaks_anew(schema, matrix, placed(values)) & ~schema.is_inapplicable(j, matrix)
     return np.where(is_only & is_sound, values, np.nan)
+
+
+def _placed(matrix: Floats, j: int, values: Floats | float) -> Floats:
+    tried = matrix.copy("F")
+    tried[:, j] = values
+    return tried
 
 
 def _mended(asker: Asker, matrix: Floats, filled: Floats) -> Floats:
@@ -97,12 +118,20 @@ def _breaks_anew(
 
 
 def _worked_out(schema: Schema, matrix: Floats, filled: Floats) -> Floats:
-    """In place, give a filled number the very value of its formula, which its median is only within the slack of."""
+    """In place, let one filled number keep each formula exactly, since medians are only within its slack, or close."""
     for rule in (rule for rule in schema.rules if isinstance(rule, Formula)):
-        if column := schema.numbers.get(j := schema.index(rule.column)):
-            checked, broken = rule.verdicts(schema, filled)
-            rows = np.flatnonzero(np.isnan(matrix[:, j]) & checked & ~broken)
-            filled[rows, j] = column.settle(rule.value(schema, filled[rows]))
+        is_open, is_broken = rule.verdicts(schema, filled)
+        if (own := schema.index(rule.column)) in schema.numbers:
+            rows = np.flatnonzero(np.isnan(matrix[:, own]) & is_open & ~is_broken)
+            filled[rows, own], is_open[rows] = _solution(schema, rule, filled[rows], own), False
+        terms = [j for j in map(schema.index, rule.names) if j in schema.numbers and isinstance(rule, Linear)]
+        for j in sorted(terms, key=lambda j: -schema.numbers[j].spread):
+            column = schema.numbers[j]
+            if len(rows := np.flatnonzero(np.isnan(matrix[:, j]) & is_open & ~column.is_point_mass(filled[:, j]))):
+                tried = _placed(some := filled[rows], j, _solution(schema, rule, some, j))
+                is_better = np.abs(tried[:, j] - some[:, j]) <= _CLOSE * column.spread
+                is_better &= ~rule.breaks(schema, tried) & ~_breaks_anew(schema, some, tried)
+                filled[rows[is_better], j], is_open[rows[is_better]] = tried[is_better, j], False
     return filled
 
 
@@ -120,11 +149,12 @@ def _in_turn(asker: Asker, rules: Sequence[Rule], matrix: Floats, filled: Floats
     schema, rows = asker.schema, matrix.copy()
     for j, column in schema.numbers.items():  # a point mass is likely to be just right, where a median is only near
         rows[:, j] = np.where(column.is_point_mass(filled[:, j]), filled[:, j], rows[:, j])
-    rows = np.where(_breaks_anew(schema, matrix, rows)[:, None], matrix, rows)
+    rows = pinned = np.where(_breaks_anew(schema, matrix, rows)[:, None], matrix, rows)
     derived = [schema.index(rule.column) for rule in rules if isinstance(rule, Derived)]
     tied = [*sorted({schema.index(name) for rule in rules for name in rule.names} - {*derived}), *derived]
     for j in tied:
-        is_stale = (np.isnan(rows[:, tied]) != np.isnan(matrix[:, tied])).any(1)  # a row's first needs no second look
+        rows = _with_solutions(schema, rows.copy(), near_too=True)
+        is_stale = (np.isnan(rows[:, tied]) != np.isnan(pinned[:, tied])).any(1)  # a row's first needs no second look
         found = filled[:, j].copy()
         found[is_stale] = asker.missing(rows[is_stale], [j], _typical)[:, 0, 0]
         rows[:, j] = np.where(np.isnan(rows[:, j]), found, rows[:, j])

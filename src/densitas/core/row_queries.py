@@ -13,7 +13,7 @@ from densitas.core.asking import Asker
 from densitas.core.basis import Basis
 from densitas.core.conditionals import Question, central_interval, check_possible, given_rest
 from densitas.core.dice import Dice
-from densitas.core.imputation import typical_values, with_solutions
+from densitas.core.imputation import predictions, typical_values
 from densitas.core.law import roughly
 from densitas.core.one_number import OneNumberQueries
 from densitas.core.spread import means_and_sds
@@ -282,10 +282,8 @@ class RowQueries(OneNumberQueries):
         with roughly(self.is_estimated):
             if statistic == "mean":
                 return self.predict_coded(rows, name, lambda given, _: means_and_sds(given, "mean", mean_only=True)[0])
-            j, matrix = self.schema.index(name), self._predictors(rows, name)
-            matrix[:, j] = with_solutions(self.schema, matrix)[:, j]
-            typical = self.asker_coded(self.is_estimated).missing(matrix, [j], lambda given, _: given.typical())
-            return np.where(np.isnan(matrix[:, j]), typical[:, 0, 0], matrix[:, j])
+            asker = self.asker_coded(self.is_estimated)
+            return predictions(asker, self._predictors(rows, name), self.schema.index(name))
 
     def _predicted(self, column: Name | None) -> str:
         if (name := self._target if column is None else column) is None:

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from densitas.core.law import is_rough
 from densitas.models.explained.factor import Explained
+from densitas.models.explained.regression import LabelRegression
 from densitas.models.layered.layers import Known, Layers, is_given
 from densitas.models.layered.line import Line, can_scan
 from densitas.numerics.arrays import Floats, Ints, log_sum
@@ -36,7 +38,10 @@ def _alone_in_a_tight_factor(layers: Layers, known: Known) -> np.ndarray:
     for factor in (factor for factor in layers.factors if factor.is_tight):
         unknown = factor.unknown_inputs(rows)
         counts = is_given(known.evidence, factor.column) if isinstance(factor, Explained) else True
-        found |= unknown & (counts & (unknown.sum(1) == 1))[:, None]
+        is_alone = unknown & (counts & (unknown.sum(1) == 1))[:, None]
+        if is_rough() and isinstance(factor, LabelRegression):  # one of a few labels seldom confines a number
+            is_alone[:, list(layers.schema.numbers)] = False
+        found |= is_alone
     return found
 
 

@@ -3,6 +3,8 @@
 They are linear in a row's values and in the products of those, so rows with the same gaps take one matrix product.
 """
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
 from densitas.models.mixture.condensing import FEW
@@ -14,59 +16,73 @@ from densitas.numerics.scalar import LOG_2PI
 from densitas.numerics.threads import chunks
 
 _MANY_ROWS = 100  # with the same gaps, which repay the inverses of their margins
-_MOST_KEPT = 32  # patterns of gaps
+_MOST_KEPT, _MOST_KEPT_VALUES = 32, 2**21  # patterns of gaps, and their coefficients
 _CACHED_VALUES = 2**16
 
 
+@dataclass(frozen=True, eq=False)
 class PointScorer:
     """Of components with the (component, number) `means`. A cell up to `widest` is a point; a wider one is missing."""
 
-    def __init__(self, weights: Floats, means: Floats, covariances: Floats, widest: Floats) -> None:
-        self._centre, self._widest = weights @ means, widest
-        self._means, self._covariances = means - self._centre, covariances
-        self._precisions = Precisions.of(weights, self._means, covariances)
-        self._kept: dict[bytes, Floats] = {}
+    centre: Floats
+    means: Floats
+    covariances: Floats
+    widest: Floats
+    precisions: Precisions
+    _kept: dict[bytes, Floats] = field(default_factory=dict)
 
     @np.errstate(all="ignore")  # a wild value may overflow
     def add(self, rows: Ints, lower: Floats, upper: Floats, joint: Floats) -> None:
         """In some `rows`, add the log-probability of the (row, number) limits to the (row, component) `joint`."""
         widths = upper - lower
-        is_point = widths <= self._widest
-        points = np.where(is_point, (lower + upper) / 2 - self._centre, np.nan)
+        is_point = widths <= self.widest
+        points = np.where(is_point, (lower + upper) / 2, np.nan)
         log_cells = np.log(np.where(is_point & (widths > 0), widths, 1.0)).sum(1)
         is_left = np.ones(len(rows), bool)
         for group in (group for group in row_groups(is_point[rows]) if len(group) >= _MANY_ROWS):
-            own, is_left[group] = rows[group], False
-            values, coefficients = np.ones((is_point[own[0]].sum() + 1, len(own))), self._linear(is_point[own[0]])
-            values[:-1] = points[own].T[is_point[own[0]]]
-            terms = np.concatenate([*(values[a] * values[a:] for a in range(len(values))), log_cells[None, own]])
-            for part in chunks(len(own), _CACHED_VALUES // joint.shape[1] + 1):
-                _add_rows(own[part], terms[:, part].T @ coefficients, joint)
+            own, is_known, is_left[group] = rows[group], is_point[rows[group[0]]], False
+            values, coefficients = np.ones((len(own), is_known.sum() + 1)), self._linear(is_known)
+            values[:, :-1] = (points[own] - self.centre)[:, is_known]
+            for part in chunks(len(own), max(_CACHED_VALUES // max(coefficients.shape), _MANY_ROWS)):
+                _add_rows(own[part], _products(values[part]) @ coefficients, log_cells, joint)
         if len(rest := rows[is_left]):
             joint[rest] += log_cells[rest, None]
             nowhere = np.full(points.shape, -1)
-            sweep(rest, points, points, nowhere, joint, np.empty((0, 3, FEW)), np.empty(0), *self._precisions)
+            sweep(rest, points, points, nowhere, joint, np.empty((0, 3, FEW)), np.empty(0), *self.precisions)
 
     def _linear(self, is_known: Bools) -> Floats:
         if (coefficients := self._kept.get(is_known.tobytes())) is None:
-            coefficients = self._coefficients(is_known)
-            if len(self._kept) < _MOST_KEPT:
+            parts = chunks(len(self.means), _CACHED_VALUES // self.covariances[0].size + 1)
+            coefficients = np.hstack([self._coefficients(is_known, part) for part in parts])
+            if len(self._kept) < min(_MOST_KEPT, _MOST_KEPT_VALUES / coefficients.size):
                 self._kept[is_known.tobytes()] = coefficients
         return coefficients
 
-    def _coefficients(self, is_known: Bools) -> Floats:
-        """Of the upper triangle of the products of the known values and a 1, and last of the cells' log-volume."""
-        means, covariances = self._means[:, is_known], self._covariances[:, is_known][:, :, is_known]
-        count, size = means.shape
+    def _coefficients(self, is_known: Bools, components: slice) -> Floats:
+        """Of the `_products` of the known values and a 1, in some components."""
+        means = (self.means[components] - self.centre)[:, is_known]
+        covariances, size = self.covariances[components][:, is_known][:, :, is_known], means.shape[1]
         offsets = np.concatenate([np.broadcast_to(np.eye(size), covariances.shape), -means[:, :, None]], axis=2)
         forms = offsets.swapaxes(1, 2) @ np.linalg.solve(covariances, offsets)
         forms[:, -1, -1] += np.linalg.slogdet(covariances)[1] + size * LOG_2PI
-        first, second = np.triu_indices(size + 1)
-        return np.vstack([(forms[:, first, second] * np.where(first == second, -0.5, -1.0)).T, np.ones(count)])
+        first, second = np.tril_indices(size + 1)
+        return (forms[:, first, second] * np.where(first == second, -0.5, -1.0)).T
 
 
 @jit
-def _add_rows(rows: Ints, terms: Floats, joint: Floats) -> None:
+def _products(values: Floats) -> Floats:
+    """Each row's products of two of its values: the lower triangle, row by row."""
+    size = values.shape[1]
+    products = np.empty((len(values), size * (size + 1) // 2))
+    for i in range(len(values)):
+        for a in range(size):
+            for b in range(a + 1):
+                products[i, np.uint32(a * (a + 1) // 2 + b)] = values[i, a] * values[i, b]
+    return products
+
+
+@jit
+def _add_rows(rows: Ints, terms: Floats, constants: Floats, joint: Floats) -> None:
     for place, i in enumerate(rows):
         for k in range(joint.shape[1]):
-            joint[i, k] += terms[place, k]
+            joint[i, k] += terms[place, k] + constants[i]

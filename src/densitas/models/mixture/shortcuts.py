@@ -14,7 +14,8 @@ from densitas.numerics.arrays import Bools, Floats, Ints
 from densitas.table.evidence import Evidence
 
 _ROUGH_DEPTH, _EXACT_DEPTH = 10.0, 24.0  # nats below a row's heaviest component
-_MANY_COMPONENTS, _MANY_NUMBERS, _FEWEST_CELLS = 200, 20, 3
+_FEWEST_CELLS = 3
+_ROUGH_WORK, _EXACT_WORK = 200, 600  # cells times components, from which on pruning pays
 _WIDE_SHARE = 0.25  # of a row's numbers, from which on its wide cells cost more than the pruning would
 _WIDER = 6.0
 _FARTHEST = 1e4  # sds of the tightest component, beyond which a product of values has too few digits
@@ -42,7 +43,7 @@ class Shortcuts:
         is_pruned = is_plain = np.zeros(len(lower), bool)
         if len(self.weights) > FEW and not needs_tails:
             wide, is_wanted = self._wide_cells(lower, upper), places >= 0
-            is_pruned = wide >= max(_WIDE_SHARE * lower.shape[1], _MANY_COMPONENTS / len(self.weights))
+            is_pruned = wide >= max(_WIDE_SHARE * lower.shape[1], _ROUGH_WORK / len(self.weights))
             is_pruned &= ~(is_wanted & ~np.isnan(lower)).any(1)  # without a known value, any component may be heavy
             is_plain = (wide == 0) & ~is_wanted.any(1) & self._is_near(lower)
         if len(rows := np.flatnonzero(is_pruned)):
@@ -55,7 +56,7 @@ class Shortcuts:
     def suits_exactly(self, evidence: Evidence) -> bool:
         """Whether `exactly` saves time. The work in each component is cubic in a row's cells."""
         cells = (evidence.lower < evidence.upper).any(0).sum()
-        is_large = cells >= (_FEWEST_CELLS if len(self.weights) >= _MANY_COMPONENTS else _MANY_NUMBERS)
+        is_large = cells >= max(_FEWEST_CELLS, _EXACT_WORK / len(self.weights))
         return bool(is_large and not evidence.span_flags.any())
 
     def exactly(self, evidence: Evidence, joint: Floats) -> None:
@@ -76,7 +77,8 @@ class Shortcuts:
         return np.asarray(~(np.abs(values - self.weights @ self.means) > reach).any(1))
 
     def _pruner(self, screen: PointScorer, depth: float) -> Pruner:
-        return Pruner(np.array(self.means, order="C"), np.array(self.covariances, order="C"), screen, depth)
+        means, covariances = (np.require(own, float, ["C", "W"]) for own in (self.means, self.covariances))
+        return Pruner(means, covariances, screen, depth)
 
     @cached_property
     def _precisions(self) -> Precisions:
@@ -84,10 +86,13 @@ class Shortcuts:
 
     @cached_property
     def _points(self) -> PointScorer:
-        return PointScorer(self.weights, self.means, self.covariances, self._precisions.widest)
+        precisions = self._precisions
+        return PointScorer(self.weights @ self.means, self.means, self.covariances, precisions.widest, precisions)
 
     @cached_property
     def _blurred(self) -> PointScorer:
         """It takes wider cells as points, under components that are blurred to make up for that."""
         widest = self._precisions.widest
-        return PointScorer(self.weights, self.means, self.covariances + np.diag(widest**2), _WIDER * widest)
+        covariances = self.covariances + np.diag(widest**2)
+        precisions = Precisions.of(self.weights, self.means, covariances)
+        return PointScorer(self.weights @ self.means, self.means, covariances, _WIDER * widest, precisions)
