@@ -209,3 +209,10 @@ def test_a_wide_table_keeps_its_structure_under_a_limit_that_is_spent_at_once(rn
     """Columns differ in their share of noise, which must not pass for more factors."""
     rows = rng.normal(size=(200, 4)) @ rng.normal(size=(4, 320)) + rng.normal(size=(200, 320))
     assert densitas.fit(rows, time_limit=1e-3, random_state=0).description == "4 common factors"
+
+
+@pytest.mark.parametrize("width", [20, 120])
+def test_a_spent_time_limit_still_leaves_a_plain_sum(rng, width):
+    rows = rng.normal(size=(200, width)).round(2)
+    rows[:, 0] = (rows[:, 1] + rows[:, 2]).round(2)
+    assert list(map(str, densitas.fit(rows, time_limit=1e-3, random_state=0).schema.rules)) == ["x0 = x1 + x2"]

@@ -84,7 +84,6 @@ def pairwise(rows: Coarse) -> Dependence:
     levels, starts, weights, scores = rows
     if starts[-1] > _MOST_CROSSED:
         return _by_correlation(rows)
-    owner = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
     counts = np.zeros((starts[-1], starts[-1]))
     for part in chunks(len(levels), 4096):
         indicators = np.zeros((len(weights[part]), starts[-1] + 1), np.float32)
@@ -108,8 +107,9 @@ def pairwise(rows: Coarse) -> Dependence:
     covariance = by_pair(counts * np.outer(scores, scores)) / np.maximum(totals, 1e-300) - first * first.T
     variance = second - first**2
     trend = totals * covariance**2 / np.maximum(variance * variance.T, 1e-12)
-    p_values = 2 * np.minimum(chdtrc(freedom, np.maximum(g_statistic, 0)), chdtrc(1, trend))
-    p_values[owner, owner] = 1.0
+    p_values, pairs = np.ones(trend.shape), np.triu_indices(len(trend), 1)
+    of_tables = chdtrc(freedom[pairs], np.maximum(g_statistic[pairs], 0))
+    p_values[pairs] = p_values.T[pairs] = 2 * np.minimum(of_tables, erfc(np.sqrt(trend[pairs] / 2)))
     return Dependence((g_statistic - freedom) / (2 * weights.sum()), np.minimum(p_values, 1.0))
 
 

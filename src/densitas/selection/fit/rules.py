@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from densitas.errors import DensitasError
+from densitas.numerics.clock import time_allowed, time_left
 from densitas.selection.fit.inputs import Inputs
 from densitas.selection.fit.streamed import rule_counts
 from densitas.table.rules.kinds import Linear
 from densitas.table.rules.parsing import declared_rules
 from densitas.table.rules.search import find_rules
 from densitas.table.training import Sample
+
+_SEARCH_TIME = 0.15  # of the time that is left
 
 
 def with_rules(
@@ -21,7 +24,8 @@ def with_rules(
         raise DensitasError(f"rules must be True, False or a list of texts such as ['start <= end'], not {given!r}.")
     rules = declared_rules(texts, schema, matrix, inputs.row_numbers)
     if given is not False and len(schema) > 1:
-        rules = find_rules(schema, matrix, rules, [] if target is None else [schema.names[target]])
+        with time_allowed(_SEARCH_TIME * time_left()):
+            rules = find_rules(schema, matrix, rules, [] if target is None else [schema.names[target]])
     if rules and inputs.source:
         counts = rule_counts(inputs.source, replace(schema, rules=rules), weight_column)
         rules = tuple(

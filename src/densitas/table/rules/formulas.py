@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from densitas.numerics.arrays import Bools, Floats
+from densitas.numerics.clock import out_of_time
 from densitas.table.rules.chance import variety
 from densitas.table.rules.formula_evidence import is_convincing
 from densitas.table.rules.graph import Derivations
@@ -18,6 +19,7 @@ from densitas.table.rules.supports import Supports
 
 _FITTED_ROWS = 2000
 _FEWEST_ROWS = 12
+_MANY_COLUMNS = 100  # with fewer, the search is too short to give up for a time limit
 _MOST_FAILURES = 8  # among the long sums
 _MOST_CHOICES = 4  # of the column to derive, tried in full
 _HIGHEST_POWER = 4
@@ -63,6 +65,8 @@ class _FormulaSearch:
 
     def _add_short(self, supports: Supports, targets: list[int], usable: Bools) -> None:
         for target in targets:
+            if len(self.columns) > _MANY_COLUMNS and out_of_time():
+                return
             while (name := self.columns[target].name) not in self.derived.rules:
                 # What follows from the target could only give back a formula that is known.
                 allowed = usable.copy()

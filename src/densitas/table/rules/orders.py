@@ -35,9 +35,10 @@ def found_orders(rows: RuleRows) -> Iterator[Order]:
     for i, low in enumerate(places):
         some = sample[np.flatnonzero(~np.isnan(sample[:, i]))[: rows.screen_size(_SCREENED_ROWS)]]
         own = some[:, i, None]
-        above, below, crossing = (own > some).sum(0), (own < some).sum(0), (np.roll(own, 1) > some).sum(0)
-        is_near = (above <= 2 + 2 * MOST_BROKEN * len(some)) & (3 * above <= crossing) & (crossing >= 3)
-        highs = np.flatnonzero(is_near & (below > above) & (is_date == is_date[i]))
+        above = (own > some).sum(0)
+        highs = np.flatnonzero((above <= 2 + 2 * MOST_BROKEN * len(some)) & (is_date == is_date[i]))
+        below, crossing = (own < some[:, highs]).sum(0), (np.roll(own, 1) > some[:, highs]).sum(0)
+        highs = highs[(3 * above[highs] <= crossing) & (crossing >= 3) & (below > above[highs])]
         if len(highs) > (most := rows.screen_size(_MOST_PARTNERS)):
             highs = highs[np.argsort(-_pressure(own, some[:, highs]), kind="stable")[:most]]
         for k in highs.tolist():
