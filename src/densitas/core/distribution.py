@@ -14,8 +14,11 @@ from densitas.core.applicability import where_applicable
 from densitas.core.basis import Basis
 from densitas.core.breakdown import BinSpec, Population
 from densitas.core.dice import Dice
+from densitas.core.imputation_queries import ImputationQueries
 from densitas.core.law import Law, Profile
-from densitas.core.row_queries import Name, Names, RowQueries
+from densitas.core.oddness_queries import OddnessQueries
+from densitas.core.prediction_queries import PredictionQueries
+from densitas.core.row_queries import Name, Names
 from densitas.core.tables import Tables, Wanted
 from densitas.core.validation import Sizes, require, sizes_of
 from densitas.core.views import Conditioned, Marginal, Recorded, fix_columns
@@ -57,7 +60,7 @@ _INTERNALS = {
 }
 
 
-class Distribution(RowQueries):
+class Distribution(ImputationQueries, PredictionQueries, OddnessQueries):
     """A probability model of a table. Subclasses give `schema`, `log_prob` and `draw`."""
 
     def __dir__(self) -> list[str]:
