@@ -83,10 +83,29 @@ def make_relative(logs: Floats) -> Floats:
     return tops
 
 
+def log_totals(logs: Floats) -> Floats:
+    """`log_sum` down a (choice, row) matrix, several times as fast for the many rows of a regression."""
+    return _log_totals(np.require(logs, float, ["C", "W"]))
+
+
+@jit
+def _log_totals(logs: Floats) -> Floats:
+    tops, totals = np.full(logs.shape[1], -1e300), np.zeros(logs.shape[1])
+    for k in range(len(logs)):
+        for i in range(len(tops)):
+            tops[i] = logs[k, i] if logs[k, i] > tops[i] else tops[i]
+    for k in range(len(logs)):
+        for i in range(len(tops)):
+            totals[i] += fast_exp(logs[k, i] - tops[i])
+    for i in range(len(tops)):
+        totals[i] = tops[i] + math.log(totals[i])
+    return totals
+
+
 @jit
 def _accumulate(weights: Floats) -> Floats:
     """In place, and return the log of each row's sum. A row without any weight gets its first choice."""
-    log_totals = np.empty(len(weights))
+    log_sums = np.empty(len(weights))
     for i in range(len(weights)):
         total = 0.0
         for k in range(weights.shape[1]):
@@ -94,8 +113,8 @@ def _accumulate(weights: Floats) -> Floats:
             weights[i, k] = total
         for k in range(0 if total > 0 else weights.shape[1]):
             weights[i, k] = 1.0
-        log_totals[i] = math.log(total)
-    return log_totals
+        log_sums[i] = math.log(total)
+    return log_sums
 
 
 @jit

@@ -333,7 +333,9 @@ class Labels:
         return pl.Series(self.name, self.labels).gather(pl.Series(codes, nan_to_null=True).cast(pl.UInt32))
 
     def to_array(self, codes: Floats) -> np.ndarray[Any, Any]:
-        return self.decode(codes).to_numpy()
+        if np.isnan(codes).any():
+            return self.decode(codes).to_numpy()
+        return pl.Series(self.labels).to_numpy()[codes.astype(np.intp)]
 
     def code_of(self, value: Any) -> float:
         """One label, as a user writes it in an event."""

@@ -45,7 +45,7 @@ class Solver:
         self._stretch = 1.0
         self.parameters = np.zeros(len(penalties))
         self.parameters[0] = -math.log(CEILING - 1)
-        self.moments = self._evaluate(self.parameters)[1]
+        self._total, self.moments = self._evaluate(self.parameters)
 
     @property
     def calibration(self) -> Calibration:
@@ -55,19 +55,19 @@ class Solver:
     def solve(self, target: Floats, tolerance: float, steps: int) -> None:
         """By up to `steps` of BFGS from the present parameters, until less than `tolerance` nats are left to gain."""
 
-        def objective(parameters: Floats) -> tuple[float, Floats, Floats]:
-            total, moments = self._evaluate(parameters)
+        def objective(parameters: Floats, total: float, moments: Floats) -> tuple[float, Floats]:
             pull = self._penalties * parameters
-            return float(total - parameters @ (target - pull / 2)), moments - target + pull, moments
+            return float(total - parameters @ (target - pull / 2)), moments - target + pull
 
-        value, slope, _ = objective(self.parameters)
+        value, slope = objective(self.parameters, self._total, self.moments)
         history = self._history  # the curvature does not depend on the target
         for _ in range(steps):
             step = -self._inverse_curvature(slope, history)
             if -step @ slope / 2 < tolerance or out_of_time():
                 break
             for _ in range(8):
-                following, next_slope, moments = objective(self.parameters + step)
+                total, moments = self._evaluate(self.parameters + step)
+                following, next_slope = objective(self.parameters + step, total, moments)
                 if following <= value + 1e-4 * (step @ slope):
                     break
                 step = step * 0.3
@@ -75,7 +75,8 @@ class Solver:
                 break
             if step @ (next_slope - slope) > 0:
                 history.append((step, next_slope - slope))
-            self.parameters, self.moments, value, slope = self.parameters + step, moments, following, next_slope
+            self.parameters, self._total, self.moments = self.parameters + step, total, moments
+            value, slope = following, next_slope
 
     def _split(self, vector: Floats) -> tuple[Floats, Floats]:
         return vector[: self._size**2].reshape(self._size, -1), vector[self._size**2 :]

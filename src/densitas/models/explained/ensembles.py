@@ -11,7 +11,8 @@ from densitas.models.explained.boosting import Schedule, Trees, grow, joined
 from densitas.models.explained.design import Design, Scale
 from densitas.models.explained.linear import Start, label_start, number_start, robust_sd
 from densitas.models.explained.predictor import Forest, Predictor
-from densitas.numerics.arrays import Floats, Ints, log_sum, some_rows
+from densitas.numerics.arrays import Floats, Ints, some_rows
+from densitas.numerics.search import log_totals
 from densitas.numerics.threads import parallel_map
 from densitas.table.training import Sample
 
@@ -176,7 +177,7 @@ def fit_logits(design: Design, labels: Ints, count: int, folds: Bags, schedule: 
     logs = np.log(_BLENDS * (1 - _BLENDS))
     for place, share in enumerate(_BLENDS.tolist()):
         logits = share * started.values[:, rows] + (1 - share) * alone.values[:, rows]
-        logs[place] += weights[rows] @ (logits[labels[rows], np.arange(len(rows))] - log_sum(logits))
+        logs[place] += weights[rows] @ (logits[labels[rows], np.arange(len(rows))] - log_totals(logits))
     share = float(np.average(_BLENDS, weights=np.exp(logs - logs.max())))  # its posterior mean
     bags = [replace(bag, weight=own) for part, own in ((started, share), (alone, 1 - share)) for bag in part.bags]
     return replace(started, bags=bags, values=share * started.values + (1 - share) * alone.values)

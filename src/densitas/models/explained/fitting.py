@@ -17,7 +17,8 @@ from densitas.models.explained.links import Link, linear_merit, links_of
 from densitas.models.explained.predictor import Predictor
 from densitas.models.explained.regression import LabelLaws, LabelRegression, NumberLaws, NumberRegression, Regression
 from densitas.models.mixture.independent import Independent
-from densitas.numerics.arrays import Floats, Ints, log_sum, some_rows
+from densitas.numerics.arrays import Floats, Ints, some_rows
+from densitas.numerics.search import log_totals
 from densitas.numerics.threads import parallel_map
 from densitas.table.columns import PRECISION, Number
 from densitas.table.schema import Schema
@@ -152,7 +153,9 @@ def fit_regression(sample: Sample, recipe: Recipe, folds: Bags, schedule: Schedu
     if count < 2:
         return None
     logits, rows = fit_logits(design, labels, count, folds, schedule), folds.held_out
-    scores = _scores(LabelLaws(logits.values[:, rows] - log_sum(logits.values[:, rows])), sample, recipe.column, rows)
+    scores = _scores(
+        LabelLaws(logits.values[:, rows] - log_totals(logits.values[:, rows])), sample, recipe.column, rows
+    )
     return RegressionFit(
         recipe,
         sample,
@@ -166,7 +169,7 @@ def fit_regression(sample: Sample, recipe: Recipe, folds: Bags, schedule: Schedu
 
 
 def _log_loss(labels: Ints) -> Callable[[Floats, Ints], Floats]:
-    return lambda logits, rows: log_sum(logits) - logits[labels[rows], np.arange(len(rows))]
+    return lambda logits, rows: log_totals(logits) - logits[labels[rows], np.arange(len(rows))]
 
 
 def _scores(laws: RowLaws, sample: Sample, j: int, rows: Ints) -> Floats:

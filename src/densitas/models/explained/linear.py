@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from densitas.numerics.arrays import Floats, Ints, log_sum
+from densitas.numerics.arrays import Floats, Ints
 from densitas.numerics.jit import summing_jit
 from densitas.numerics.scalar import rough_exp
+from densitas.numerics.search import log_totals
 
 _PRIOR_WIDTHS = 10
 _SWEEPS = 25
@@ -115,7 +116,7 @@ def label_start(
     logits, steps = np.array([line.fitted for line in lines]), _NEWTON_STEPS if count == 2 else _NEWTON_STEPS - 2
     for step in range(steps):
         for label in range(int(count == 2), count):
-            chances = np.clip(np.exp(logits[label] - log_sum(logits)), 1e-6, 1 - 1e-6)
+            chances = np.clip(np.exp(logits[label] - log_totals(logits)), 1e-6, 1 - 1e-6)
             misses = (labels == label) - chances
             curvatures = np.maximum(chances * (1 - chances), np.abs(misses) / (_LARGEST_STEP if step else 2.0))
             working = logits[label] + misses / curvatures

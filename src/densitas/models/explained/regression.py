@@ -17,10 +17,10 @@ from densitas.errors import listing
 from densitas.models.explained.factor import Completions, Explained, RowLaws, Weigher, spread_within
 from densitas.models.explained.predictor import Predictor
 from densitas.models.explained.scanning import Outcomes, Scan, residual_masses, tabulated_tails, weigh_by_regression
-from densitas.numerics.arrays import Bools, Floats, Ints, log_sum, quiet_log
+from densitas.numerics.arrays import Bools, Floats, Ints, quiet_log
 from densitas.numerics.gaussian import interval_moments, interval_quantiles
 from densitas.numerics.scalar import LOG_2PI
-from densitas.numerics.search import pick_by_row
+from densitas.numerics.search import log_totals, pick_by_row
 from densitas.table.columns import PRECISION, Number
 from densitas.table.evidence import Evidence
 from densitas.table.schema import Schema
@@ -79,7 +79,7 @@ class LabelRegression(Regression):
 
     def given(self, rows: Completions) -> RowLaws:
         logits = self.predictor(rows)
-        return LabelLaws(logits - log_sum(logits))
+        return LabelLaws(logits - log_totals(logits))
 
     def _outcomes(self, rows: Completions, known: Evidence) -> Outcomes:
         nothing = np.full(len(rows), np.nan)
@@ -100,7 +100,7 @@ class LabelLaws(RowLaws):
 
     def log_prob(self, known: Evidence, owners: Ints) -> Floats:
         if known.masks:
-            return log_sum(self._allowed(known, owners))
+            return log_totals(self._allowed(known, owners))
         codes = known.lower[owners, 0]
         return np.where(np.isnan(codes), 0.0, self.log_probs[np.fmax(codes, 0).astype(int), np.arange(len(owners))])
 
@@ -233,7 +233,7 @@ class NumberLaws(RowLaws):
     @classmethod
     def of(cls, column: Number, link: Warp, residual: Warp, outputs: Floats, offsets: Floats) -> NumberLaws:
         logits = outputs[2:] if len(outputs) > 2 else np.zeros((1, len(offsets)))
-        log_masses = logits - log_sum(logits) if len(logits) > 1 else logits
+        log_masses = logits - log_totals(logits) if len(logits) > 1 else logits
         return cls(column, link, residual, outputs[0], np.exp(outputs[1]), offsets, log_masses)
 
     def take(self, rows: Ints) -> Self:
@@ -246,7 +246,7 @@ class NumberLaws(RowLaws):
 
     def log_prob(self, known: Evidence, owners: Ints) -> Floats:
         parts = self._parts(*self._limits(known, owners))[0]
-        return parts[0] if len(parts) == 1 else log_sum(parts)
+        return parts[0] if len(parts) == 1 else log_totals(parts)
 
     def masses(self, grid: Grid) -> Floats:
         spans = grid.edges - (self.offsets[:, None] if self.offsets.any() else np.zeros((1, 1)))
@@ -323,7 +323,7 @@ class Missingness(LabelRegression):
         logits = self.predictor(rows)
         if (is_hidden := rows.is_hidden(self.of)) is not None:
             logits[0, is_hidden] = -np.inf
-        return LabelLaws(logits - log_sum(logits))
+        return LabelLaws(logits - log_totals(logits))
 
     def validate(self, sizes: Sizes) -> None:
         super().validate(sizes)
