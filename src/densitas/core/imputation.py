@@ -25,7 +25,7 @@ def typical_values(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
     schema = asker.schema
     tied = {schema.index(name) for rule in schema.rules for name in rule.names}
     columns = sorted({*columns, *tied}) if tied.intersection(columns) else columns
-    matrix = _with_solutions(schema, matrix)
+    matrix = with_solutions(schema, matrix)
     filled = _with_typical(asker, matrix, columns)
     if len(rows := np.flatnonzero(_breaks_anew(schema, matrix, filled))):
         filled[rows] = _mended(asker, matrix[rows], filled[rows])
@@ -34,7 +34,7 @@ def typical_values(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
 
 def predictions(asker: Asker, matrix: Floats, j: int) -> Floats:
     """The median or mode of a column that is missing throughout, given only what each row holds."""
-    matrix[:, j] = _with_solutions(asker.schema, matrix)[:, j]
+    matrix[:, j] = with_solutions(asker.schema, matrix)[:, j]
     return _with_typical(asker, matrix, [j])[:, j]
 
 
@@ -44,7 +44,7 @@ def _with_typical(asker: Asker, matrix: Floats, columns: list[int]) -> Floats:
     return _worked_out(asker.schema, matrix, np.where(np.isnan(matrix), found, matrix))
 
 
-def _with_solutions(schema: Schema, matrix: Floats, near_too: bool = False) -> Floats:
+def with_solutions(schema: Schema, matrix: Floats, near_too: bool = False) -> Floats:
     """With each missing number filled in, for which a formula that no training row broke leaves just one value.
 
     `near_too` admits formulas with exceptions, and several values that are close.
@@ -153,7 +153,7 @@ def _in_turn(asker: Asker, rules: Sequence[Rule], matrix: Floats, filled: Floats
     derived = [schema.index(rule.column) for rule in rules if isinstance(rule, Derived)]
     tied = [*sorted({schema.index(name) for rule in rules for name in rule.names} - {*derived}), *derived]
     for j in tied:
-        rows = _with_solutions(schema, rows.copy(), near_too=True)
+        rows = with_solutions(schema, rows.copy(), near_too=True)
         is_stale = (np.isnan(rows[:, tied]) != np.isnan(pinned[:, tied])).any(1)  # a row's first needs no second look
         found = filled[:, j].copy()
         found[is_stale] = asker.missing(rows[is_stale], [j], _typical)[:, 0, 0]

@@ -15,8 +15,8 @@ class Cloud:
 
     def __init__(self, points: AnyFloats) -> None:
         self._points = np.ascontiguousarray(points)
-        self._with_norms = np.vstack([-2 * points.T, (points**2).sum(1)])
-        self._with_squares = np.vstack([-2 * points.T, points.T**2])
+        self._across, self._squares = np.ascontiguousarray(-2 * points.T), np.ascontiguousarray(points.T**2)
+        self._norms = self._squares.sum(0)
 
     def mean_distance(self, rows: AnyFloats, is_known: Bools, count: int) -> AnyFloats:
         """To the `count` nearest points."""
@@ -29,9 +29,9 @@ class Cloud:
 
     def _partial_squares(self, rows: AnyFloats, is_known: Bools) -> AnyFloats:
         """The (row, point) squared distances, less each row's own squared length."""
-        if is_known.all():
-            return np.hstack([rows, is_known[:, :1]]) @ self._with_norms
-        return np.hstack([rows, is_known]) @ self._with_squares
+        found = rows @ self._across  # one product for both terms would round by a row's place, and so break ties
+        found += self._norms if is_known.all() else is_known.astype(np.float32) @ self._squares
+        return found
 
 
 @summing_jit
