@@ -205,16 +205,14 @@ class GaussianMixture(Sampled):
                 total += boxes.box_log_probs(*limits, means, covariances, joint[:, rows] + total)
             joint[:, rows] += total
 
-    def _absorb(
-        self, block: int, evidence: Evidence, kept: list[int], joint: Floats, components: slice = slice(None)
-    ) -> tuple[Floats, Floats]:
+    def _absorb(self, block: int, evidence: Evidence, kept: list[int], joint: Floats) -> tuple[Floats, Floats]:
         """Add the log-probability of a block's columns but `kept` to `joint`; return the moments of those kept."""
         known = [j for j in np.flatnonzero(~np.isnan(evidence.lower).all(0)).tolist() if j not in kept]
         order = np.array(known + kept, int)
         lower = np.ascontiguousarray(evidence.lower.T[known])
         upper = lower if evidence.is_exact else np.ascontiguousarray(evidence.upper.T[known])
-        means = np.ascontiguousarray(self.means[components, block, order])
-        covariances = np.ascontiguousarray(self.covariances[components, block, order[:, None], order])
+        means = np.ascontiguousarray(self.means[:, block, order])
+        covariances = np.ascontiguousarray(self.covariances[:, block, order[:, None], order])
         rest, spread = np.empty((*joint.shape, len(kept))), np.empty((*joint.shape, len(kept), len(kept)))
         gaussian.absorb(lower, upper, means, covariances, joint, rest, spread)
         return rest, spread
